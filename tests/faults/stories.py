@@ -3,7 +3,7 @@
 import shlex
 import signal
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from http.client import HTTPException
 
@@ -19,6 +19,7 @@ from .proxies import Witness
 # What the names of an example's cloud resources contain, and how many there are when it is up.
 CLOUD = {"operator": ("/widgets/", 2), "platform": ("", 5), "decommission": ("", 5)}
 PATIENCE = 120
+FOLDERS = {folder.name: folder for folder in sorted(EXAMPLES.iterdir()) if folder.is_dir()}
 
 
 @dataclass
@@ -33,10 +34,11 @@ class Act:
 class Story(ExitStack):
     """`victim` is the process whose requests pass the proxy: "command" or "controller"."""
 
-    def __init__(self, name, victim, kube, ebbtide, namespace, repository, folder):
+    def __init__(self, name, victim, kube, ebbtide, repository, folder):
         super().__init__()
         self._name, self._victim, self._kube, self._ebbtide = name, victim, kube, ebbtide
-        self._namespace, self._repository, self._folder = namespace, repository, folder
+        self._repository, self._folder, self.sandbox = repository, folder, kube.sandbox
+        self._namespace = namespace = self.enter_context(_namespace(kube))
         self._in_cloud, self._cloud_size = CLOUD.get(name, (namespace, 0))
         self._definitions = only(
             example("platform" if name == "decommission" else name), "CustomResourceDefinition"
@@ -61,6 +63,7 @@ class Story(ExitStack):
         else:
             self._acts = self._commands() if self._victim == "command" else self._application()
         self.lengths = [len(proxy.writes) for proxy in self.tell(lambda: Witness(self._kube.sandbox))]
+        print("Writes in each act:", self.lengths)
         assert self._kube.sandbox.cloud(self._in_cloud) == []
         assert [
             name for name in self._undisturbed[-1].objects if "/customresourcedefinitions/" not in name
@@ -202,6 +205,17 @@ class Story(ExitStack):
             act("appset delete platform --yes", lambda: not kube.exists(SET, home, "platform")),
             act("delete clusters --yes", lambda: True),
         ]
+
+
+@contextmanager
+def _namespace(kube):
+    name, mark = kube.unique("test"), kube.mark()
+    kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+    kube.wait_until(lambda: kube.exists("ServiceAccount", name, "default"))
+    try:
+        yield name
+    finally:
+        kube.discard_namespace(name, mark)
 
 
 def _settled(application):

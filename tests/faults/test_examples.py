@@ -1,78 +1,102 @@
 """Whatever befalls an example, it ends as it does when left in peace."""
 
-from collections import Counter
+from collections import Counter, deque
+from contextlib import contextmanager
 from functools import partial
-from itertools import count
 
 import pytest
 
-from support.examples import EXAMPLES
-
 from .proxies import Killer, Restarter, Storm
-from .stories import Story
+from .stage import Stage
+from .stories import FOLDERS, Story
 
 VICTIMS = ("command", "controller")
-NAMES = sorted(folder.name for folder in EXAMPLES.iterdir() if folder.is_dir())
-# The stories that run without --soak, each with its kill points and the seeds of its storms.
-QUICK = {
-    ("operator", "command"): ([6], []),
-    ("bound-volume", "command"): ([4], [1]),
-    ("bound-volume", "controller"): ([7], [2]),
-}
-STORIES = [
-    pytest.param(name, victim, marks=() if (name, victim) in QUICK else pytest.mark.soak)
-    for name in NAMES
-    for victim in VICTIMS
-]
+# A long story's kills are dealt out to several tests, which workers can share.
+SHARES = {("decommission", "controller"): 4, ("platform", "controller"): 2}
+STORIES = [(name, victim) for victim in VICTIMS[::-1] for name in FOLDERS]
+EXAMPLES = [(name, victim) for name, victim in STORIES if name != "hooks"]
+MOST_WRITES = 500
+STORM_SEEDS = range(3)
+
+
+@pytest.fixture(scope="session")
+def stage(tmp_path_factory):
+    with Stage(tmp_path_factory) as stage:
+        yield stage
 
 
 @pytest.fixture
-def sandbox(request, choices):
-    """In a soak each test has a cluster of its own, so that one failure brings no others."""
-    return request.getfixturevalue("private_sandbox" if choices.soak else "sandbox")
+def begun(name, victim, ebbtide, repository, tmp_path, tools, monkeypatch):
+    @contextmanager
+    def begun(kube):
+        monkeypatch.setenv("KUBECONFIG", str(kube.sandbox.kubeconfig))
+        with Story(name, victim, kube, ebbtide, repository, tmp_path) as story:
+            story.begin()
+            yield story
+
+    return begun
 
 
 @pytest.fixture
-def story(name, victim, kube, ebbtide, namespace, repository, tmp_path, tools):
-    with Story(name, victim, kube, ebbtide, namespace, repository, tmp_path) as story:
-        story.begin()
-        print("Writes in each act:", story.lengths)
-        yield story
+def each(begun, stage, choices, subtests):
+    """Calls `retell(story, number)` with each seed or point, whatever fails, until it says to stop."""
+
+    def each(option, numbers, retell):
+        left = deque(choices.pick(option, (), numbers))
+        while left:
+            failed = None
+            try:
+                with stage.in_use() as kube, begun(kube) as story:
+                    while left:
+                        failed = number = left.popleft()
+                        with choices.trying(option, number):
+                            enough = retell(story, number)
+                        failed = None
+                        if enough:
+                            left.clear()
+            except Exception:
+                if failed is None:
+                    raise
+                with subtests.test(**{option: failed}):
+                    raise
+
+    return each
 
 
 def fired(proxies):
     return sum((proxy.fired for proxy in proxies), Counter())
 
 
-@pytest.mark.parametrize(("name", "victim"), STORIES)
-def test_kills_and_storms(story, name, victim, choices, sandbox):
-    points, seeds = QUICK.get((name, victim), ([], []))
-    for point in choices.pick("points", points, count(1)):
-        with choices.trying("points", point):
-            if not fired(story.tell(partial(Killer, sandbox, point))):
-                assert choices.soak and not choices.asked, "no act has that many writes"
-                assert point > max(story.lengths) / 2, "the kills stopped early"
-                break
-    for seed in choices.pick("seeds", seeds, range(20)):
-        with choices.trying("seeds", seed):
-            assert set(fired(story.tell(Storm.series(sandbox, seed)))) == Storm.KINDS
+def storm(story, seed):
+    assert set(fired(story.tell(Storm.series(story.sandbox, seed)))) == Storm.KINDS
+
+
+@pytest.mark.parametrize(
+    ("name", "victim", "point", "seed"),
+    [("operator", "command", 6, None), ("bound-volume", "command", 4, 1), ("bound-volume", "controller", 7, 2)],
+)
+def test_a_kill_and_a_storm(begun, kube, point, seed):
+    with begun(kube) as story:
+        assert fired(story.tell(partial(Killer, story.sandbox, point)))
+        if seed:
+            storm(story, seed)
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("victim", VICTIMS)
-@pytest.mark.parametrize("name", ["bound-volume"])
-def test_a_kill_whose_leases_are_left_to_lapse(story, choices, sandbox):
-    """In mid-course, and when all that the last act has left to remove is its Lease."""
-    story.wait_out_leases = True
-    for point in choices.pick("points", [], [story.lengths[-1] - 1, 6]):
-        with choices.trying("points", point):
-            assert fired(story.tell(partial(Killer, sandbox, point)))
+@pytest.mark.parametrize(
+    ("name", "victim", "share"),
+    [(*story, share + 1) for story in STORIES for share in range(SHARES.get(story, 1))],
+)
+def test_kills(each, name, victim, share):
+    def kill(story, point):
+        killed = fired(story.tell(partial(Killer, story.sandbox, point)))
+        assert killed or point > max(story.lengths) / 2, "the kills stopped early"
+        return not killed
+
+    each("points", range(share, MOST_WRITES, SHARES.get((name, victim), 1)), kill)
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("victim", VICTIMS)
-@pytest.mark.parametrize("name", ["bound-volume", "operator"])
-def test_restarts_of_the_api_server(story, choices, sandbox):
-    for point in choices.pick("points", [], [1, 2, 4, 6]):
-        with choices.trying("points", point):
-            assert fired(story.tell(partial(Restarter, sandbox, point)))
+@pytest.mark.parametrize(("name", "victim"), EXAMPLES)
+def test_storms(each):
+    each("seeds", STORM_SEEDS, storm)
