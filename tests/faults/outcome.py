@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from msgspec import to_builtins
@@ -12,6 +12,7 @@ from support.kube import EBBTIDE, KubeError
 
 _COLLECTION = re.compile(r"(/api/v1|/apis/[^/]+/[^/]+)(/namespaces/[^/?]+(?=/(?!finalize)))?/[^/?]+")
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_HOOK_RUN = re.compile(r"(hook-[a-z]+-)[0-9a-z]+")
 # Kubernetes makes and removes these as it goes, in numbers that depend on timing.
 _PASSING = ("pods", "endpoints", "endpointslices", "events", "leases")
 
@@ -22,12 +23,19 @@ class Outcome:
     deleted: Counter  # By Ebbtide: how many objects of each name.
     gone: set  # Whoever deleted them.
     cloud: Counter  # Each creation and deletion.
+    course: list  # The runs of hooks, and among them the first write to a Deployment.
 
     def assert_like(self, undisturbed):
-        assert self.objects == undisturbed.objects, "the end state differs"
+        for name in sorted({*self.objects, *undisturbed.objects}):
+            found, expected = self.objects.get(name), undisturbed.objects.get(name)
+            assert found == expected, f"the end state differs: {name} is\n{found}\nand not\n{expected}"
         assert self.cloud == undisturbed.cloud, "the cloud has a leak, or lost something on the way"
         allowed = undisturbed.deleted | Counter(undisturbed.gone)
-        assert not self.deleted - allowed, "more was deleted"
+        assert list(dict.fromkeys(self.course)) == undisturbed.course, "a hook was missed, or ran out of turn"
+        # A sync that is run again runs its hooks again, and clears away the runs that it repeats.
+        repeated = Counter(self.course) - Counter(undisturbed.course)
+        assert max(repeated.values(), default=0) <= 1, "a hook ran more than twice"
+        assert not self.deleted - allowed - repeated, "more was deleted"
 
 
 class Observer:
@@ -56,15 +64,16 @@ class Observer:
                 self._collections.add(f"/api/v1/namespaces/{write.namespace}/pods")
         distinct = {(r.target, r.options.get("preconditions", {}).get("uid")) for r in _deletions(ours)}
         cloud = self._kube.sandbox.cloud_log(self._in_cloud)[self._logged :]
+        objects = defaultdict(list)  # Several may have the same name, but for its random part.
+        for name, obj in self._objects():
+            if last or not (_is_made(obj) or "/leases/" in name):
+                objects[name].append(_essence(obj))
         return Outcome(
-            {
-                name: _essence(obj)
-                for name, obj in self._objects()
-                if last or not (_is_made(obj) or "/leases/" in name)
-            },
+            dict(objects),
             Counter(_plain(target) for target, _ in distinct),
             {_plain(request.target) for request in _deletions(writes)},
             Counter(_plain(" ".join(event)) for event in cloud),
+            _course(ours),
         )
 
     def _objects(self):
@@ -91,6 +100,12 @@ def _deletions(writes):
     return [r for r in writes if r.verb == "delete" and r.resource not in _PASSING]
 
 
+def _course(writes):
+    runs = [r for r in writes if (r.resource, r.code) == ("jobs", 201)]
+    first = next((r for r in writes if r.resource == "deployments"), None)
+    return [_plain(r.target) for r in writes if runs and (r in runs or r is first)]
+
+
 def _is_made(obj):
     metadata = obj["metadata"]
     owners = [owner for owner in metadata.get("ownerReferences", ()) if owner["kind"] != "ApplicationSet"]
@@ -112,4 +127,5 @@ def _essence(obj):
 
 
 def _plain(text):
-    return re.sub(r"/[0-9a-f]{8}$", "/UID", _UID.sub("UID", text))  # A disk's name ends in part of one.
+    text = _HOOK_RUN.sub(r"\1RUN", _UID.sub("UID", text))
+    return re.sub(r"/[0-9a-f]{8}$", "/UID", text)  # A disk's name ends in part of one.

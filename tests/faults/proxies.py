@@ -10,7 +10,9 @@ from itertools import chain
 from urllib.parse import urlsplit
 
 from support.audit import QUESTIONS
-from support.servers import Proxy, is_watch
+from support.servers import is_watch
+
+from .relay import Relay
 
 
 class HangUp(ConnectionError):
@@ -24,7 +26,7 @@ def is_write(handler):
     return handler.command != "GET" and not (renewal or idle)
 
 
-class Witness(Proxy):
+class Witness(Relay):
     """Lets writes through one at a time, and notes those that took effect."""
 
     def __init__(self, sandbox):
@@ -98,6 +100,7 @@ class Storm(Witness):
     No request meets two in a row, so Ebbtide has to outlast them all.
     """
 
+    secure = True  # No token is sent without TLS.
     PACKS = {  # noqa: RUF012
         "read": ["429", "500", "503", "lost request", "lost reply", *[None] * 20],
         "write": ["429", "500", "500 after the write", "lost request", "lost reply to a write", None, None],
@@ -138,10 +141,9 @@ class Storm(Witness):
         if not self._admits(handler.headers["Authorization"]):
             self.fired["expired token"] += 1
             return _refuse(handler, 401, "Unauthorized", "Unauthorized")
-        handler.headers.replace_header("Authorization", f"Bearer {self.token}")
         fault = self._deal("read" if handler.command == "GET" else "write", handler)
         if fault in ("lost reply", "lost reply to a write", "500 after the write") and not is_watch(handler):
-            self.forward(handler, body).read()
+            self.forward(handler, body)
         match fault:
             case None:
                 return super().respond(handler, body)

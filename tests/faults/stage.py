@@ -1,6 +1,8 @@
 """The cluster on which a soak tells its stories."""
 
+import os
 from contextlib import ExitStack, closing, contextmanager
+from unittest.mock import patch
 
 from ebbtide.sandbox import Sandbox
 from support.kube import Kube
@@ -17,7 +19,10 @@ class Stage(ExitStack):
     def in_use(self):
         """Gives a client."""
         if self._kube is None:
-            sandbox = self.enter_context(Sandbox(self._folders.mktemp("sandbox"), audit=True, lean=True))
+            # Workers fill the cores already, and Go's idle threads would only spin.
+            with patch.dict(os.environ, GOMAXPROCS="1"):
+                folder = self._folders.mktemp("sandbox")
+                sandbox = self.enter_context(Sandbox(folder, audit="writes", lean=True))
             self._kube = self.enter_context(closing(Kube(sandbox)))
         try:
             yield self._kube

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from http.client import HTTPException
+from pathlib import Path
 
 from support.appsets import SET
 from support.controller import APPLICATION, AUTOMATED, Controller
@@ -19,7 +20,13 @@ from .proxies import Witness
 # What the names of an example's cloud resources contain, and how many there are when it is up.
 CLOUD = {"operator": ("/widgets/", 2), "platform": ("", 5), "decommission": ("", 5)}
 PATIENCE = 120
-FOLDERS = {folder.name: folder for folder in sorted(EXAMPLES.iterdir()) if folder.is_dir()}
+HOOKS = Path(__file__).with_name("hooks")  # No example has any.
+FOLDERS = {folder.name: folder for folder in [*sorted(EXAMPLES.iterdir()), HOOKS] if folder.is_dir()}
+# For those that have no README.
+COMMANDS = {
+    "platform": ["ebbtide sync platform -f .", "ebbtide delete platform --yes"],
+    "hooks": ["ebbtide sync web -f v1", "ebbtide sync web -f v2", "ebbtide delete web --yes"],
+}
 
 
 @dataclass
@@ -50,8 +57,8 @@ class Story(ExitStack):
         """Tell it undisturbed, to learn how each act should end."""
         self.callback(self._kube.discard, self._definitions)
         if self._victim == "controller" or self._name == "decommission":
-            files = {f"examples/{p.relative_to(EXAMPLES)}": p.read_text() for p in EXAMPLES.rglob("*.yaml")}
-            self._repository.commit(files)
+            files = (path for folder in FOLDERS.values() for path in folder.rglob("*.yaml"))
+            self._repository.commit({_in_repository(path): path.read_text() for path in files})
             # With no polling, a wake-up that is lost shows.
             self._controller = Controller(self._kube, self._folder, settings={"timeout.reconciliation": "1h"})
             self._controller.log_file.touch()
@@ -149,14 +156,11 @@ class Story(ExitStack):
 
     def _commands(self):
         """Those of the README that write."""
-        readme = EXAMPLES / self._name / "README.md"
-        lines = ["ebbtide sync platform -f .", "ebbtide delete platform --yes"]
-        if readme.exists():
-            lines = [line for line in readme.read_text().splitlines() if line.startswith("ebbtide ")]
-        acts = []
-        for _, *words in map(shlex.split, lines):
+        folder, acts = FOLDERS[self._name], []
+        lines = COMMANDS.get(self._name) or (folder / "README.md").read_text().splitlines()
+        for _, *words in (shlex.split(line) for line in lines if line.startswith("ebbtide ")):
             if "-f" in words:
-                words[words.index("-f") + 1] = EXAMPLES / self._name / words[words.index("-f") + 1]
+                words[words.index("-f") + 1] = folder / words[words.index("-f") + 1]
             words += ["-n", self._namespace, "--timeout", PATIENCE]
             if words[0] != "plan":
                 acts.append(Act(words, done=self._is_up) if words[0] == "sync" else Act(words))
@@ -177,9 +181,9 @@ class Story(ExitStack):
             )
             return Act(change=lambda: self._kube.apply(manifest), done=done)
 
-        folders = sorted((EXAMPLES / self._name).glob("v?")) or [EXAMPLES / self._name]
+        folders = sorted(FOLDERS[self._name].glob("v?")) or [FOLDERS[self._name]]
         return [
-            *(version(str(folder.relative_to(EXAMPLES.parent))) for folder in folders),
+            *(version(_in_repository(folder)) for folder in folders),
             Act(change=lambda: controller.delete(name, wait=False), done=lambda: not controller.get(name)),
         ]
 
@@ -192,7 +196,13 @@ class Story(ExitStack):
 
         def installed():
             found = kube.list(APPLICATION, home)
-            return len(found) == 4 and all(map(_settled, found)) and self._is_up()
+            return len(found) == 4 and all(map(_settled, found)) and self._is_up() and secret_is_held()
+
+        def secret_is_held():
+            return bool(kube.get("Secret", home, "west")["metadata"].get("finalizers"))
+
+        def set_has_gone():
+            return not kube.exists(SET, home, "platform") and not secret_is_held()
 
         def act(line, done):
             words = [*shlex.split(line), "-n", home]
@@ -202,9 +212,13 @@ class Story(ExitStack):
             act(f"sync clusters -f {cluster}", lambda: True),
             act(f"appset create {platform}", installed),
             act("cluster retire west --yes", lambda: not kube.list(APPLICATION, home)),
-            act("appset delete platform --yes", lambda: not kube.exists(SET, home, "platform")),
+            act("appset delete platform --yes", set_has_gone),
             act("delete clusters --yes", lambda: True),
         ]
+
+
+def _in_repository(path):
+    return str(path.relative_to(EXAMPLES.parent))
 
 
 @contextmanager

@@ -38,7 +38,7 @@ _THEIR_CONTROLLERS = (
     "volumeattributesclass-protection",
 )
 
-_AUDIT_POLICY = {
+_AUDIT_POLICY: dict[str, Any] = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
     "omitStages": ["RequestReceived"],
@@ -50,16 +50,24 @@ _AUDIT_POLICY = {
         {"level": "Metadata"},
     ],
 }
+# Tests ask for the version to learn how far the log has been written.
+_WITHOUT_READS = [
+    {"level": "Metadata", "nonResourceURLs": ["/version"]},
+    {"level": "None", "verbs": ["get", "list", "watch"]},
+]
 
 
 class ControlPlane:
     """Writes the three programs' files into `private`, which must be their working directory."""
 
-    def __init__(self, private: Path, service_range: str, audit_log: Path | None, lean: bool = False) -> None:
+    def __init__(
+        self, private: Path, service_range: str, audit_log: Path | None, lean: bool = False, reads: bool = True
+    ) -> None:
         self._private = private
         self._service_range = service_range
         self._audit_log = audit_log
         self._lean = lean
+        self._policy = _AUDIT_POLICY | {"rules": ([] if reads else _WITHOUT_READS) + _AUDIT_POLICY["rules"]}
         with socket.create_server((LOOPBACK, 0)) as probe:
             self._port: int = probe.getsockname()[1]
         self.server = f"https://{LOOPBACK}:{self._port}"
@@ -137,7 +145,7 @@ class ControlPlane:
             }
         if self._audit_log:
             flags |= {
-                "audit-policy-file": write_private(self._private / "audit.json", json.dumps(_AUDIT_POLICY)),
+                "audit-policy-file": write_private(self._private / "audit.json", json.dumps(self._policy)),
                 "audit-log-path": self._audit_log,
                 "audit-log-maxsize": 100_000,  # In megabytes: never rotate under a reader.
             }

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj
@@ -38,6 +38,7 @@ class Sandbox:
     `directory` must be new, empty or an earlier sandbox's, and keeps the logs afterwards; without one, a
     temporary directory is used and removed. `images` maps further container images to commands.
     A `lean` cluster is cheaper to use, and lacks some APIs that apps seldom touch.
+    With `audit="writes"`, the audit log leaves reads out.
     """
 
     directory: Path
@@ -49,7 +50,7 @@ class Sandbox:
     def __init__(
         self,
         directory: str | os.PathLike[str] | None = None,
-        audit: bool = False,
+        audit: bool | Literal["writes"] = False,
         images: Mapping[str, Sequence[str]] | None = None,
         lean: bool = False,
     ) -> None:
@@ -68,7 +69,8 @@ class Sandbox:
             self.audit_log = self.directory / "logs" / "audit.log" if self._audit else None
             private = self.directory / "private"
             stack.callback(shutil.rmtree, private, ignore_errors=True)
-            self._plane = ControlPlane(private, self.service_range, self.audit_log, self._lean)
+            reads = self._audit != "writes"
+            self._plane = ControlPlane(private, self.service_range, self.audit_log, self._lean, reads)
             self.server = self._plane.server
             self.kubeconfig = self._plane.kubeconfig("admin", self.directory / "kubeconfig")
             self._processes = Processes(private, self.directory / "logs")
