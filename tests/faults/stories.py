@@ -20,6 +20,7 @@ from .proxies import Witness
 # What the names of an example's cloud resources contain, and how many there are when it is up.
 CLOUD = {"operator": ("/widgets/", 2), "platform": ("", 5), "decommission": ("", 5)}
 PATIENCE = 120
+MOST_RUNS = 60
 HOOKS = Path(__file__).with_name("hooks")  # No example has any.
 FOLDERS = {folder.name: folder for folder in [*sorted(EXAMPLES.iterdir()), HOOKS] if folder.is_dir()}
 # For those that have no README.
@@ -76,8 +77,11 @@ class Story(ExitStack):
             name for name in self._undisturbed[-1].objects if "/customresourcedefinitions/" not in name
         ] == []
 
-    def tell(self, make_proxy):
-        """Play each act through a new proxy, and see it end as it first did. Gives the proxies."""
+    def tell(self, make_proxy, make_next=None):
+        """Play each act through a new proxy, and see it end as it first did. Gives the proxies.
+
+        An act that is cut short is run again in peace, or else through `make_next()` until it ends.
+        """
         self._reset()
         observer, proxies = Observer(self._kube, self._in_cloud), []
         for number, act in enumerate(self._acts):
@@ -89,6 +93,11 @@ class Story(ExitStack):
             if proxies[-1].fired["restart"]:
                 self._kube.close()
                 self._until(lambda: self._kube.request("GET", "/readyz"))
+            while not finished and make_next:
+                self._clear_leases()
+                proxies.append(make_next())
+                finished = play(act, proxies[-1], again=True)
+                assert len(proxies) < MOST_RUNS, "it gets no further"
             if not finished:
                 self._clear_leases()
                 assert play(act, Witness(self._kube.sandbox), again=True)
@@ -172,9 +181,9 @@ class Story(ExitStack):
 
         def version(path):
             def done():
-                status = controller.status(name)
-                synced = status.get("operationState", {}).get("syncResult", {}).get("source", {})
-                return synced.get("path") == path and _settled(controller.get(name)) and self._is_up()
+                if not (self._is_up() and _settled(application := controller.get(name))):
+                    return False
+                return application["status"]["operationState"]["syncResult"]["source"]["path"] == path
 
             manifest = controller.application(
                 name, self._repository, self._namespace, path=path, policy=policy
@@ -195,8 +204,11 @@ class Story(ExitStack):
             path.write_text(text.replace("https://git.example.com/ebbtide.git", self._repository.url))
 
         def installed():
-            found = kube.list(APPLICATION, home)
-            return len(found) == 4 and all(map(_settled, found)) and self._is_up() and secret_is_held()
+            found = kube.list(APPLICATION, home) if self._is_up() else []  # The cloud is cheaper to ask.
+            return len(found) == 4 and all(map(_settled, found)) and secret_is_held()
+
+        def retired():
+            return not (self.sandbox.cloud() or kube.list(APPLICATION, home))
 
         def secret_is_held():
             return bool(kube.get("Secret", home, "west")["metadata"].get("finalizers"))
@@ -211,7 +223,7 @@ class Story(ExitStack):
         return [
             act(f"sync clusters -f {cluster}", lambda: True),
             act(f"appset create {platform}", installed),
-            act("cluster retire west --yes", lambda: not kube.list(APPLICATION, home)),
+            act("cluster retire west --yes", retired),
             act("appset delete platform --yes", set_has_gone),
             act("delete clusters --yes", lambda: True),
         ]

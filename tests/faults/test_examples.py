@@ -16,6 +16,7 @@ SHARES = {("decommission", "controller"): 4, ("platform", "controller"): 2}
 STORIES = [(name, victim) for victim in VICTIMS[::-1] for name in FOLDERS]
 EXAMPLES = [(name, victim) for name, victim in STORIES if name != "hooks"]
 MOST_WRITES = 500
+BETWEEN_KILLS = 20
 STORM_SEEDS = range(3)
 
 
@@ -73,7 +74,11 @@ def storm(story, seed):
 
 @pytest.mark.parametrize(
     ("name", "victim", "point", "seed"),
-    [("operator", "command", 6, None), ("bound-volume", "command", 4, 1), ("bound-volume", "controller", 7, 2)],
+    [
+        ("operator", "command", 6, None),
+        ("bound-volume", "command", 4, 1),
+        ("bound-volume", "controller", 7, 2),
+    ],
 )
 def test_a_kill_and_a_storm(begun, kube, point, seed):
     with begun(kube) as story:
@@ -91,12 +96,47 @@ def test_kills(each, name, victim, share):
     def kill(story, point):
         killed = fired(story.tell(partial(Killer, story.sandbox, point)))
         assert killed or point > max(story.lengths) / 2, "the kills stopped early"
-        return not killed
+        return not killed and point >= max(story.lengths)  # A controller's writes vary in number.
 
     each("points", range(share, MOST_WRITES, SHARES.get((name, victim), 1)), kill)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize(("name", "victim"), [("decommission", "controller")])
+def test_a_crash_loop(each):
+    """Each run after the first kill is killed too, once it has made so many writes."""
+
+    def kill(story, point):
+        first, later = (partial(Killer, story.sandbox, writes) for writes in (point, BETWEEN_KILLS))
+        assert fired(story.tell(first, later))["kill"] > len(story.lengths)
+
+    each("points", range(1, BETWEEN_KILLS + 1), kill)
 
 
 @pytest.mark.soak
 @pytest.mark.parametrize(("name", "victim"), EXAMPLES)
 def test_storms(each):
     each("seeds", STORM_SEEDS, storm)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("victim", VICTIMS)
+@pytest.mark.parametrize("name", ["bound-volume"])
+def test_a_kill_whose_leases_are_left_to_lapse(each):
+    """In mid-course, and at point 0: when all that the last act has left to remove is its Lease."""
+
+    def kill(story, point):
+        story.wait_out_leases = True
+        assert fired(story.tell(partial(Killer, story.sandbox, point or story.lengths[-1] - 1)))
+
+    each("points", [0, 6], kill)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("victim", VICTIMS)
+@pytest.mark.parametrize("name", ["bound-volume", "operator"])
+def test_restarts_of_the_api_server(each):
+    def restart(story, point):
+        assert fired(story.tell(partial(Restarter, story.sandbox, point)))
+
+    each("points", [1, 2, 4, 6], restart)

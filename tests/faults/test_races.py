@@ -5,10 +5,12 @@ from contextlib import ExitStack
 from itertools import pairwise
 from urllib.parse import urlsplit
 
+from ebbtide.argo import install
+from support.appsets import SET, listing, set_manifest
 from support.command import TIMEOUT
 from support.driver import uid, wave
 from support.kube import EBBTIDE
-from support.objects import config_map, deployment
+from support.objects import config_map, deployment, only
 
 from .proxies import HangUp, Storm, Witness
 
@@ -98,6 +100,29 @@ def test_operations_that_start_together_take_turns(kube, ebbtide, namespace, tmp
             versions = [each["data"]["version"] for each in found if "version" in each["data"]]
             assert versions == ([last] * 4 if last else [])
             assert all(proxy.fired for proxy in proxies)
+
+
+def test_a_set_is_updated_though_it_changes_meanwhile(kube, ebbtide, namespace, tmp_path):
+    where, changes = (SET, namespace, "shop"), []
+
+    class Rival(Witness):
+        def before_write(self, handler):
+            if len(changes) < 2:
+                changes.append(kube.patch(*where, {"metadata": {"labels": {f"rival-{len(changes)}": ""}}}))
+
+    def create(tier, *flags):
+        source = ebbtide.source([set_manifest("shop", generators=listing(tier))])
+        return ebbtide("appset", "create", source, "-n", namespace, *flags)
+
+    kube.apply(only(install.manifests(namespace, "unused"), "CustomResourceDefinition"))
+    create("old")
+    mark = kube.mark()
+    with Rival(kube.sandbox).serving(tmp_path) as kubeconfig:
+        assert "updated" in create("new", "--upsert", "--kubeconfig", kubeconfig).out
+    assert [r.code for r in kube.requests(mark, agent=EBBTIDE) if r.verb == "update"] == [409, 409, 200]
+    stored = kube.get(*where)
+    assert stored["spec"]["generators"] == listing("new")
+    assert set(stored["metadata"]["labels"]) == {"rival-0", "rival-1"}
 
 
 def test_a_500_that_means_a_bad_manifest_is_not_retried(kube, ebbtide, namespace):

@@ -61,7 +61,12 @@ class ControlPlane:
     """Writes the three programs' files into `private`, which must be their working directory."""
 
     def __init__(
-        self, private: Path, service_range: str, audit_log: Path | None, lean: bool = False, reads: bool = True
+        self,
+        private: Path,
+        service_range: str,
+        audit_log: Path | None,
+        lean: bool = False,
+        reads: bool = True,
     ) -> None:
         self._private = private
         self._service_range = service_range
