@@ -16,8 +16,9 @@ test: install
 test-all: install
 	$(PYTEST) --thorough
 
+# For example: make soak SOAK="-k 'test_kills and platform'"
 soak: install
-	$(BIN)/pytest tests/faults --soak
+	$(BIN)/pytest tests/faults --soak -n 4 --maxschedchunk 1 $(SOAK)
 
 # For example: make bench BENCH="--rounds 5 kubectl helm"
 bench: install
