@@ -2,6 +2,8 @@
 
 A manifest is not validated until the server sees it, so any field may hold any type. These readers
 treat a value of the wrong type as absent, and leave the complaint to the server.
+
+A plan calls them some fifty times for each object, so the commonest take the shortest way.
 """
 
 from collections.abc import Iterator
@@ -28,8 +30,9 @@ def dig(value: Any, path: str) -> Any:
 
 
 def text(value: Any, path: str) -> str:
-    found = dig(value, path)
-    return found if isinstance(found, str) else ""
+    for key in _keys(path):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""
 
 
 def number(value: Any, path: str, default: int = 0) -> int:
@@ -38,8 +41,9 @@ def number(value: Any, path: str, default: int = 0) -> int:
 
 
 def table(value: Any, path: str) -> Obj:
-    found = dig(value, path)
-    return found if isinstance(found, dict) else {}
+    for key in _keys(path):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
 
 
 def every(value: Any, path: str) -> list[Any]:
@@ -59,19 +63,26 @@ def every(value: Any, path: str) -> list[Any]:
 
 
 def tables(value: Any, path: str) -> list[Obj]:
-    return [item for item in every(value, path) if isinstance(item, dict)]
+    found = every(value, path)
+    return found and [item for item in found if isinstance(item, dict)]
 
 
 def texts(value: Any, path: str) -> list[str]:
-    return [item for item in every(value, path) if isinstance(item, str)]
+    found = every(value, path)
+    return found and [item for item in found if isinstance(item, str)]
 
 
 def kind_of(obj: Obj) -> Kind:
-    return _kind(text(obj, "apiVersion"), text(obj, "kind"))
+    try:
+        return _kind(obj["apiVersion"], obj["kind"])
+    except (KeyError, TypeError):
+        return _kind(text(obj, "apiVersion"), text(obj, "kind"))
 
 
 @lru_cache(maxsize=1024)
-def _kind(api_version: str, name: str) -> Kind:
+def _kind(api_version: object, name: object) -> Kind:
+    if not (isinstance(api_version, str) and isinstance(name, str)):
+        raise TypeError
     return Kind(api_version.rpartition("/")[0], name)
 
 
@@ -92,7 +103,7 @@ def labels_of(obj: Obj) -> Obj:
 
 
 def annotation(obj: Obj, key: str) -> str:
-    try:  # A plan asks this of each object some twenty times, so it takes the shortest way.
+    try:
         found = obj["metadata"]["annotations"].get(key)
     except (KeyError, TypeError, AttributeError):
         return ""

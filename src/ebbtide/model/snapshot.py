@@ -52,10 +52,15 @@ class Snapshot:
     tracking: Tracking = field(default_factory=Tracking)
     progress: Progress = Progress()
     offline: bool = False
+    _owners: dict[Ref, str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def owner(self, ref: Ref) -> str:
         """The instance name of the app that has that object, if it exists and any does."""
-        return self.tracking.owner(ref, self.objects.get(ref, {}))
+        if (owner := self._owners.get(ref)) is None:
+            if (obj := self.objects.get(ref)) is None:
+                return ""
+            owner = self._owners[ref] = self.tracking.owner(ref, obj)
+        return owner
 
     def unread_in(self, namespace: str) -> dict[Kind, str]:
         """The kinds that could not be listed in that namespace, or with none, at cluster scope."""

@@ -15,8 +15,8 @@ _ON_CREATE = {"ready": Up.READY, "exists": Up.EXISTS, "ignore": Up.NOTHING}
 
 def named_in(obj: Obj, key: str) -> tuple[list[Ref], list[str]]:
     """The objects that an annotation names, and the items of it that are malformed."""
-    refs, malformed = [], []
-    for item in filter(None, map(str.strip, annotation(obj, key).split(","))):
+    refs, malformed, written = [], [], annotation(obj, key)
+    for item in filter(None, map(str.strip, written.split(","))) if written else ():
         match [part.strip() for part in item.split("/")]:
             case [group, "namespaces", namespace, kind, name] if namespace and kind and name:
                 refs.append(Kind(group.lower(), kind).ref(namespace, name))

@@ -71,11 +71,12 @@ def assume_catalog(bodies: Sequence[Obj]) -> tuple[Catalog, list[Kind]]:
     known = with_crds(Catalog(built_in), bodies)
     guessed = []
     assumed: dict[Kind, None] = {}
+    examples: dict[tuple[Kind, str], Obj] = {}
     for body in bodies:
-        kind, version = kind_of(body), version_of(body)
-        if (
-            resource := known.find(kind)
-        ) and kind.built_in:  # Which versions are served is the cluster's affair.
+        examples.setdefault((kind_of(body), version_of(body)), body)
+    for (kind, version), body in examples.items():
+        resource = known.find(kind)
+        if resource and kind.built_in:  # Which versions are served is the cluster's affair.
             guessed.append(_resource(kind, version, resource.namespaced))
         elif resource is None and not kind.built_in and "." in kind.group:
             namespaced = bool(text(body, "metadata.namespace")) or not kind.name.startswith("Cluster")

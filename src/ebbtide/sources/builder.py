@@ -97,6 +97,10 @@ def _explain(error: MarkedYAMLError, text: str) -> BadYaml:
     return BadYaml(f"invalid YAML: {problem}", line)
 
 
+def _is_merge(key: Any) -> bool:
+    return bool(key.value == "<<" and (key.implicit[0] or key.tag == f"{scalars.TAG}merge"))
+
+
 class Builder:
     """Builds the documents of one file, in turn."""
 
@@ -184,16 +188,10 @@ class Builder:
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         next_event, keys, value = self._next, self._keys, self._value
-        while type(event := next_event()) is not MappingEndEvent:
-            scalar = type(event) is ScalarEvent
-            simple = scalar and not event.style and event.tag is None and event.anchor is None
-            key = keys.get(event.value) if simple else None
-            if key is None:
-                if (
-                    scalar
-                    and event.value == "<<"
-                    and (event.implicit[0] or event.tag == f"{scalars.TAG}merge")
-                ):
+        while (kind := type(event := next_event())) is not MappingEndEvent:
+            simple = kind is ScalarEvent and not event.style and event.tag is None and event.anchor is None
+            if not (simple and (key := keys.get(event.value))):
+                if kind is ScalarEvent and _is_merge(event):
                     self._merge(mapping, depth)
                     continue
                 key = self._converted(scalars.as_key, event, depth)

@@ -26,6 +26,8 @@ def manifests(found: Iterable[Document | Problem]) -> Iterator[Manifest | Proble
 def _run_together(document: Document) -> Problem | None:
     """Of two objects with no --- between them kubectl keeps the last. Here that would prune the first."""
     source = f"\n{document.text}"
+    if source.count("\nkind:") < 2:
+        return None
     kinds = list(_KIND.finditer(source))
     if len(kinds) < 2 or len(_METADATA.findall(source)) < 2:
         return None

@@ -31,18 +31,15 @@ def type_name(value: object) -> str:
 
 def faults(obj: Obj) -> Iterator[Fault]:
     """Each faulty field, with a message that names the object and never quotes a Secret's value."""
-    kind, name = text(obj, "kind"), text(obj, "metadata.name") or text(obj, "metadata.generateName")
     if kind_of(obj).group == "kustomize.config.k8s.io":
-        yield (
-            (),
-            "this is for Kustomize; call the file kustomization.yaml and give its folder",
-        )
-    elif not {"kind", "metadata"} & {key.lower() for key in obj}:
+        yield (), "this is for Kustomize; call the file kustomization.yaml and give its folder"
+    elif {"kind", "metadata"}.isdisjoint(map(str.lower, obj)):
         advice = f"if it belongs in this folder, mark the file with the comment '# {SKIP_MARKER}'"
         yield (), f"not a Kubernetes object, as it has no kind or metadata; {advice}"
     else:
-        subject = "/".join(_printable(part) for part in (kind, name) if part)
         for field, message in _field_faults(obj):
+            name = text(obj, "metadata.name") or text(obj, "metadata.generateName")
+            subject = "/".join(_printable(part) for part in (text(obj, "kind"), name) if part)
             yield field, f"{subject}: {message}" if subject else message
 
 
@@ -57,7 +54,7 @@ def settle(obj: Obj) -> Obj:
         tables.append(table(obj, "stringData"))
         data = table(obj, "data")
         data |= {key: one_line_base64(value or "") for key, value in data.items()}
-    for entries in tables:
+    for entries in filter(None, tables):
         entries |= {key: "" for key, value in entries.items() if value is None}
     return obj
 
@@ -88,13 +85,14 @@ def _metadata_faults(obj: Obj) -> Iterator[Fault]:
         yield _missing(metadata, ("metadata", "name"))
     for key in ("name", "generateName", "namespace"):
         value, field = metadata.get(key), ("metadata", key)
-        if not isinstance(value, str | None):
+        if value is not None and not isinstance(value, str):
             yield _not_text(value, field, f"metadata.{key}")
         elif value and (value in (".", "..") or "/" in value or "%" in value or not value.isprintable()):
             yield field, f"metadata.{key} cannot be . or .., nor hold /, % or an invisible character"
     for key in ("labels", "annotations"):
-        entries = metadata.get(key)
-        if not isinstance(entries, dict | None):
+        if (entries := metadata.get(key)) is None:
+            continue
+        if not isinstance(entries, dict):
             yield _not_mapping(entries, ("metadata", key))
         for name, value in table(metadata, key).items():
             if not isinstance(value, str | None):

@@ -1,8 +1,9 @@
 """What a sync must do to each object that the app wants."""
 
 from copy import copy
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from ebbtide.model import kinds
 from ebbtide.model.objects import Obj, dig, table, terminating, text
@@ -27,8 +28,7 @@ class Verb(Enum):
     RECREATE = auto()
 
 
-@dataclass(slots=True)
-class Change:
+class Change(Struct):
     goal: Goal
     wanted: Wanted
     live: Obj | None

@@ -32,10 +32,10 @@ def normalise(manifest: Obj, ref: Ref, api_version: str, stamp: Obj) -> Obj:
     metadata["name"] = ref.name
     if ref.namespace:
         metadata["namespace"] = ref.namespace
-    annotations = {k: v for k, v in table(metadata, "annotations").items() if k not in _OF_OTHER_TOOLS}
-    for field, own in (("annotations", annotations), ("labels", table(metadata, "labels"))):
-        metadata.pop(field, None)
-        if marks := {**own, **table(stamp, field)}:
+    for field, dropped in (("annotations", _OF_OTHER_TOOLS), ("labels", ())):
+        own = metadata.pop(field, None)
+        marks = {k: v for k, v in own.items() if k not in dropped} if isinstance(own, dict) else {}
+        if marks := marks | stamp.get(field, {}):
             metadata[field] = marks
     body = {**manifest, "apiVersion": api_version, "kind": ref.kind.name, "metadata": metadata}
     if ref.kind.built_in:
@@ -64,6 +64,8 @@ def _without_repeats(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     copy = {key: _without_repeats(item) if key in _TO_CONTAINERS else item for key, item in value.items()}
+    if "env" not in value:
+        return copy
     variables = tables(value, "env")
     last = {text(variable, "name"): variable for variable in variables}
     # The last one counts. Where a value refers to another the order matters too, so that is left to fail.

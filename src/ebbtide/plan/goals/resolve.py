@@ -25,6 +25,7 @@ from ebbtide.plan.goals.hooks import DELETE_PHASES, SUCCEEDED, Phase, hook_of, r
 from ebbtide.plan.goals.normalise import normalise
 
 REPEATED = "is in the sources more than once"
+_NAMING = "GROUP/namespaces/NAMESPACE/KIND/NAME or GROUP/KIND/NAME"
 _LONGEST_NAME = 63  # A Job's name becomes a label of its Pods.
 
 
@@ -144,7 +145,8 @@ def _wanted(
     skipped: list[Wanted] = []
     for manifest in manifests:
         body, faults = manifest.body, list[str]()
-        resource = find_loosely(catalog, kind_of(body), version_of(body))
+        kind = kind_of(body)
+        resource = find_loosely(catalog, kind, version_of(body))
         hook, wave, own = hook_of(body, faults), wave_of(body, faults), Options.of(body)
         name, prefix = text(body, "metadata.name"), ""
         if not name:
@@ -155,13 +157,11 @@ def _wanted(
             if hook is None:
                 faults.append("only a hook may have generateName in place of a name")
         namespace = text(body, "metadata.namespace") or app.namespace
-        kind = resource.kind if resource else kind_of(body)
+        kind = resource.kind if resource else kind
         ref = Ref(kind, namespace if resource is None or resource.namespaced else "", name)
         for key in (declared.DEPENDS_ON, declared.DELETE_AFTER):
-            faults += [
-                f"{key} has {item!r}; expected GROUP/namespaces/NAMESPACE/KIND/NAME or GROUP/KIND/NAME"
-                for item in declared.named_in(body, key)[1]
-            ]
+            for item in declared.named_in(body, key)[1]:
+                faults.append(f"{key} has {item!r}; expected {_NAMING}")
         if resource and resource.namespaced and not namespace:
             faults.append("it names no namespace, and neither does the Application's destination")
         sent = normalise(body, ref, resource.api_version if resource else body["apiVersion"], app.stamp(ref))
@@ -175,8 +175,9 @@ def _wanted(
                 warnings.append(f"{ref} {REPEATED}, and the last one counts")
             elif earlier is not wanted and earlier.body != sent:
                 faults.append(f"it is also at {earlier.origin}, with different content")
-        problems += [Problem(f"{ref}: {fault}", manifest.origin) for fault in faults]
-        warnings += [f"{manifest.origin}: {ref}: {complaint}" for complaint in own.complaints]
+        if faults or own.complaints:
+            problems += [Problem(f"{ref}: {fault}", manifest.origin) for fault in faults]
+            warnings += [f"{manifest.origin}: {ref}: {complaint}" for complaint in own.complaints]
     return [*found.values(), *skipped]
 
 

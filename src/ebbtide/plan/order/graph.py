@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -64,21 +64,12 @@ class Graph:
 
         Only `waiting_apps` keep waits that gate nothing, and `idle_apps` keep only steps that gate others.
         """
-        self._edges = {
-            pair: edge for pair, edge in self._edges.items() if all(map(self.steps.__contains__, pair))
-        }
-        if reversals := [edge.otherwise for edge in self._break_cycles() if edge.otherwise]:
-            for first, then, why in reversals:
-                self.order(first, then, why, Strength.ADMISSION)
-            self._break_cycles()
-        before: dict[str, list[Edge]] = {step: [] for step in sorted(self.steps)}
-        for _, edge in sorted(self._edges.items()):
-            before[edge.then].append(edge)
-        order = list(
-            TopologicalSorter(
-                {step: [e.first for e in edges] for step, edges in before.items()}
-            ).static_order()
-        )
+        self._edges = {edge[:2]: edge for edge in self.edges}
+        try:
+            order, before = self._sorted()
+        except CycleError:
+            self._untangle()
+            order, before = self._sorted()
 
         def wanted(step: Step) -> bool:
             """For its own sake, and not only because another step waits for it."""
@@ -86,7 +77,7 @@ class Graph:
 
         gating: set[str] = set()
         for step in map(self.steps.__getitem__, reversed(order)):
-            if step.id in gating or wanted(step):
+            if before[step.id] and (step.id in gating or wanted(step)):
                 firm = (
                     e
                     for e in before[step.id]
@@ -100,25 +91,40 @@ class Graph:
             awaited = (
                 step.action is Action.AWAIT_READY and step.app in waiting_apps and step.app not in idle_apps
             )
-            if step.work.gates or awaited or wanted(step):
-                waits = sorted(edge.wait for edge in before[step.id] if edge.first in done)
-                stage = max(
-                    (done[wait.step].stage + _takes_a_turn(done[wait.step]) for wait in waits), default=0
-                )
+            if not (step.work.gates or awaited or wanted(step)):
+                continue
+            if step.work.lingers:
+                lingering.add(step.id)
+            if waits := sorted([edge.wait for edge in before[step.id] if edge.first in done]):
+                stage = max(done[wait.step].stage + _takes_a_turn(done[wait.step]) for wait in waits)
                 # What waits for a finalizer to end must also wait for any child that was made meanwhile.
                 late = not lingering.isdisjoint(wait.step for wait in waits)
                 deletes = step.action is Action.DELETE and not step.incidental
-                if step.work.lingers or (late and not deletes and step.action is not Action.APPLY):
+                if late and not deletes and step.action is not Action.APPLY:
                     lingering.add(step.id)
                 recheck = step.recheck or (late and deletes)
-                done[step.id] = (
-                    replace(step, after=tuple(waits), stage=stage, recheck=recheck) if waits else step
-                )
+                done[step.id] = replace(step, after=tuple(waits), stage=stage, recheck=recheck)
+            else:
+                done[step.id] = step
         # Barriers share the stage of what follows them, so they sort first, in their own order.
         rank = {step: index for index, step in enumerate(order)}
         return tuple(
             sorted(done.values(), key=lambda s: (s.stage, _takes_a_turn(s), 0 if s.ref else rank[s.id], s.id))
         )
+
+    def _sorted(self) -> tuple[list[str], dict[str, list[Edge]]]:
+        """The steps in an order that could run, and the edges that lead to each."""
+        before: dict[str, list[Edge]] = {step: [] for step in sorted(self.steps)}
+        for _, edge in sorted(self._edges.items()):
+            before[edge.then].append(edge)
+        sorter = TopologicalSorter({step: [edge.first for edge in edges] for step, edges in before.items()})
+        return list(sorter.static_order()), before
+
+    def _untangle(self) -> None:
+        if reversals := [edge.otherwise for edge in self._break_cycles() if edge.otherwise]:
+            for first, then, why in reversals:
+                self.order(first, then, why, Strength.ADMISSION)
+            self._break_cycles()
 
     def _break_cycles(self) -> list[Edge]:
         """Take edges strongest first, and drop each that would close a cycle."""

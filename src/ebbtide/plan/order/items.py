@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from ebbtide.health import State, assess, has_check
 from ebbtide.model import kinds
@@ -26,21 +25,13 @@ IGNORE_HEALTH = "argocd.argoproj.io/ignore-healthcheck"
 _NEVER_AWAITED = frozenset({kinds.AUTOSCALER, kinds.CRON_JOB, kinds.DISRUPTION_BUDGET})
 
 
-@dataclass(eq=False)
 class Item:
-    change: Change
-    at: Position  # When it is applied.
-    ready_at: Position  # Which wave's end waits for its health.
-    apply: str | None = None
-    ready: str | None = None
-
-    @property
-    def ref(self) -> Ref:
-        return self.change.ref
-
-    @property
-    def app(self) -> str:
-        return str(self.change.goal.app)
+    def __init__(self, change: Change, at: Position) -> None:
+        self.change, self.ref, self.app = change, change.ref, str(change.goal.app)
+        self.at = at  # When it is applied.
+        self.ready_at = at  # Which wave's end waits for its health.
+        self.apply: str | None = None
+        self.ready: str | None = None
 
     def comes_after(self, other: "Item") -> bool:
         """By declared order, which holds only within an app."""
@@ -83,8 +74,7 @@ class Items:
         return item.ready
 
     def _item(self, change: Change, phase: Phase) -> Item:
-        position = Position(phase, change.wanted.wave)
-        item, live = Item(change, position, position), change.live
+        item, live = Item(change, Position(phase, change.wanted.wave)), change.live
         if change.verb is not Verb.KEEP:
             item.apply = self._graph.add(self._apply_step(item))
             # An object that is on its way out accepts an apply, and then goes all the same.
