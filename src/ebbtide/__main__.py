@@ -1,3 +1,22 @@
-from ebbtide.cli import main
+"""Where the program starts."""
 
-main(prog_name="ebbtide")
+import os
+import sys
+from contextlib import suppress
+
+from ebbtide import usage
+
+
+def run(program: str = "") -> None:
+    program = program or os.path.basename(sys.argv[0])  # noqa: PTH119 (pathlib is slow to import)
+    if len(sys.argv) == 2 and sys.argv[1] in usage.HELP_FLAGS:
+        with suppress(BrokenPipeError):
+            os.write(1, f"{usage.page(program)}\n".encode(errors="replace"))
+    else:
+        from ebbtide.cli import main
+
+        main(prog_name=program)
+
+
+if __name__ == "__main__":
+    run("ebbtide")

@@ -18,14 +18,18 @@ def test_each_listed_command_is_the_real_one_when_run(name):
     assert shown.count("\n") > 8, "a stand-in has neither a description nor options"
 
 
-def test_help_imports_no_command():
-    code = (
-        "import sys, ebbtide.cli; ebbtide.cli.main(['--help'], standalone_mode=False);"
-        "print(*sorted(name for name in sys.modules if name.startswith('ebbtide.')))"
-    )
-    shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert "teardown" in shown
-    assert shown.splitlines()[-1] == "ebbtide.cli ebbtide.cli.startup ebbtide.model ebbtide.model.version"
+def test_help_imports_neither_click_nor_a_command():
+    command = [sys.executable, "-X", "importtime", "-m", "ebbtide", "--help"]
+    ended = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split()[-1] for line in ended.stderr.splitlines()}
+    assert "ebbtide.usage" in imported and imported.isdisjoint({"click", "ebbtide.cli"})
+    assert ended.stdout == CliRunner().invoke(main, ["--help"], prog_name="ebbtide").output
+
+
+def test_help_names_every_command_and_option():
+    words = CliRunner().invoke(main, []).output.replace(",", " ").split()
+    options = [name for each in main.get_params(main.make_context("ebbtide", ["list"])) for name in each.opts]
+    assert {*main.commands, *options} <= set(words) and len(options) == 3
 
 
 @pytest.mark.parametrize("chosen", [None, "authorities.pem"])
