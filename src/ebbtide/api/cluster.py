@@ -32,8 +32,7 @@ class Cluster:
     async def capabilities(self) -> tuple[str, list[str]]:
         """The `kube_version` and `api_versions` with which `load` renders a chart for this cluster."""
         catalog = await self._client.discover()
-        versions = {name for r in catalog for name in (r.api_version, f"{r.api_version}/{r.kind.name}")}
-        return await self._client.version(), sorted(versions)
+        return await self._client.version(), list(catalog.api_versions)
 
     async def plan(self, *requests: Request) -> Plan:
         """What these syncs and deletions would do, as one graph. It only reads, and makes dry runs."""

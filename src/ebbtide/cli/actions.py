@@ -130,6 +130,7 @@ def interruptibly(work: Callable[[], Awaitable[T]]) -> T:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
         results.append(await work())
 
+    startup.shrink_tls_buffers()
     try:
         asyncio.run(stoppable())
     except (KeyboardInterrupt, asyncio.CancelledError):

@@ -5,6 +5,8 @@ from typing import Literal
 
 import click
 
+from ebbtide.cli import startup
+
 
 @click.command()
 @click.option(
@@ -92,5 +94,7 @@ def controller(
             await run_controller(client, chosen)
 
     logs.configure(log_format, log_level)
+    startup.collect_less_often()
+    startup.shrink_tls_buffers()
     with suppress(asyncio.CancelledError):
         asyncio.run(serve())

@@ -13,6 +13,19 @@ def collect_rarely() -> None:
     gc.set_threshold(100_000)
 
 
+def collect_less_often() -> None:
+    """For a process that lasts. Call it once its imports are done, so that no collection searches them."""
+    gc.freeze()
+    gc.set_threshold(10_000)
+
+
+def shrink_tls_buffers() -> None:
+    """asyncio fills 256 KiB for each connection, and takes as much again for each read."""
+    from asyncio.sslproto import SSLProtocol
+
+    SSLProtocol.max_size = 32 * 1024
+
+
 def skip_last_collection() -> None:
     atexit.register(gc.freeze)
 

@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from ebbtide.api.rules import parse_rules
 from ebbtide.argo.application import DEPENDS_ON, PROJECT_RESOURCE, RESOURCE, SET_RESOURCE, Application
 from ebbtide.argo.clusters import Cluster, find_cluster
-from ebbtide.argo.projects import OTHER_NAMESPACES
+from ebbtide.argo.projects import OTHER_NAMESPACES, Project
 from ebbtide.argo.sets.applicationset import PARAMETERS, ApplicationSet
 from ebbtide.argo.settings import Settings
 from ebbtide.controller.mirror import Listener, Mirror, Selection
@@ -51,6 +51,7 @@ class Hub:
         self.projects = self._objects[_PROJECTS]
         self.settings = Settings.parse({})
         self._clusters: dict[tuple[str, str, str], Cluster] = {}
+        self._projects: dict[str, Project] = {}
         self._dependent: set[str] = set()  # The Applications that depend on any other.
         self.listed = asyncio.Event()  # Everything has been read once.
 
@@ -108,6 +109,12 @@ class Hub:
             self._clusters[key] = find_cluster(application, self.secrets, self.settings)
         return self._clusters[key]
 
+    def project_of(self, application: Application) -> Project:
+        """Raises EbbtideError if there is none of that name."""
+        if (name := application.project) not in self._projects:
+            self._projects[name] = Project.find(name, self.projects, self.settings, self.secrets)
+        return self._projects[name]
+
     def known_cluster(self, application: Application) -> Cluster | None:
         try:
             return self.cluster_of(application)
@@ -134,6 +141,7 @@ class Hub:
 
         await gather(map(read_one, self._objects))
         self.settings = Settings.parse(self.config("argocd-cm"))
+        self._forget_conclusions()
         self._dependent = {name for name, obj in self.applications.items() if annotation(obj, DEPENDS_ON)}
 
     async def follow(
@@ -147,8 +155,8 @@ class Hub:
                 self.settings = Settings.parse(self.config(name))
             if selection == _APPLICATIONS:
                 (self._dependent.add if annotation(new or {}, DEPENDS_ON) else self._dependent.discard)(name)
-            if selection in (_CONFIG, _SECRETS):
-                self._clusters.clear()
+            if selection in (_CONFIG, _SECRETS, _PROJECTS):
+                self._forget_conclusions()
             if selection == _PROJECTS and every(new, "spec.sourceNamespaces"):
                 log.warning("project %s: %s", name, OTHER_NAMESPACES)  # Those have no status to say it in.
             if unlisted:
@@ -175,6 +183,10 @@ class Hub:
         except ApiError as error:
             advice = "; `ebbtide install` adds the CRDs" if error.code == 404 else ""
             raise ClusterError(f"cannot watch namespace {self.namespace}: {error}{advice}") from None
+
+    def _forget_conclusions(self) -> None:
+        self._clusters.clear()
+        self._projects.clear()
 
     def _is_urgent(self, selection: Selection) -> bool:
         """Whether a lost event would hold up a deletion."""

@@ -5,12 +5,13 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ebbtide.engine.reader import gather
 from ebbtide.kube import Changed, Client, Listed
 from ebbtide.model.catalog import Resource
+from ebbtide.model.compaction import Compactor
 from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.objects import Obj, text
 
@@ -33,6 +34,14 @@ class Selection(NamedTuple):
     optional: bool = False  # The cluster may lack the kind, or not let it be read.
 
 
+class Lean(Compactor):
+    """Managed fields are half of an Application's size. A write that leaves them out leaves them be."""
+
+    def __call__(self, obj: Obj) -> Obj:
+        obj["metadata"].pop("managedFields", None)
+        return super().__call__(obj)
+
+
 class _Missed(Exception):
     """The watch has lost an event."""
 
@@ -46,6 +55,7 @@ class Mirror:
     changed: Listener
     listed: Callable[[], None]
     is_urgent: Callable[[], bool]
+    lean: Lean = field(default_factory=Lean)
 
     async def run(self) -> None:
         kind, told = self.selection.resource.kind.name, False
@@ -66,21 +76,24 @@ class Mirror:
     async def _watch(self) -> None:
         resource, labels, fields, _ = self.selection
         async with aclosing(
-            self.client.watch(resource, self.namespace, labels=labels, fields=fields)
+            self.client.watch(resource, self.namespace, labels=labels, fields=fields, keep=self.lean)
         ) as events:
             async for event in events:
                 if isinstance(event, Listed):
-                    found = {_name(obj): obj for obj in event.objects}
-                    for name in {*self.objects, *found}:
-                        self._put(name, found.get(name))
-                    self.listed()
+                    self._put_all({_name(obj): obj for obj in event.objects})
+                    event.objects.clear()  # The next event may be long in coming.
                 else:
                     self._put(_name(event.obj), event.obj if isinstance(event, Changed) else None)
+
+    def _put_all(self, found: dict[str, Obj]) -> None:
+        for name in {*self.objects, *found}:
+            self._put(name, found.get(name))
+        self.listed()
 
     def _put(self, name: str, new: Obj | None) -> None:
         old = self.objects.pop(name, None)
         if new is not None:
-            self.objects[name] = lean(new)
+            self.objects[name] = new
         if old != new:
             self.changed(name, old, new)
 
@@ -96,20 +109,14 @@ class Mirror:
     async def _compare(self) -> None:
         resource, labels, fields, _ = self.selection
         before = {name: _version(obj) for name, obj in self.objects.items()}
-        found = await self.client.list(
-            resource, self.namespace, labels=labels, fields=fields, metadata_only=True
+        listing = self.client.list(
+            resource, self.namespace, labels=labels, fields=fields, metadata_only=True, keep=self.lean
         )
-        live = {_name(obj): _version(obj) for obj in found}
+        live = {_name(obj): _version(obj) for obj in await listing}
         if moved := [name for name in {*before, *live} if before.get(name) != live.get(name)]:
             await asyncio.sleep(_WATCH_LAG + _PER_OBJECT * len(self.objects))
             if any(_version(self.objects.get(name)) == before.get(name, "") for name in moved):
                 raise _Missed
-
-
-def lean(obj: Obj) -> Obj:
-    """Managed fields are half of an Application's size. A write that leaves them out leaves them be."""
-    obj["metadata"].pop("managedFields", None)
-    return obj
 
 
 def _name(obj: Obj) -> str:

@@ -2,11 +2,11 @@
 
 from ebbtide.api.rules import shipped_rules
 from ebbtide.argo.application import Application
+from ebbtide.controller.commons import Commons
 from ebbtide.controller.deletions.departure import Departure
 from ebbtide.controller.syncs.policy import Verdict
 from ebbtide.controller.syncs.status import Comparison
 from ebbtide.engine.planning import make_plan
-from ebbtide.model.app import Delete
 from ebbtide.model.plan import Plan
 from ebbtide.model.refs import some
 
@@ -32,9 +32,9 @@ def of_comparison(
     return f"is OutOfSync: would do nothing, since {why}; a sync would {steps}"
 
 
-async def of_departure(departure: Departure) -> str:
-    site = departure.site
-    plan = await make_plan(site.destination.client, [Delete(departure.app)], shipped_rules(), site.judge)
+async def of_departure(commons: Commons, departure: Departure) -> str:
+    site, request = departure.site, departure.request(commons)
+    plan = await make_plan(site.destination.client, [request], shipped_rules(), site.judge)
     if plan.refusals:
         return f"is being deleted: would refuse, since {'; '.join(plan.refusals)}"
     return f"is being deleted: would delete, in order, {some(plan.deletions, _MOST) or 'nothing yet'}"

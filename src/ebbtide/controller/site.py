@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
@@ -16,7 +15,6 @@ from ebbtide.controller.destinations import Destination, Destinations
 from ebbtide.controller.hub import Hub
 from ebbtide.controller.syncs.judging import ScriptedJudge
 from ebbtide.model.app import App
-from ebbtide.model.catalog import Catalog
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, kind_of
@@ -43,7 +41,7 @@ def vet(
     try:
         hub.rules()  # A broken rule may be one that guards something.
         cluster = hub.cluster_of(application)
-        project = Project.find(application.project, hub.projects, hub.settings, hub.secrets)
+        project = hub.project_of(application)
     except EbbtideError as error:
         raise InvalidSpec(str(error)) from None
     problems = list(hub.settings.problems)
@@ -151,7 +149,7 @@ class Site:
             namespace=application.destination.namespace,
             project=application.project,
             kube_version=version,
-            api_versions=_api_versions(catalog),
+            api_versions=catalog.api_versions,
             credentials=lambda url: credentials_for(url, application.project, hub.secrets),
             known_hosts=hub.config("argocd-ssh-known-hosts-cm").get("ssh_known_hosts", ""),
             tls_certificates=hub.config("argocd-tls-certs-cm"),
@@ -159,10 +157,3 @@ class Site:
             value_file_schemes=self.settings.value_file_schemes,
             permits=self.project.permits_source,
         )
-
-
-@lru_cache(maxsize=64)
-def _api_versions(catalog: Catalog) -> tuple[str, ...]:
-    return tuple(
-        sorted({name for r in catalog for name in (r.api_version, f"{r.api_version}/{r.kind.name}")})
-    )

@@ -13,7 +13,7 @@ import msgspec
 
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE, Application
 from ebbtide.argo.sets.applicationset import ApplicationSet
-from ebbtide.controller.mirror import lean
+from ebbtide.controller.mirror import Lean
 from ebbtide.kube import Client
 from ebbtide.model.catalog import Resource
 from ebbtide.model.errors import ApiError, ClusterError
@@ -44,6 +44,7 @@ class Store:
         self._writing: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._written: dict[str, list[str]] = defaultdict(list)  # By name, the last few resourceVersions.
         self._latest: dict[str, Application] = {}  # Those last read or written.
+        self._lean = Lean()
         self._announcing: set[asyncio.Task[None]] = set()
 
     async def read(self, name: str) -> Application | None:
@@ -51,7 +52,7 @@ class Store:
         return None if obj is None else self._note(obj)
 
     def _note(self, obj: Obj) -> Application:
-        application = Application(lean(obj), self._namespace)
+        application = Application(self._lean(obj), self._namespace)
         self._latest.pop(application.name, None)
         self._latest[application.name] = application
         if len(self._latest) > _MOST_KEPT:
@@ -67,10 +68,8 @@ class Store:
         name = application.name
         async with self._writing[name]:
             # The server refuses a write that rests on an old version, so the first try needs no read.
-            guess = self._latest.get(name) or application
-            current = (
-                guess if guess.uid == application.uid and "status" in guess.obj else await self.read(name)
-            )
+            guess = self._latest.get(name) or (application if "status" in application.obj else None)
+            current = guess if guess and guess.uid == application.uid else await self.read(name)
             while current is not None and current.uid == application.uid:
                 edited = clone(current.obj)
                 change(edited)

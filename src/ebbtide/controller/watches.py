@@ -104,12 +104,8 @@ class Watches:
             async with contextlib.aclosing(events):
                 async for event in events:
                     if isinstance(event, Listed):
-                        self._listed[resource.kind, namespace] = time.monotonic()
-                        found = {ref_of(obj): obj for obj in event.objects}
-                        for ref in [
-                            ref for ref in self._apps if self._scope(ref) == (resource.kind, namespace)
-                        ]:
-                            await self._notice(ref, found.get(ref))
+                        await self._notice_all((resource.kind, namespace), event.objects)
+                        event.objects.clear()  # The next event may be long in coming.
                     else:
                         self._count(resource.kind)
                         self._remember(ref_of(event.obj))
@@ -118,6 +114,12 @@ class Watches:
                         )
                     if resource.kind == kinds.CRD:
                         self._kinds_changed()
+
+    async def _notice_all(self, scope: _Scope, objects: list[Obj]) -> None:
+        self._listed[scope] = time.monotonic()
+        found = {ref_of(obj): obj for obj in objects}
+        for ref in [ref for ref in self._apps if self._scope(ref) == scope]:
+            await self._notice(ref, found.get(ref))
 
     def _kinds_changed(self) -> None:
         self._remember(_ANY_CRD)

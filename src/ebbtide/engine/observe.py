@@ -7,7 +7,7 @@ from dataclasses import replace
 from ebbtide.engine import records
 from ebbtide.engine.judge import Judge
 from ebbtide.engine.reader import Reader, gather
-from ebbtide.engine.survey import for_removal, survey
+from ebbtide.engine.survey import APPLICATION, for_removal, survey
 from ebbtide.engine.trials import prove, try_creation, try_update
 from ebbtide.health import State
 from ebbtide.kube import Client
@@ -28,7 +28,6 @@ from ebbtide.plan.removing.targets import choose_targets
 from ebbtide.plan.scene import Scene
 
 _FEW = 4  # Objects of one kind. A small app may share its namespace with thousands.
-_APPLICATION = Kind("argoproj.io", "Application")
 
 
 async def observe(
@@ -40,7 +39,8 @@ async def observe(
     earlier: Snapshot | None = None,
 ) -> Decision:
     only_removes = all(goal.deleting and not goal.hooks for goal in goals)
-    keep = for_removal(earlier.objects if earlier else {}) if only_removes else None
+    has_rules = any(goal.app.rules or goal.record.rules or goal.app.terms.rules for goal in goals)
+    keep = for_removal(earlier.objects if earlier else {}, has_rules=has_rules) if only_removes else None
     before, reader = progress(), Reader(client, catalog, keep)
     await read_own(reader, goals)
     await _read_context(reader, goals)
@@ -78,7 +78,6 @@ async def observe(
         *(ref for goal in goals for ref in _unfinished(goal)),
     ]
     if going:
-        has_rules = any(goal.app.rules or goal.record.rules or goal.app.terms.rules for goal in goals)
         await survey(reader, going, has_rules=has_rules)
 
     proofs: dict[Ref, ApiError | None] = {}
@@ -128,8 +127,10 @@ async def read_own(reader: Reader, goals: Sequence[Goal]) -> None:
         for key in (DEPENDS_ON, DELETE_AFTER)
         for ref in named_in(wanted.body, key)[0]
     )
-    homes = {kinds.NAMESPACE.ref("", ref.namespace) for ref in versions if ref.namespace}
-    others = (*named, *homes, *(ref for goal in goals for ref in (goal.home, *goal.recorded)))
+    others = [*named, *(ref for goal in goals for ref in goal.recorded)]
+    if not all(goal.app.terms.routine for goal in goals):
+        places = {ref.namespace for ref in versions} | {goal.app.home for goal in goals}
+        others += [kinds.NAMESPACE.ref("", name) for name in sorted(places - {""})]
     # A list also finds what has the app's stamp and is in no record, and the earlier runs of its hooks.
     by_name = all(goal.app.terms.watched and not goal.hooks for goal in goals)
     await read_refs(reader, dict.fromkeys(others, "") | versions, _FEW if by_name else 0)
@@ -203,7 +204,7 @@ async def _with_other_apps(reader: Reader, goals: Sequence[Goal]) -> Snapshot:
 
 
 async def _argo_instances(reader: Reader, goals: Sequence[Goal]) -> Set[str] | None:
-    resource = reader.catalog.find(_APPLICATION)
+    resource = reader.catalog.find(APPLICATION)
     try:
         found = map(ref_of, await reader.client.list(resource, metadata_only=True) if resource else ())
     except ApiError:

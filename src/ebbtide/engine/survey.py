@@ -6,9 +6,12 @@ from ebbtide.engine.reader import Reader, gather
 from ebbtide.kube.listing import Keep
 from ebbtide.model import kinds
 from ebbtide.model.catalog import Resource
+from ebbtide.model.compaction import Compactor
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.objects import Obj, every, ref_of, table, tables, text, texts
 from ebbtide.model.refs import Kind, Ref
+
+APPLICATION = Kind("argoproj.io", "Application")
 
 # These can be large or many, and their bodies matter little.
 _METADATA_SUFFICES = kinds.CONFIG | {kinds.CRD, kinds.ENDPOINTS, kinds.LEASE, kinds.NAMESPACE, kinds.NODE}
@@ -50,18 +53,21 @@ async def survey(reader: Reader, going: Collection[Ref], *, has_rules: bool) -> 
         await gather(read(resource, True) for resource in resources)
 
 
-def for_removal(earlier: Mapping[Ref, Obj]) -> Keep:
+def for_removal(earlier: Mapping[Ref, Obj], *, has_rules: bool) -> Keep:
     """A removal asks who wrote an object, but not which fields. What has not changed is held only once."""
+    compact = Compactor()
 
     def keep(obj: Obj) -> Obj:
         known, version = earlier.get(ref := ref_of(obj), {}), "metadata.resourceVersion"
+        if ref.kind == APPLICATION and not has_rules:  # It is most of the object, and tells of no need.
+            obj.pop("status", None)
         if known.keys() == obj.keys() and text(known, version) == text(obj, version):
             return known
         for entry in tables(obj, "metadata.managedFields") if ref.kind != kinds.CRD else ():
             labels = table(entry.pop("fieldsV1", None), "f:metadata.f:labels")
             if labels and entry.get("operation") == "Update":  # These tell an inherited label from a stamp.
                 entry["fieldsV1"] = {"f:metadata": {"f:labels": labels}}
-        return obj
+        return compact(obj)
 
     return keep
 

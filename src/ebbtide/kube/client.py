@@ -104,12 +104,14 @@ class Client:
         metadata_only: bool = False,
         labels: str = "",
         fields: str = "",
+        keep: Keep | None = None,
     ) -> AsyncGenerator[WatchEvent]:
         """`Listed`, then each change, and `Listed` again whenever changes were missed. It never ends.
 
         To stop, cancel the task that reads it, or wrap it in `contextlib.aclosing`.
         """
-        return Watch(self._transport, Selection(resource, namespace, metadata_only, labels, fields)).events()
+        selection = Selection(resource, namespace, metadata_only, labels, fields)
+        return Watch(self._transport, selection, keep).events()
 
     async def apply(
         self, resource: Resource, body: Obj, *, manager: str, dry_run: bool = False, strict: bool = True

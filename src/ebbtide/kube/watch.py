@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from ebbtide.kube.failures import Unreachable, status_error, too_deep
-from ebbtide.kube.listing import Selection, read_all
+from ebbtide.kube.listing import Keep, Selection, read_all
 from ebbtide.kube.retry import Backoff
 from ebbtide.kube.transport import Transport
 from ebbtide.kube.wire import METADATA, typed
@@ -51,9 +51,9 @@ _decode_line = msgspec.json.Decoder(_Line).decode
 
 
 class Watch:
-    def __init__(self, transport: Transport, selection: Selection) -> None:
+    def __init__(self, transport: Transport, selection: Selection, keep: Keep | None = None) -> None:
         self._transport = transport
-        self._selection = selection
+        self._selection, self._keep = selection, keep
         self._version: str | None = None  # Where to resume; None when the history is lost.
         self._timing = transport.timing
         self._backoff = Backoff(transport.timing)
@@ -105,7 +105,7 @@ class Watch:
             warn(f"still trying to watch {self._selection.resource.plural}: {error}")
 
     async def _list(self) -> Listed:
-        objects, self._version = await read_all(self._transport, self._selection)
+        objects, self._version = await read_all(self._transport, self._selection, self._keep)
         return Listed(objects)
 
     async def _follow(self) -> AsyncGenerator[Changed | Deleted]:
@@ -147,4 +147,6 @@ class Watch:
         if line.type == "BOOKMARK":
             return None
         obj = typed(line.object, self._selection.resource)
-        return Deleted(obj) if line.type == "DELETED" else Changed(obj)
+        if line.type == "DELETED":
+            return Deleted(obj)
+        return Changed(self._keep(obj) if self._keep else obj)

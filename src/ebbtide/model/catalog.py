@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ebbtide.model.refs import Kind
 
@@ -46,6 +47,13 @@ class Catalog:
     def preferred(self) -> list[Resource]:
         """Each kind once."""
         return [next(iter(versions.values())) for versions in self._versions.values()]
+
+    @cached_property
+    def api_versions(self) -> tuple[str, ...]:
+        """As Helm's `.Capabilities.APIVersions` lists them."""
+        return tuple(
+            sorted({name for r in self for name in (r.api_version, f"{r.api_version}/{r.kind.name}")})
+        )
 
     def named(self, written: str) -> list[Resource]:
         """The kinds that kubectl could mean by `deploy`, `Deployments.apps` or `deployment.v1.apps`.

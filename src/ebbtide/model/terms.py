@@ -46,3 +46,8 @@ class Terms:
     cascade: bool = True  # False for a deletion that only runs its hooks.
     idle: bool = False  # Due for deletion, but its objects go early only if another app's wait for them.
     custody: Custody | None = None  # For the deletion of what another tool installed.
+
+    @property
+    def routine(self) -> bool:
+        """A controller's look for drift, which is never run, and so need not see where objects would go."""
+        return self.comparing and self.watched

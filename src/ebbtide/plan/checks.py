@@ -23,7 +23,7 @@ def check_places(scene: Scene) -> None:
                             f"{each.origin}: {key} of {each.ref} names {ref}, "
                             "which is neither in the app nor on the cluster"
                         )
-        if not goal.deleting and not goal.recovering:
+        if not (goal.deleting or goal.recovering or goal.app.terms.routine):
             for name in sorted({goal.app.home, *(each.ref.namespace for each in wanted)} - {""}):
                 _check_namespace(scene, kinds.NAMESPACE.ref("", name), name == goal.app.home)
         for (kind, namespace), reason in scene.snapshot.unread.items():

@@ -1,9 +1,9 @@
 """One Application on its way out: whether its deletion may begin, and what ends it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ebbtide.argo.application import (
     DEPENDS_ON,
@@ -28,7 +28,7 @@ from ebbtide.controller.syncs.status import set_conditions, set_health
 from ebbtide.engine import records
 from ebbtide.engine.lease import LEASES
 from ebbtide.health import State
-from ebbtide.model.app import App
+from ebbtide.model.app import App, Delete
 from ebbtide.model.errors import ClusterError, EbbtideError
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, annotation, text, texts
@@ -63,6 +63,12 @@ class Departure:
     @property
     def idle(self) -> bool:
         return self.app.terms.idle
+
+    def request(self, commons: Commons, after: Iterable[Precedence] = ()) -> Delete:
+        """Its neighbours are filled in for each plan, so that they are current, and all apps share them."""
+        terms = self.app.terms
+        terms = replace(terms, neighbours=commons.neighbours(self.site), after=(*terms.after, *after))
+        return Delete(replace(self.app, terms=terms))
 
     @property
     def confirmed(self) -> bool:
@@ -117,11 +123,10 @@ async def prepare(commons: Commons, comparer: Comparer, application: Application
         manifests = (await site.render(application.sources, await comparer.revisions(site, None))).manifests
     if application.cascades and not commons.store.read_only:
         await await_heirs(commons, application)
-    neighbours = commons.neighbours(site)
     app = site.app(
         manifests,
         deletion_options(commons.hub, application),
-        neighbours,
+        {},
         found=found,
         cascade=application.cascades,
         leased=False,

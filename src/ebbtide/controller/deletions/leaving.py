@@ -65,7 +65,7 @@ class Leaving:
             return
         self._site = leaving.site
         if self._commons.store.read_only:
-            self._observed(await report.of_departure(leaving))
+            self._observed(await report.of_departure(self._commons, leaving))
             return
         teardown = self._teardown_of(leaving.site.destination.reach)
         if teardown is not self._teardown:

@@ -16,7 +16,7 @@ from ebbtide.engine.operation import run_plan
 from ebbtide.engine.planning import make_plan
 from ebbtide.engine.run import back_off
 from ebbtide.kube import Unreachable
-from ebbtide.model.app import App, Delete
+from ebbtide.model.app import Delete
 from ebbtide.model.errors import EbbtideError, OperationError
 from ebbtide.model.events import Event, Finished, Planned, Started, Waiting
 from ebbtide.model.plan import Action, Plan
@@ -82,7 +82,7 @@ class Round:
             faults = {}
             for name, member in self._members.items() if len(self._members) > 1 else ():
                 try:
-                    await _plan_of(member.site, [Delete(member.app)])
+                    await _plan_of(member.site, [member.request(self._commons)])
                 except EbbtideError as error:
                     faults[name] = error
             if not faults:
@@ -92,11 +92,12 @@ class Round:
         return None
 
     def _requests(self) -> list[Delete]:
-        def told(app: App) -> App:
-            after = (*app.terms.after, *self._inferred.get(app.name, {}).values())
-            return replace(app, terms=replace(app.terms, after=after)) if app.terms.whole else app
-
-        return [Delete(told(member.app)) for member in self._members.values()]
+        return [
+            member.request(
+                self._commons, self._inferred.get(name, {}).values() if member.app.terms.whole else ()
+            )
+            for name, member in self._members.items()
+        ]
 
     def _remembering(self, plan: Plan) -> Plan:
         """An app waits for all of one that needed it, even once the object that did has gone."""

@@ -39,7 +39,8 @@ class Choosing:
         """While `unsettled`, Applications may be on their way that want what the lost ones have."""
         hub = self._hub
         apps = {name: Application(obj, hub.namespace) for name, obj in owned.items()}
-        retired = frozenset(name for name, app in apps.items() if is_retiring(hub.secret_of(app)))
+        suspects = apps if any(map(is_retiring, hub.secrets)) else {}
+        retired = frozenset(name for name, app in suspects.items() if is_retiring(hub.secret_of(app)))
         if not appset.may_delete:
             kept = f"the policy {appset.policy} keeps {len(retired)} Applications of a retiring cluster"
             return Choice(Losses(), frozenset(), frozenset(), (kept,) if retired else ())

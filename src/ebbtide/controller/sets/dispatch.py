@@ -22,6 +22,11 @@ from ebbtide.sources.urls import normalise_url
 
 _PATIENCE = 10.0  # Seconds for which a removal waits to hear what a new or changed set wants.
 _URGENT = ("metadata.uid", "metadata.deletionTimestamp", "spec")
+# What a set may have to act on at once, in one of its Applications. The rest is how that fares.
+_MORE_THAN_NEWS = (
+    *_URGENT,
+    *(f"metadata.{key}" for key in ("labels", "annotations", "finalizers", "ownerReferences")),
+)
 
 
 class Sets:
@@ -73,8 +78,12 @@ class Sets:
     def application_changed(self, name: str, old: Obj | None, new: Obj | None) -> None:
         concerned = {owning_set(obj)[0] for obj in (old, new) if obj}
         concerned |= {other for other, each in self._reconcilers.items() if each.wants(name)}
+        only_news = old is not new and all(dig(old, path) == dig(new, path) for path in _MORE_THAN_NEWS)
         for other in filter(None, concerned):
-            self.wake(other)
+            if only_news and other in self._reconcilers:
+                self._reconcilers[other].wake_soon()
+            else:
+                self.wake(other)
         if any(dig(old, path) != dig(new, path) for path in ("spec.destination", "metadata.ownerReferences")):
             self.credentials.wake()
 

@@ -16,7 +16,7 @@ from ebbtide.controller.store import Store
 from ebbtide.controller.syncs.comparing import Comparer
 from ebbtide.engine.planning import make_plan
 from ebbtide.engine.reader import gather
-from ebbtide.model.app import Delete
+from ebbtide.model.app import App, Delete
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, uid_of
 from ebbtide.model.options import Options
@@ -67,7 +67,10 @@ async def forecast(tools: Tools, leaving: Iterable[Application], options: Sequen
     await gather(map(consider, apps.values()))
     for departures in by_cluster.values():
         site = departures[0].site
-        requests = [_request(each, options) for each in sorted(departures, key=lambda each: each.name)]
+        requests = [
+            _request(each.request(commons).app, options)
+            for each in sorted(departures, key=lambda each: each.name)
+        ]
         try:
             found.plans.append(
                 await make_plan(site.destination.client, requests, shipped_rules(), site.judge)
@@ -87,8 +90,7 @@ def _by_set(commons: Commons, apps: Iterable[Application]) -> list[tuple[Applica
     return list(found.values())
 
 
-def _request(departure: Departure, options: Sequence[str]) -> Delete:
-    app = departure.app
+def _request(app: App, options: Sequence[str]) -> Delete:
     return Delete(
         replace(app, options=app.options.over(Options.parse(options)), terms=replace(app.terms, idle=False))
     )

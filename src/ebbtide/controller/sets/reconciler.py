@@ -29,6 +29,7 @@ _FIRST_RETRY, _LONGEST_RETRY = 0.5, 60.0
 _RECHECK = 5.0  # While something waits on a repository, the clock, or another set's apps.
 _SOON = 0.1
 _PAUSE_PER_APP, _LONGEST_PAUSE = 0.001, 2.0  # A large set's apps change all the time.
+_NEWS_WAITS_PER_APP = 0.005
 
 log = logging.getLogger("ebbtide")
 
@@ -57,6 +58,7 @@ class SetReconciler:
         self._woken, self._interrupted = asyncio.Event(), asyncio.Event()
         self._pass: asyncio.Task[None] | None = None
         self._again_in: float | None = None
+        self._soon: asyncio.TimerHandle | None = None
         self._changed_at = time.monotonic()
         self._made = False  # The Applications of its present spec have been written.
         self._answered, self._consulted_at = True, 0.0  # The same, since another set last asked.
@@ -66,6 +68,12 @@ class SetReconciler:
 
     def wake(self) -> None:
         self._woken.set()
+
+    def wake_soon(self) -> None:
+        """For news that can wait. A pass reads all of a set's apps, and its status lists them all."""
+        if self._soon is None:
+            delay = min(self._size * _NEWS_WAITS_PER_APP, _RECHECK)
+            self._soon = asyncio.get_running_loop().call_later(delay, self.wake)
 
     def interrupt(self) -> None:
         """Its spec has changed, or it is being deleted. That waits for no pass."""
@@ -91,8 +99,7 @@ class SetReconciler:
         retry = _FIRST_RETRY
         try:
             while self._name in self._hub.sets:
-                self._woken.clear()
-                self._interrupted.clear()
+                self._forget_wakes()
                 if await self._attempt():
                     retry = _FIRST_RETRY
                 else:
@@ -104,6 +111,13 @@ class SetReconciler:
             if self._pass:
                 self._pass.cancel()
             self._stand_down()
+
+    def _forget_wakes(self) -> None:
+        self._woken.clear()
+        self._interrupted.clear()
+        if self._soon:
+            self._soon.cancel()
+        self._soon = None
 
     def _stand_down(self) -> None:
         self.generating.stop()
@@ -259,16 +273,7 @@ class SetReconciler:
         changes: Changes,
         choice: Choice,
     ) -> Findings:
-        used = {
-            text(self._hub.secret_of(app), "metadata.name")
-            for app in filter(None, map(self._hub.application, owned))
-        }
-        used |= {
-            secret
-            for secret, names in (harvest.tied if harvest else {}).items()
-            if not names.isdisjoint(owned)
-        }
-        undecided = [s for s in self._hub.secrets if awaits_decision(s) and text(s, "metadata.name") in used]
+        undecided = (s for s in self._hub.secrets if awaits_decision(s) and self._rests_on(s, owned, harvest))
         findings = Findings(
             owned, choice.losses, remarks=choice.remarks, questions=list(map(decision_needed, undecided))
         )
@@ -279,6 +284,13 @@ class SetReconciler:
                 *(f"Application {name} belongs to {owner}" for name, owner in changes.foreign.items()),
             ]
         return findings
+
+    def _rests_on(self, secret: Obj, owned: Mapping[str, Obj], harvest: Harvest | None) -> bool:
+        """Whether any of its Applications deploys with that cluster Secret, or was generated from it."""
+        name, apps = text(secret, "metadata.name"), filter(None, map(self._hub.application, owned))
+        if harvest and not owned.keys().isdisjoint(harvest.tied.get(name, ())):
+            return True
+        return any(text(self._hub.secret_of(app), "metadata.name") == name for app in apps)
 
     async def _tidy(
         self, appset: ApplicationSet, lost: Losses, refreshed: bool, harvest: Harvest | None

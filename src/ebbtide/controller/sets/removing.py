@@ -17,6 +17,7 @@ from ebbtide.argo.sets.updating import disown, drop_finalizers
 from ebbtide.controller.commons import Commons
 from ebbtide.controller.deletions.departure import deletion_options
 from ebbtide.controller.deletions.farewell import holds_the_controller
+from ebbtide.controller.mirror import Lean
 from ebbtide.controller.sets.choosing import Choice
 from ebbtide.engine.reader import gather
 from ebbtide.model.objects import Obj, tables, terminating, text, uid_of
@@ -39,7 +40,7 @@ class Removing:
 
     async def owned(self, appset: ApplicationSet) -> dict[str, Obj]:
         """Their metadata, read live: a copy that lags could open a gate early."""
-        found = await self._hub.client.list(RESOURCE, self._hub.namespace, metadata_only=True)
+        found = await self._hub.client.list(RESOURCE, self._hub.namespace, metadata_only=True, keep=Lean())
         return {text(obj, "metadata.name"): obj for obj in found if appset.owns(obj)}
 
     def rest(self, name: str) -> None:
