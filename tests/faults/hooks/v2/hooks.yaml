@@ -31,6 +31,7 @@ kind: Job
 metadata:
   generateName: hook-notify-
   annotations:
+    argocd.argoproj.io/sync-wave: "1"
     argocd.argoproj.io/hook: PostSync
 spec:
   template:
