@@ -24,11 +24,17 @@ class Pace:
     def __init__(self) -> None:
         self._queues: WeakValueDictionary[object, _Queue] = WeakValueDictionary()
 
-    @asynccontextmanager
-    async def slot(self, work: str, application: Application | None) -> AsyncIterator[None]:
+    def is_full(self, work: str, application: Application) -> bool:
+        return self._queue(work, application).locked()
+
+    def _queue(self, work: str, application: Application | None) -> _Queue:
         where = application and (application.destination.server, application.destination.name)
         repositories = application and tuple(text(source, "repoURL") for source in application.sources)
-        queue = self._queues.setdefault((work, where, repositories), _Queue(_AT_ONCE))
+        return self._queues.setdefault((work, where, repositories), _Queue(_AT_ONCE))
+
+    @asynccontextmanager
+    async def slot(self, work: str, application: Application | None) -> AsyncIterator[None]:
+        queue = self._queue(work, application)
         await queue.acquire()
         loop = asyncio.get_running_loop()
         began = loop.time()

@@ -104,10 +104,8 @@ class Reconciler:
     async def _next_pass(self) -> bool:
         await self._woken.wait()
         self._woken.clear()
-        versions, self._versions = self._versions, []
-        if await self._store.wrote_all(self._name, versions) and not self._forced:
+        if not await self._is_owed_a_pass():
             return True
-        self._forced = False
         self._pass = asyncio.create_task(self._reconcile())
         await asyncio.wait([self._pass])
         ended, self._pass = self._pass, None
@@ -120,16 +118,33 @@ class Reconciler:
             return True
         return ended.result()
 
+    async def _is_owed_a_pass(self) -> bool:
+        versions, self._versions = self._versions, []
+        if not await self._store.wrote_all(self._name, versions):
+            self._versions += versions
+            return True
+        return self._forced
+
     async def _reconcile(self) -> bool:
         known = self._commons.hub.application(self._name)
         async with self._commons.pace.slot(
             "look" if known and not self._leaving.is_due(known) else "leave", known
         ):
+            if not await self._is_owed_a_pass():  # A sync has ended meanwhile, with a comparison.
+                return True
             self._woken.clear()  # What woke it while it queued is covered too.
             self._versions, self._forced = [], False
-            carries_on = await self._tend(await self._store.read(self._name))
+            carries_on = await self._tend(await self._read())
         await self._operations.lull()
         return carries_on
+
+    async def _read(self) -> Application | None:
+        """A new Application is only compared at first, and storing that confirms what the watch showed."""
+        known = self._commons.hub.application(self._name)
+        is_new = known and not (self._uid or known.obj.keys() & {"status", "operation"})
+        if known and is_new and not self._leaving.is_due(known):
+            return self._store.assume(known)
+        return await self._store.read(self._name)
 
     async def _tend(self, application: Application | None) -> bool:
         if self._uid and (application is None or application.uid != self._uid):

@@ -51,8 +51,16 @@ class Store:
         obj = await self._client.get(RESOURCE, self._namespace, name)
         return None if obj is None else self._note(obj)
 
+    async def recall(self, name: str, watched: Application | None) -> Application | None:
+        """As `read`, unless the watch shows just what was last read or written."""
+        latest = self._latest.get(name)
+        return latest if latest and watched and latest.obj == watched.obj else await self.read(name)
+
     def _note(self, obj: Obj) -> Application:
-        application = Application(self._lean(obj), self._namespace)
+        return self.assume(Application(self._lean(obj), self._namespace))
+
+    def assume(self, application: Application) -> Application:
+        """Have the next update start from this version. The server refuses that if it is out of date."""
         self._latest.pop(application.name, None)
         self._latest[application.name] = application
         if len(self._latest) > _MOST_KEPT:

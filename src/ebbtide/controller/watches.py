@@ -12,7 +12,7 @@ from ebbtide.kube import Changed, Listed
 from ebbtide.model import kinds
 from ebbtide.model.catalog import Resource
 from ebbtide.model.errors import ClusterError
-from ebbtide.model.objects import Obj, ref_of, text
+from ebbtide.model.objects import Obj, is_older, ref_of, text
 from ebbtide.model.refs import Kind, Ref
 
 _REMEMBER_FOR = 120.0  # Seconds for which a change is remembered, in case a slow comparison missed it.
@@ -33,7 +33,7 @@ class Watches:
         self._refs: dict[str, set[Ref]] = {}  # By app.
         self._apps: dict[Ref, set[str]] = defaultdict(set)
         self._seen: dict[Ref, tuple[str, bytes]] = {}  # Each followed object's version and fingerprint.
-        self._changed: OrderedDict[Ref, float] = OrderedDict()
+        self._changed: OrderedDict[Ref, tuple[float, str]] = OrderedDict()  # When, and to what version.
         self._closely: dict[str, Set[Ref]] = {}
         self._scopes: dict[str, set[_Scope]] = {}  # By app, those that the cluster serves.
         self._tasks: dict[_Scope, asyncio.Task[None]] = {}
@@ -60,8 +60,8 @@ class Watches:
             # The watch will find nothing new in this version, so those who share it hear of it now.
             for other in await self._concerned(ref, obj) - {app}:
                 self._wake(other)
-        awaited = (*objects, *([_ANY_CRD] if new_kinds else ()))
-        if any(max(self._changed.get(r, 0), self._listed.get(self._scope(r), 0)) > since for r in awaited):
+        awaited = {**objects, _ANY_CRD: None} if new_kinds else objects
+        if any(self._has_outrun(ref, _version(obj), since) for ref, obj in awaited.items()):
             self._wake(app)
         _, catalog = await self._destination.served()
         self._keep(app, {self._scope(ref) for ref in (*objects, _ANY_CRD) if catalog.find(ref.kind)})
@@ -76,6 +76,12 @@ class Watches:
         self._awaiting_kinds.discard(app)
         for by_app in (self._refs, self._closely, self._scopes, self.strays):
             by_app.pop(app, None)
+
+    def _has_outrun(self, ref: Ref, version: str, since: float) -> bool:
+        """Whether a watch has told, since then, of anything later than this version."""
+        at, told = self._changed.get(ref, (0, ""))
+        known = bool(told) and (told == version or is_older(told, version))
+        return (at > since and not known) or self._listed.get(self._scope(ref), 0) > since
 
     def _keep(self, app: str, scopes: set[_Scope]) -> None:
         """Note what the app needs watched, and end the watches that nobody needs any more."""
@@ -108,12 +114,15 @@ class Watches:
                         event.objects.clear()  # The next event may be long in coming.
                     else:
                         self._count(resource.kind)
-                        self._remember(ref_of(event.obj))
-                        await self._notice(
-                            ref_of(event.obj), event.obj if isinstance(event, Changed) else None
-                        )
+                        await self._hear(ref_of(event.obj), event.obj if isinstance(event, Changed) else None)
                     if resource.kind == kinds.CRD:
                         self._kinds_changed()
+
+    async def _hear(self, ref: Ref, obj: Obj | None) -> None:
+        self._remember(ref, _version(obj))
+        # A sync's own writes are often told of only after the comparison that ends it.
+        if not (ref in self._seen and is_older(_version(obj), self._seen[ref][0])):
+            await self._notice(ref, obj)
 
     async def _notice_all(self, scope: _Scope, objects: list[Obj]) -> None:
         self._listed[scope] = time.monotonic()
@@ -127,10 +136,11 @@ class Watches:
         for app in self._awaiting_kinds:
             self._wake(app)
 
-    def _remember(self, ref: Ref) -> None:
-        self._changed[ref] = now = time.monotonic()
+    def _remember(self, ref: Ref, version: str = "") -> None:
+        now = time.monotonic()
+        self._changed[ref] = now, version
         self._changed.move_to_end(ref)
-        while next(iter(self._changed.values())) < now - _REMEMBER_FOR:
+        while next(iter(self._changed.values()))[0] < now - _REMEMBER_FOR:
             self._changed.popitem(last=False)
 
     async def _notice(self, ref: Ref, obj: Obj | None) -> None:
@@ -145,7 +155,7 @@ class Watches:
 
     async def _concerned(self, ref: Ref, obj: Obj | None) -> set[str]:
         """The apps for which it differs from how it was last seen, ignoreResourceUpdates considered."""
-        version, (seen_version, seen) = text(obj, "metadata.resourceVersion"), self._seen.get(ref, ("", b""))
+        version, (seen_version, seen) = _version(obj), self._seen.get(ref, ("", b""))
         if version == seen_version:
             return set()
         fingerprint = version.encode()
@@ -154,3 +164,7 @@ class Watches:
         if ref in self._apps:
             self._seen[ref] = version, fingerprint
         return {app for app in self._apps.get(ref, ()) if fingerprint != seen or ref in self._closely[app]}
+
+
+def _version(obj: Obj | None) -> str:
+    return text(obj, "metadata.resourceVersion")

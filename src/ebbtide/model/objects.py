@@ -98,6 +98,11 @@ def uid_of(obj: Obj) -> str:
     return text(obj, "metadata.uid")
 
 
+def is_older(version: str, than: str) -> bool:
+    """Resource versions of one kind are ordered where they are numbers. An extension's may not be."""
+    return version.isdecimal() and than.isdecimal() and (len(version), version) < (len(than), than)
+
+
 def labels_of(obj: Obj) -> Obj:
     return table(obj, "metadata.labels")
 

@@ -1,4 +1,4 @@
-"""Worker processes: started when first needed, reused, and replaced when a script ends one."""
+"""Worker processes: started when needed, reused, and replaced when a script ends one."""
 
 import asyncio
 import signal
@@ -19,6 +19,9 @@ CPU_SECONDS = 1.0
 _MEMORY = 256 * confine.MIB
 _LONGEST_REPLY = 16 * confine.MIB
 _PATIENCE = 60.0  # On the wall clock, for a worker that gets no CPU time at all.
+# In seconds. A worker takes 20 MiB, and longer to start than most scripts take to end.
+_WORTH_WAITING = 0.25
+SPARE_FOR = 10.0
 
 
 class ScriptError(EbbtideError):
@@ -35,6 +38,8 @@ class Pool:
         self._starting = asyncio.Lock()
         self._workers: set[Process] = set()
         self._idle: list[Process] = []
+        self._freed = asyncio.Event()
+        self._retiring: asyncio.Task[None] | None = None
         self._closed = False
 
     async def run(self, language: str, source: str, obj: Obj) -> Any:
@@ -46,18 +51,29 @@ class Pool:
             worker = await self._take()
             reply = await self._ask(worker, job)
             self._idle.append(worker)
+            self._freed.set()
             return reply
 
     async def close(self) -> None:
         self._closed = True
         async with self._starting:
+            if self._retiring:
+                self._retiring.cancel()
             await asyncio.gather(*map(self._stop, list(self._workers)))
 
     async def _take(self) -> Process:
-        if worker := self._idle_worker():
-            return worker
-        async with self._starting:  # By the time that one has started, another is usually free again.
+        async with self._starting:
+            if self._workers and not self._idle:
+                self._freed.clear()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._freed.wait(), _WORTH_WAITING)
             return self._idle_worker() or await self._start()
+
+    async def _retire_spares(self) -> None:
+        while len(self._workers) > 1:
+            await asyncio.sleep(SPARE_FOR)
+            if len(self._idle) > 1:
+                await self._stop(self._idle.pop(0))
 
     def _idle_worker(self) -> Process | None:
         while self._idle:
@@ -81,6 +97,8 @@ class Pool:
                 start_new_session=True,
             )
             self._workers.add(worker)
+            if self._retiring is None or self._retiring.done():
+                self._retiring = asyncio.create_task(self._retire_spares())
             await self._ask(worker, b"")
         except (OSError, Runaway):
             raise ScriptError("was not run, as no worker process could be started") from None

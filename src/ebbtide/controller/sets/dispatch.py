@@ -22,7 +22,7 @@ from ebbtide.sources.urls import normalise_url
 
 _PATIENCE = 10.0  # Seconds for which a removal waits to hear what a new or changed set wants.
 _URGENT = ("metadata.uid", "metadata.deletionTimestamp", "spec")
-# What a set may have to act on at once, in one of its Applications. The rest is how that fares.
+# What a set may have to act on at once, in itself or one of its Applications. The rest is how that fares.
 _MORE_THAN_NEWS = (
     *_URGENT,
     *(f"metadata.{key}" for key in ("labels", "annotations", "finalizers", "ownerReferences")),
@@ -65,7 +65,10 @@ class Sets:
 
     def changed(self, name: str, old: Obj | None, new: Obj | None) -> None:
         """Every change wakes it. There is no filter that could overlook a deletion."""
-        self.wake(name)
+        if self.leads() and name in self._reconcilers and _is_only_news(old, new):
+            self._reconcilers[name].wake_soon()  # The leader wrote that status itself.
+        else:
+            self.wake(name)
         if any(dig(old, path) != dig(new, path) for path in _URGENT) and name in self._reconcilers:
             self._reconcilers[name].interrupt()
             self.credentials.wake()
@@ -78,7 +81,7 @@ class Sets:
     def application_changed(self, name: str, old: Obj | None, new: Obj | None) -> None:
         concerned = {owning_set(obj)[0] for obj in (old, new) if obj}
         concerned |= {other for other, each in self._reconcilers.items() if each.wants(name)}
-        only_news = old is not new and all(dig(old, path) == dig(new, path) for path in _MORE_THAN_NEWS)
+        only_news = _is_only_news(old, new)
         for other in filter(None, concerned):
             if only_news and other in self._reconcilers:
                 self._reconcilers[other].wake_soon()
@@ -147,6 +150,10 @@ class Sets:
         finally:
             del self._reconcilers[name]
             self._commons.metrics.forget_set(name)
+
+
+def _is_only_news(old: Obj | None, new: Obj | None) -> bool:
+    return old is not new and all(dig(old, path) == dig(new, path) for path in _MORE_THAN_NEWS)
 
 
 def _repositories(appset: Obj) -> set[str]:

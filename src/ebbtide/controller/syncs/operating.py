@@ -14,7 +14,7 @@ from ebbtide.controller.syncs.syncing import UNFINISHED, Syncing
 from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.objects import Obj, dig, text
 
-_LULL, _LONGEST_ENDING = 1.0, 10.0  # Seconds.
+_LULL, _CROWDED_LULL, _LONGEST_ENDING = 1.0, 5.0, 10.0  # Seconds.
 _PAUSE = 2.0  # Seconds before an operation whose end could not be stored is resumed.
 _TARGET = ("spec", "status.sync.revision", "status.sync.revisions")
 
@@ -65,7 +65,8 @@ class Operations:
         if self._current:
             syncing, task = self._current
             await self._begun.wait()
-            await asyncio.wait([task], timeout=_LULL)
+            crowded = self._commons.pace.is_full("sync", syncing.application)
+            await asyncio.wait([task], timeout=_CROWDED_LULL if crowded else _LULL)
             if syncing.ending:
                 await asyncio.wait([task], timeout=_LONGEST_ENDING)
 
@@ -134,7 +135,8 @@ class Operations:
         else:
             async with self._commons.pace.slot("conclude", application), self._comparer.turn:
                 self._about_to_look(application)
-                current = await self._store.read(application.name)
+                name = application.name
+                current = await self._store.recall(name, self._commons.hub.application(name))
                 if current is None or current.uid != application.uid:
                     return False
                 comparison = await self._comparer.look(current)

@@ -45,7 +45,7 @@ class Syncing:
     """One operation. All that a restart needs is in `status.operationState`, and in the record."""
 
     def __init__(self, commons: Commons, comparer: Comparer, application: Application) -> None:
-        self._commons, self._comparer, self._application = commons, comparer, application
+        self._commons, self._comparer, self.application = commons, comparer, application
         earlier = table(application.obj, "status.operationState")
         self.operation: Any = application.obj.get("operation") or table(earlier, "operation")
         self._sync = table(self.operation, "sync")
@@ -67,7 +67,7 @@ class Syncing:
 
     def nudge(self, application: Application) -> None:
         """Something that it may be waiting for has changed."""
-        self._application, self._vetted = application, None
+        self.application, self._vetted = application, None
         self._nudged.set()
 
     def compared(self, application: Application, comparison: Comparison) -> None:
@@ -103,7 +103,7 @@ class Syncing:
         await self._say("the sync has started")
         who = text(self.operation, "initiatedBy.username") or ("automation" if self.automated else "a user")
         began = f"sync {'resumed' if self._resumed else 'started'} by {who}"
-        self._commons.store.announce_soon(self._application, "OperationStarted", began)
+        self._commons.store.announce_soon(self.application, "OperationStarted", began)
         while True:
             try:
                 return "Succeeded", await self._attempt()
@@ -112,7 +112,7 @@ class Syncing:
             except EbbtideError as error:
                 failure = str(error).replace("\n", "; ")
             finally:
-                self._commons.spare(self._application.name)
+                self._commons.spare(self.application.name)
             if self._superseded:
                 return "Failed", self._superseded
             retry, count = table(self.operation, "retry"), number(self.state, "retryCount")
@@ -139,10 +139,10 @@ class Syncing:
         }
         obj.setdefault("status", {})["operationState"] = state
         if phase == "Succeeded" and not (self._sync.get("resources") or self._sync.get("dryRun")):
-            add_history(obj, self._application, state)
+            add_history(obj, self.application, state)
 
     def announce(self, phase: str, message: str) -> None:
-        application, seconds = self._application, time.monotonic() - self._began
+        application, seconds = self.application, time.monotonic() - self._began
         self._commons.metrics.synced(application.obj, phase, bool(self._sync.get("dryRun")), seconds)
         revisions = ", ".join(listed(self.state.get("syncResult"), "revision")) or "its source"
         said = f"sync to {revisions} {phase.lower()}: {message}"
@@ -156,11 +156,11 @@ class Syncing:
                 raise OperationError([self._superseded])
             self._nudged.clear()
             asked = [] if self.automated else listed(self._sync, "source")
-            sources = self._pinned()[0] or asked or self._application.sources
-            site = await self._commons.site(self._application, sources)
+            sources = self._pinned()[0] or asked or self.application.sources
+            site = await self._commons.site(self.application, sources)
             await self._pin(site, sources)
             reason = self._closed(site.project, site.destination.cluster) or await unmet(
-                self._commons, self._application
+                self._commons, self.application
             )
             if not reason:
                 plan = await self._plan(site, sources)
@@ -183,13 +183,13 @@ class Syncing:
         if not (self.automated and len(revisions) == len(sources)):
             targets = at_revisions(sources, revisions)
             revisions = await site.resolve(targets, 0)
-            if targets == self._application.sources:
+            if targets == self.application.sources:
                 self._comparer.resolved(targets, revisions)
         self._note_target(sources, revisions)
         await self._say("the sync has started")
 
     def _note_target(self, sources: list[Obj], revisions: list[str]) -> None:
-        application = self._application
+        application = self.application
         self.state["syncResult"] = {
             "revision": "",  # Argo CD's CRD requires it even beside `revisions`.
             **one_or_many(application, "revision", revisions),
@@ -203,7 +203,7 @@ class Syncing:
         # One commit may move an object to another app, and it must then be neither pruned nor fought over.
         at_head = self.automated or not listed(self._sync, "revision")
         if at_head and (plan.deletions or plan.refusals):
-            await self._commons.others.catch_up(self._application.name, self._pinned())
+            await self._commons.others.catch_up(self.application.name, self._pinned())
             if self._commons.neighbours(site) != known:
                 return await self._draft(site, sources)
         return plan
@@ -212,7 +212,7 @@ class Syncing:
         rendered = await site.render(sources, listed(self.state["syncResult"], "revision"))
         self._manifests = rendered.manifests
         found, neighbours = await self._comparer.found(site), self._commons.neighbours(site)
-        watched = self._commons.is_watched(self._application.name)
+        watched = self._commons.is_watched(self.application.name)
         return await draft(site, self.operation, rendered.manifests, found, neighbours, watched=watched)
 
     def _rehearse(self, plan: Plan) -> str:
@@ -245,7 +245,7 @@ class Syncing:
                 return str(error)
             return paused
 
-        confirmed = self._application.deletion_approved_since(self.state["startedAt"])
+        confirmed = self.application.deletion_approved_since(self.state["startedAt"])
         events = run_plan(
             site.destination.client,
             plan,
@@ -270,14 +270,14 @@ class Syncing:
             raise
         finally:
             self.state["syncResult"]["resources"] = results.entries
-        await self._commons.report_withheld(self._application, plan.closing_warnings)
+        await self._commons.report_withheld(self.application, plan.closing_warnings)
         return "; ".join(("successfully synced (all tasks run)", *warnings))
 
     def _interruption(self, site: Site) -> str:
         """Why a waiting attempt must begin again. Raises InvalidSpec if it is no longer permitted."""
         hub = self._commons.hub
         if self._vetted is None:
-            self._vetted = vet(hub, self._application, self._pinned()[0])
+            self._vetted = vet(hub, self.application, self._pinned()[0])
         cluster, project = self._vetted
         if hub.settings.customizations != site.settings.customizations:  # It may wait on a mended script.
             return "argocd-cm has changed"
@@ -288,14 +288,14 @@ class Syncing:
             return ""
         started, now = datetime.fromisoformat(self.state["startedAt"]), datetime.now(UTC)
         return project.window_closed(
-            self._application, cluster, now, manual=not self.automated, started=started
+            self.application, cluster, now, manual=not self.automated, started=started
         )
 
     def _unconfirmed(self, plan: Plan) -> str:
-        if not plan.to_confirm or self._application.deletion_approved_since(self.state["startedAt"]):
+        if not plan.to_confirm or self.application.deletion_approved_since(self.state["startedAt"]):
             return ""
         marked = some(note.ref for note in plan.to_confirm)
-        return f"pruning {marked} must be confirmed: ebbtide app confirm-deletion {self._application.name}"
+        return f"pruning {marked} must be confirmed: ebbtide app confirm-deletion {self.application.name}"
 
     async def _say(self, message: str) -> None:
         def edit(obj: Obj) -> None:
@@ -305,7 +305,7 @@ class Syncing:
 
         self.state |= {"phase": "Running", "message": message[:_LONGEST_MESSAGE]}
         if self.state != self._said:
-            await self._commons.store.update(self._application, edit)
+            await self._commons.store.update(self.application, edit)
             self._said = copy.deepcopy(self.state)
 
     async def _pause(self, seconds: float) -> None:
