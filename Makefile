@@ -18,7 +18,7 @@ test-all: install
 
 # For example: make soak SOAK="-k 'test_kills and platform'"
 soak: install
-	$(BIN)/pytest tests/faults --soak -n 4 --maxschedchunk 1 $(SOAK)
+	$(BIN)/pytest tests/faults --soak --thorough -n 4 --maxschedchunk 1 $(SOAK)
 
 # For example: make bench BENCH="--rounds 5 kubectl helm"
 bench: install

@@ -111,7 +111,10 @@ class Repositories:
             with _local_failures():
                 async with supply.held:
                     rendered = await rendering.render(sources, revisions, supply, self._turn)
-            return _Result(inputs, supply.receipt, rendered)
+            # Most commits to a repository of many apps change nothing of this one.
+            earlier = (each.rendered for each in self._results.get(context.instance, ()) if not hard)
+            same = next((each for each in earlier if _are_same(each, rendered)), rendered)
+            return _Result(inputs, supply.receipt, same)
 
         result = await (work() if hard else self._rendering.share(inputs, work))
         if not result.receipt.holds_for(context):  # It was begun with other credentials.
@@ -131,6 +134,12 @@ class Repositories:
         own = self._programs_of.setdefault(normalise_url(url), asyncio.Semaphore(_PROGRAMS_PER_REPOSITORY))
         async with own, self._programs:
             yield
+
+
+def _are_same(one: Rendered, other: Rendered) -> bool:
+    """To Python, 1 equals True."""
+    pairs = zip(one.manifests, other.manifests, strict=True)
+    return one == other and all(repr(ours.body) == repr(theirs.body) for ours, theirs in pairs)
 
 
 def _digest(sources: Sequence[Obj], revisions: Sequence[str], context: Context) -> bytes:
