@@ -92,10 +92,15 @@ def _request(flags: Flags, *, deleting: bool, offline: bool) -> Request:
         namespace = _on_cluster(flags, _default_namespace)
     if renders:
         version, api_versions = _on_cluster(flags, lambda cluster: cluster.capabilities())
-    app = ebbtide.load(
+    app = load_app(flags, namespace or "default", version, api_versions)
+    return ebbtide.Delete(app) if deleting else sync_of(app, flags)
+
+
+def load_app(flags: Flags, namespace: str, version: str, api_versions: Sequence[str]) -> ebbtide.App:
+    return ebbtide.load(
         flags.name,
         *flags.sources,
-        namespace=namespace or "default",
+        namespace=namespace,
         options=flags.options,
         rules=flags.rules,
         helm_values=flags.values,
@@ -103,8 +108,9 @@ def _request(flags: Flags, *, deleting: bool, offline: bool) -> Request:
         kube_version=version,
         api_versions=api_versions,
     )
-    if deleting:
-        return ebbtide.Delete(app)
+
+
+def sync_of(app: ebbtide.App, flags: Flags) -> ebbtide.Sync:
     return ebbtide.Sync(app, prune=flags.prune, wait=not flags.no_wait, allow_empty=flags.allow_empty)
 
 

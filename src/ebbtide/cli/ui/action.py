@@ -12,6 +12,7 @@ import click
 
 import ebbtide
 from ebbtide import kube
+from ebbtide.cli.actions import load_app, sync_of
 from ebbtide.cli.flags import Flags
 from ebbtide.explain.why import Connection
 from ebbtide.model.app import Sync
@@ -27,19 +28,8 @@ def serve(flags: Flags, port: int, *, read_only: bool, allow_local: bool) -> Non
         version, api_versions = (
             await cluster.capabilities() if any(map(is_chart, flags.sources)) else ("", [])
         )
-        app = await asyncio.to_thread(
-            ebbtide.load,
-            flags.name,
-            *flags.sources,
-            namespace=flags.namespace or cluster.namespace,
-            options=flags.options,
-            rules=flags.rules,
-            helm_values=flags.values,
-            helm_set=flags.settings,
-            kube_version=version,
-            api_versions=api_versions,
-        )
-        return Sync(app, prune=flags.prune, wait=not flags.no_wait, allow_empty=flags.allow_empty)
+        namespace = flags.namespace or cluster.namespace
+        return sync_of(await asyncio.to_thread(load_app, flags, namespace, version, api_versions), flags)
 
     async def listen() -> None:
         async with kube.connect(flags.kubeconfig, flags.context) as client:
