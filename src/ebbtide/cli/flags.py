@@ -1,7 +1,9 @@
 """The flags that commands share."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -101,6 +103,29 @@ def source(command: F) -> F:
         click.option("--allow-empty", is_flag=True, help="Let an empty source prune everything."),
         click.option("--no-wait", is_flag=True, help="Do not wait for health, unless a later step needs it."),
     )(command)
+
+
+def checkouts(command: F) -> F:
+    return click.option(
+        "--repo",
+        "checkouts",
+        multiple=True,
+        metavar="URL=FOLDER",
+        callback=lambda _, __, given: dict(map(_checkout, given)),
+        help="A local checkout that stands in for a repository. Repeats.",
+    )(command)
+
+
+def _checkout(written: str) -> tuple[str, Path]:
+    """Either side may hold `=`, so it is split where the rest names a folder."""
+    splits = ((written[:at].strip(), written[at + 1 :].strip()) for at, c in enumerate(written) if c == "=")
+    if not (readings := [pair for pair in splits if all(pair)]):
+        raise click.BadParameter("write it as URL=FOLDER")
+    for url, folder in readings:
+        # Path's own methods raise for an unknown ~user, and for a name that is too long.
+        if os.path.isdir(path := os.path.expanduser(folder)):  # noqa: PTH111, PTH112
+            return url, Path(path)
+    raise click.BadParameter(f"{readings[-1][1]!r} is not a folder")
 
 
 def output(formats: Sequence[str], *, or_option: bool = False) -> Callable[[F], F]:

@@ -1,6 +1,5 @@
 """The `lint` command."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +9,6 @@ from ebbtide.cli import flags
 from ebbtide.cli.flags import Flags
 
 _FORMATS = ("text", "json", "sarif")
-
-
-def _checkouts(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, Path]:
-    found = {}
-    for item in given:
-        url, _equals, folder = (part.strip() for part in item.partition("="))
-        if not (url and folder):
-            raise click.BadParameter("write it as URL=FOLDER")
-        found[url] = Path(folder).expanduser()
-        if not found[url].is_dir():
-            raise click.BadParameter(f"{folder!r} is not a folder")
-    return found
 
 
 def _tool(_: click.Context, __: click.Parameter, given: str) -> str:
@@ -44,14 +31,7 @@ def _tool(_: click.Context, __: click.Parameter, given: str) -> str:
 @click.option(
     "--as", "tool", default="argocd", metavar="TOOL", callback=_tool, help="Whose order: argocd or helm."
 )
-@click.option(
-    "--repo",
-    "repositories",
-    multiple=True,
-    metavar="URL=FOLDER",
-    callback=_checkouts,
-    help="A local checkout that stands in for a repository. Repeats.",
-)
+@flags.checkouts
 @click.option("--fix", is_flag=True, help="Write the fewest sync waves that mend the errors.")
 @click.option("--strict", is_flag=True, help="Take warnings for errors, in --fix too.")
 @click.option("-n", "--namespace", help="For objects that name none. [default: default]")
@@ -61,7 +41,7 @@ def _tool(_: click.Context, __: click.Parameter, given: str) -> str:
 )
 @click.option("--rules", multiple=True, metavar="FILE", help="Declared rules. Repeats.")
 @flags.output(_FORMATS, or_option=True)
-def lint(tool: str, repositories: dict[str, Path], fix: bool, strict: bool, **given: Any) -> None:
+def lint(tool: str, checkouts: dict[str, Path], fix: bool, strict: bool, **given: Any) -> None:
     """Find where Argo CD's or Helm's order would deadlock or lose data. Needs no cluster.
 
     \b
@@ -76,5 +56,5 @@ def lint(tool: str, repositories: dict[str, Path], fix: bool, strict: bool, **gi
         raise click.UsageError("--fix writes sync waves, which Helm ignores; leave out --as helm")
     from ebbtide.cli.lint.run import run
 
-    if not run(chosen, repositories, helm=tool == "helm", fix=fix, strict=strict):
+    if not run(chosen, checkouts, helm=tool == "helm", fix=fix, strict=strict):
         raise SystemExit(1)

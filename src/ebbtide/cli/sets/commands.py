@@ -8,7 +8,7 @@ import click
 
 from ebbtide.cli.applications import flags
 from ebbtide.cli.applications.flags import Scope
-from ebbtide.cli.flags import F, combined
+from ebbtide.cli.flags import F, checkouts, combined
 from ebbtide.cli.terminal import can_ask
 
 _FORMATS = ("wide", "json", "yaml")
@@ -76,9 +76,7 @@ def appset() -> None:
 @appset.command()
 @_files
 @click.option("--offline", is_flag=True, help="Use no cluster, but the Secrets and ConfigMaps in the files.")
-@click.option(
-    "--repo", "checkouts", multiple=True, metavar="URL=FOLDER", help="A checkout for git generators."
-)
+@checkouts
 @flags.output(*_FORMATS, "name")
 @flags.scope
 def generate(**given: Any) -> None:

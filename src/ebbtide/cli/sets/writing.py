@@ -1,6 +1,6 @@
 """The commands that start from files: `generate` and `create`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import click
@@ -36,18 +36,17 @@ def generate(
     files: Sequence[str],
     output: str,
     offline: bool,
-    checkouts: Sequence[str],
+    checkouts: Mapping[str, Path],
     allow_local: bool,
 ) -> None:
-    folders = dict(map(_checkout, checkouts))
     sets, others = _read(files, scope)
     used = {name for each in sets for name, _ in tree.walk(table(each.body, "spec"))}
 
     async def from_files() -> list[Obj]:
-        async with surroundings_from(others, namespace=scope.home, checkouts=folders) as around:
+        async with surroundings_from(others, namespace=scope.home, checkouts=checkouts) as around:
             return await _generated(sets, around)
 
-    if offline or folders or clusters_in(others) or used <= _SELF_CONTAINED:
+    if offline or checkouts or clusters_in(others) or used <= _SELF_CONTAINED:
         _show(run(within(scope.timeout, from_files())), output)
     else:
         _show(on_cluster(scope, lambda client: _generated_on(client, scope, sets, allow_local)), output)
@@ -230,10 +229,3 @@ def _show(applications: list[Obj], output: str) -> None:
         click.echo(views.data(applications, output))
     elif applications:
         click.echo("\n".join(map(views.name, applications)))
-
-
-def _checkout(written: str) -> tuple[str, Path]:
-    url, _, folder = (part.strip() for part in written.rpartition("="))
-    if not (url and folder and Path(folder).expanduser().is_dir()):
-        raise click.UsageError("--repo is written URL=FOLDER, and the folder must exist")
-    return url, Path(folder).expanduser()
