@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import os
 
 import pytest
 import yaml
@@ -94,11 +95,53 @@ def test_only_the_annotation_changes(case, tmp_path):
 def test_the_mode_and_a_link_stay(tmp_path):
     before, after = sides(CASES["flow"])
     (real := tmp_path / "real.yaml").write_text(before)
-    real.chmod(0o451)
+    real.chmod(0o651)
     (link := tmp_path / "link.yaml").symlink_to(real)
     annotate(link)
-    assert (link.is_symlink(), real.stat().st_mode & 0o777, real.read_text()) == (True, 0o451, after)
+    assert (link.is_symlink(), real.stat().st_mode & 0o777, real.read_text()) == (True, 0o651, after)
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_hard_links_stay_one_file_whichever_name_each_edit_came_by(tmp_path):
+    one, other = tmp_path / "one.yaml", tmp_path / "other.yaml"
+    one.write_text(f"{HEAD}metadata: {{name: a}}\n---\n{HEAD}metadata: {{name: b}}\n")
+    other.hardlink_to(one)
+    (a, _), (also_a, b) = (read([path], ChartSettings("a", "ns")) for path in (one, other))
+    now = annotating.annotate("x/w", [(a, "1"), (b, "2")])
+    assert one.samefile(other) and len(list(tmp_path.iterdir())) == 2
+    written = [obj["metadata"]["annotations"] for obj in yaml.safe_load_all(one.read_text())]
+    assert written == [{"x/w": "1"}, {"x/w": "2"}]
+    assert now(also_a).body["metadata"]["annotations"] == {"x/w": "1"}
+
+
+def test_a_file_whose_owner_cannot_be_handed_on_is_written_in_place(tmp_path, monkeypatch):
+    def chown(*_):
+        raise PermissionError
+
+    before, after = sides(CASES["null"])
+    (path := tmp_path / "a.yaml").write_text(before)
+    inode = path.stat().st_ino
+    monkeypatch.setattr(os, "chown", chown)
+    annotate(path)
+    assert (path.stat().st_ino, path.read_text()) == (inode, after)
+
+
+def test_an_edited_file_looks_newer(tmp_path):
+    (path := tmp_path / "a.yaml").write_text(sides(CASES["flow"])[0])
+    os.utime(path, (1, 1))
+    annotate(path)
+    assert path.stat().st_mtime > 1
+
+
+def test_no_file_is_written_if_one_is_read_only(tmp_path):
+    paths = [tmp_path / "open.yaml", tmp_path / "shut.yaml"]
+    text = sides(CASES["flow"])[0]
+    for path in paths:
+        path.write_text(text)
+    paths[1].chmod(0o444)
+    with pytest.raises(InputError, match=r"shut.yaml: it is read-only"):
+        annotate(*paths)
+    assert [path.read_text() for path in tmp_path.iterdir()] == [text, text]
 
 
 def test_no_file_is_written_unless_all_read_back_right(tmp_path, monkeypatch):

@@ -35,9 +35,21 @@ def annotate(key: str, edits: Sequence[Edit]) -> Callable[[Manifest], Manifest]:
 
     Gives a function from any manifest that was read earlier to that manifest as it now stands.
     """
+    first_names: dict[tuple[int, int], Path] = {}
+
+    @cache
+    def resolved(file: str) -> Path:
+        """One name for each file, whichever link led to it."""
+        path = real(Path(file))
+        try:
+            found = path.stat()
+        except OSError:
+            return path
+        return first_names.setdefault((found.st_dev, found.st_ino), path)
+
     by_file: dict[Path, list[Edit]] = {}
     for edit in edits:
-        by_file.setdefault(real(Path(edit[0].origin.file)), []).append(edit)
+        by_file.setdefault(resolved(edit[0].origin.file), []).append(edit)
     old = {path: content(path) for path in by_file}
     new = {path: annotated(old[path], key, each) for path, each in by_file.items()}
     moved = {
@@ -48,7 +60,6 @@ def annotate(key: str, edits: Sequence[Edit]) -> Callable[[Manifest], Manifest]:
         )
     }
     _replace(new)
-    resolved = cache(lambda file: real(Path(file)))
 
     def now(manifest: Manifest) -> Manifest:
         file, line = manifest.origin.file, manifest.origin.line
@@ -163,14 +174,32 @@ def _replace(files: Mapping[Path, bytes]) -> None:
         staged = {}
         try:
             for path, data in files.items():
+                # A rename asks only the folder's leave, and root needs none at all.
+                if not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+                    raise refusal("it is read-only, so nothing was written", path)
                 with NamedTemporaryFile(dir=path.parent, prefix=".ebbtide-", delete=False) as file:
                     staged[path] = Path(file.name)
                     cleanup.callback(staged[path].unlink, missing_ok=True)
                     file.write(data)
-                with suppress(PermissionError):
-                    os.chown(file.name, path.stat().st_uid, path.stat().st_gid)
-                shutil.copymode(path, file.name)
             for path, new in staged.items():
-                new.replace(path)
+                if _can_stand_in(new, path):
+                    new.replace(path)
+                else:
+                    new.unlink()
+                    with path.open("r+b") as original:
+                        original.write(files[path])
+                        original.truncate()
         except OSError as error:
             raise refusal(f"cannot be written: {(error.strerror or 'error').lower()}", path) from None
+
+
+def _can_stand_in(new: Path, old: Path) -> bool:
+    """Gives it the owner, mode and access list of the old file. Hard links cannot be handed on."""
+    found = old.stat()
+    try:
+        os.chown(new, found.st_uid, found.st_gid)
+        shutil.copystat(old, new)
+        new.touch()
+    except PermissionError:
+        return False
+    return found.st_nlink == 1
