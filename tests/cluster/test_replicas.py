@@ -5,14 +5,17 @@ import signal
 import time
 from contextlib import closing
 from datetime import UTC, datetime
+from itertools import count
 
 import pytest
 
+from ebbtide.controller.replicas.shares import LEADER
 from support.appsets import Set, cluster_secret, listing, send_webhook, set_manifest, steps
-from support.controller import Controller, held, release
+from support.controller import APPLICATION, Controller, held, release
 from support.kube import EBBTIDE, Kube
 from support.objects import config_map, only
 from support.operators import instance, operator
+from support.servers import Proxy
 
 REMOTE = {"name": "remote", "namespace": "default"}
 
@@ -147,3 +150,64 @@ def test_a_frozen_replica_is_replaced_and_writes_nothing_when_it_wakes(replicas,
     assert [
         write for write in late if not (write.resource == "leases" and write.name.startswith("ebbtide-"))
     ] == []
+
+
+class Partition(Proxy):
+    """Once it is `cut`, no Lease of a replica's can be written. All else goes through."""
+
+    cut = False
+
+    def respond(self, handler, body):
+        if self.cut and handler.command != "GET" and "/leases/ebbtide-" in handler.path:
+            raise ConnectionError
+        return super().respond(handler, body)
+
+
+@pytest.mark.parametrize("fate", ["killed", "cut off"])
+def test_a_lost_leader_stops_writing_in_time_and_is_replaced_in_15_seconds(
+    kube, namespace, repository, tmp_path, fate
+):
+    leader = Controller(kube, tmp_path, settings={"timeout.reconciliation": "0"})
+    heir, proxy = copy.copy(leader), Partition(kube.sandbox)
+    heir.log_file = tmp_path / "heir.log"
+    repository.commit({"a/app.yaml": [config_map(namespace, "a")]})
+    lease = ("Lease", leader.namespace, LEADER)
+
+    def change(name):
+        """Work that only a leader does, with no back-off: a set's app follows its template."""
+        manifest = set_manifest("shop", repository.url, namespace, generators=listing("a"))
+        manifest["spec"]["template"]["metadata"]["labels"] = {"change": name}
+        kube.apply(manifest, namespace=leader.namespace)
+
+    def followed(name):
+        return kube.list(APPLICATION, leader.namespace, labels=f"change={name}")
+
+    with proxy.serving(tmp_path) as leader.kubeconfig, leader:
+        change("first")
+        kube.wait_until(lambda: followed("first"))
+        with heir:
+            heir.wait_logged("standing by")
+            mark, old = kube.mark(), kube.get(*lease)["spec"]
+            kube.wait_until(lambda: kube.get(*lease)["spec"] != old)  # The heir's wait is then the longest.
+            if fate == "killed":
+                leader.stop(signal.SIGKILL)
+            proxy.cut, began, changes = True, time.monotonic(), count()
+            while (new := kube.get(*lease)["spec"])["holderIdentity"] == old["holderIdentity"]:
+                assert time.monotonic() - began < 60
+                old = new
+                change(f"n{next(changes)}")
+                time.sleep(0.25)
+            change("last")
+            kube.wait_until(lambda: followed("last"))
+            if fate == "cut off":
+                assert leader._process.wait(60) == 1 and leader.stop() == 1
+
+    def since_renewal(moment):
+        return (datetime.fromisoformat(moment) - datetime.fromisoformat(old["renewTime"])).total_seconds()
+
+    taken, expiry = since_renewal(new["acquireTime"]), old["leaseDurationSeconds"]
+    assert expiry <= taken < 15
+    ours = [each for each in kube.writes(mark, agent=EBBTIDE) if each.resource != "leases"]
+    moments = [since_renewal(each.received) for each in ours if each.namespace == leader.namespace]
+    assert not [at for at in moments if expiry - 1 < at < taken], "it wrote until its Lease ran out"
+    assert any(3 < at < taken for at in moments) == (fate == "cut off"), "only a living leader had work"
