@@ -9,7 +9,7 @@ from ebbtide import usage
 
 def run(program: str = "") -> None:
     program = program or os.path.basename(sys.argv[0])  # noqa: PTH119 (pathlib is slow to import)
-    if len(sys.argv) == 2 and sys.argv[1] in usage.HELP_FLAGS:
+    if len(sys.argv) == 2 and sys.argv[1] in usage.HELP_FLAGS and sys.stdout:
         with suppress(BrokenPipeError):
             os.write(1, f"{usage.page(program)}\n".encode(errors="replace"))
     else:

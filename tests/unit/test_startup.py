@@ -26,6 +26,12 @@ def test_help_imports_neither_click_nor_a_command():
     assert ended.stdout == CliRunner().invoke(main, ["--help"], prog_name="ebbtide").output
 
 
+def test_help_with_its_output_closed_is_no_crash():
+    command = ["sh", "-c", '"$0" -m ebbtide --help >&-', sys.executable]
+    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stderr) == (0, "")
+
+
 def test_help_names_every_command_and_option():
     words = CliRunner().invoke(main, []).output.replace(",", " ").split()
     options = [name for each in main.get_params(main.make_context("ebbtide", ["list"])) for name in each.opts]
