@@ -6,7 +6,8 @@ from pathlib import Path
 
 def directory() -> Path:
     if chosen := os.environ.get("EBBTIDE_CACHE", "").strip():
-        return Path(chosen).expanduser().absolute()
+        # Path.expanduser raises for an unknown ~user, where a shell takes the name as written.
+        return Path(os.path.expanduser(chosen)).absolute()  # noqa: PTH111
     import platformdirs
 
     return platformdirs.user_cache_path("ebbtide")

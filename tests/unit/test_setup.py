@@ -7,6 +7,7 @@ import subprocess
 import click
 import pytest
 
+from ebbtide import cache
 from ebbtide.cli import main
 from ebbtide.model.version import VERSION
 from ebbtide.sandbox import binaries
@@ -56,6 +57,14 @@ def test_the_shell_completes_commands_and_flags(ebbtide, tmp_path, typed, offere
 
 def test_the_version(ebbtide):
     assert ebbtide("--version").out.split()[-1] == VERSION
+
+
+@pytest.mark.parametrize(("written", "meant"), [("~/a", "home/a"), ("~no-such-user/a", "~no-such-user/a")])
+def test_a_tilde_in_the_caches_name_is_read_as_a_shell_would(written, meant, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("EBBTIDE_CACHE", written)
+    assert cache.directory() == tmp_path / meant
 
 
 def test_the_command_that_a_missing_program_offers_mends_it(ebbtide, monkeypatch, tmp_path):

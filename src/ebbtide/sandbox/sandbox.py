@@ -163,7 +163,7 @@ class Sandbox:
         import fcntl
 
         chosen = self._chosen or stack.enter_context(tempfile.TemporaryDirectory(prefix="ebbtide-sandbox-"))
-        directory = Path(chosen).expanduser().absolute()
+        directory = Path(os.path.expanduser(chosen)).absolute()  # noqa: PTH111 (as in `cache`)
         try:
             directory.mkdir(parents=True, exist_ok=True)
             if any(directory.iterdir()) and not (directory / _MARKER).exists():
