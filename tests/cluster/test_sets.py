@@ -1,5 +1,6 @@
 """Generating, updating and rolling out a set's Applications."""
 
+import re
 from contextlib import closing
 
 import pytest
@@ -63,6 +64,23 @@ def test_apps_follow_their_set(controller, repository, kube, namespace):
     )
     appset.until(lambda: not appset.apps())
     assert kube.exists("ConfigMap", namespace, "a") and kube.exists("ConfigMap", namespace, "b")
+    appset.delete()
+    appset.wait_gone()
+
+
+def test_a_commit_to_one_app_causes_one_fetch_and_one_write(controller, repository, kube, namespace):
+    def fetches():
+        counts = re.findall(r'argocd_git_request_total\{.*"fetch"\} (\d+)', controller.http("/metrics")[1])
+        return sum(map(int, counts))
+
+    appset = Set.of(controller, repository, namespace, maps(namespace, *"abc")).settled(3)
+    mark, before = kube.mark(), fetches()
+    revision = repository.commit({"b/app.yaml": [config_map(namespace, "b", key="new")]})
+    send_webhook(controller, "push", {"ref": "refs/heads/main", "repository": {"clone_url": repository.url}})
+    for tier in "abc":
+        controller.wait_settled(appset.app(tier), revision)
+    assert fetches() == before + 1
+    assert [w.name for w in kube.writes(mark, agent=EBBTIDE) if w.namespace == namespace] == ["b"]
     appset.delete()
     appset.wait_gone()
 

@@ -9,7 +9,7 @@ from ebbtide.sources.limits import MAX_BYTES, MIB
 from support.command import COMMAND
 
 MEMORY = 300 * MIB
-CPU_SECONDS = 30  # Only to end a run that would never end. Each takes about one.
+CPU_SECONDS = 10  # Only to end a run that would never end. Each takes about one.
 
 LEVELS = (f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]" for n in range(30))
 MERGES = (f"a{n + 1}: &a{n + 1} {{x: {{<<: *a{n}}}, y: {{<<: *a{n}}}}}" for n in range(60))

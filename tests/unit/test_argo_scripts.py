@@ -118,6 +118,19 @@ async def test_workers_start_only_for_scripts_and_are_reused_and_stopped(workers
     assert [worker.returncode for worker in workers] == [-9, -9]
 
 
+async def test_spare_workers_are_retired_and_one_stays(workers, monkeypatch):
+    monkeypatch.setattr(pool, "_SPARE_FOR", 0.05)
+    monkeypatch.setattr(pool, "_WORTH_WAITING", 0)
+    slow = [checking(f"for i = {first}, 2e6 do end {HEALTHY}") for first in range(4)]
+    async with Scripts(None, print) as scripts, asyncio.timeout(60):
+        await asyncio.gather(*(scripts.health(settings, queue()) for settings in slow))
+        assert len(workers) > 1
+        while sum(worker.returncode is None for worker in workers) > 1:
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(0.2)
+        assert [worker.returncode for worker in workers].count(None) == 1
+
+
 async def test_runaways_are_stopped_and_reported(scripts, warnings):
     for script, said in ((FOREVER, "ran for more than 1 s"), ("return ('x'):rep(2^30)", "ran out of memory")):
         assert await scripts.health(checking(script), queue()) == Health(

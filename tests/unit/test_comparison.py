@@ -6,6 +6,7 @@ import json
 import pytest
 
 from ebbtide.model import kinds
+from ebbtide.model.objects import is_older
 from ebbtide.model.tracking import Tracking
 from ebbtide.plan.changing.drift import Drift, drift, dropped
 from ebbtide.plan.changing.fields import adopted, applied_by, extract
@@ -65,6 +66,14 @@ def test_drift(wanted, live, paths):
 def test_extract_leaves_out_defaults_and_what_others_added():
     live = {"spec": {**env("A", "B"), "default": 1}}
     assert extract(live, {"f:spec": owning("A")}) == {"spec": env("A")}
+
+
+@pytest.mark.parametrize(
+    ("version", "than", "older"),
+    [("9", "10", True), ("10", "9", False), ("7", "7", False), ("", "7", False), ("a1", "b22", False)],
+)
+def test_only_numbered_versions_have_an_order(version, than, older):
+    assert is_older(version, than) is older
 
 
 def test_adoption_takes_no_finalizer():

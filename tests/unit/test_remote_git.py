@@ -98,6 +98,16 @@ async def test_many_apps_share_one_listing_and_one_fetch(repo, repositories, req
     assert await render(repositories, at(repo.url), instance="app-0", hard=True) is not results[0]
 
 
+async def test_a_render_that_a_commit_left_as_it_was_is_held_once(repo, repositories):
+    async def rendered(value, other):
+        repo.commit({"app.yaml": [config_map("a") | {"immutable": value}], "other": other})
+        return await render(repositories, at(repo.url))
+
+    first = await rendered(1, "one")
+    assert await rendered(1, "two") is first
+    assert (await rendered(True, "two")).manifests[0].body["immutable"] is True
+
+
 async def test_late_callers_share_the_next_listing_and_not_the_one_under_way(repo, repositories, requests):
     repo.commit(holding("a"))
     tasks = []

@@ -9,6 +9,7 @@ import yaml
 from yaml.constructor import SafeConstructor
 
 from ebbtide.model.errors import ClusterError, Origin
+from ebbtide.model.slips import slip_near
 
 MAX_BYTES = 32 << 20
 MAX_DEPTH = 100
@@ -145,10 +146,10 @@ def read_section(file: Path, *, missing_ok: bool) -> Section | None:
         documents = [node for node in yaml.compose_all(data, yaml.CSafeLoader) if node.tag != _NULL]
     except yaml.MarkedYAMLError as error:
         # libyaml's `problem` is a fixed phrase, whereas the whole message may quote the source.
-        line = error.problem_mark.line + 1 if error.problem_mark else 0
-        tabbed = any(each.lstrip(b" ").startswith(b"\t") for each in data.splitlines()[line - 1 : line])
-        problem = "a tab cannot indent; use spaces" if tabbed else error.problem
-        raise ClusterError(f"{Origin(str(file), line)}: not valid YAML: {problem}") from None
+        line = error.problem_mark.line if error.problem_mark else 0
+        lines = data.decode("utf-8-sig", errors="replace").split("\n")
+        problem, line = slip_near(lines, line) or (error.problem, line)
+        raise ClusterError(f"{Origin(str(file), line + 1)}: not valid YAML: {problem}") from None
     except yaml.YAMLError:
         raise ClusterError(f"{file}: not UTF-8 or UTF-16 text; save it as UTF-8") from None
     if not documents:

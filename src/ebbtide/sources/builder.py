@@ -18,6 +18,7 @@ from yaml import (
 from yaml._yaml import CParser
 from yaml.reader import ReaderError
 
+from ebbtide.model.slips import slip_near
 from ebbtide.sources import limits, scalars
 
 NextEvent = Callable[[], Any]
@@ -26,13 +27,6 @@ _UNSEEN = object()
 _UNFINISHED = object()
 # A Unicode noncharacter, set aside for a program's own use.
 _BACKSLASH = "\ufdd0"
-# How a line that libyaml stumbles on, or one just before it, may begin, and what is then really wrong.
-_CAUSES = (
-    (r"<{7}|={7}|>{7}", "the file has a merge conflict"),
-    (r"```", "remove the Markdown fence"),
-    (r" *(// |/\* )", "neither YAML nor JSON has // or /* comments"),
-    (r"[ -]*([\w./-]+:)?\xa0", "a no-break space stands where a plain space must"),
-)
 
 
 class BadYaml(Exception):
@@ -82,12 +76,8 @@ def _explain(error: MarkedYAMLError, text: str) -> BadYaml:
         return BadYaml(limits.TOO_DEEP, line)
     if text.lstrip().startswith("%"):
         return BadYaml("kubectl does not take a %YAML or %TAG directive; remove it", line)
-    for suspect in range(max(line - 2, 0), line + 1):
-        for sign, cause in _CAUSES:
-            if re.match(sign, lines[suspect]):
-                return BadYaml(f"invalid YAML: {cause}", suspect)
-    if re.match(r" *\t", lines[line]):
-        problem = "a tab cannot indent; use spaces"
+    if slip := slip_near(lines, line):
+        problem, line = slip
     elif "<document start>" in problem:
         problem = "more follows the end of the document; check the indentation, or put --- before it"
     elif "{{" in lines[line]:

@@ -7,6 +7,7 @@ from typing import Any
 from ebbtide.model.errors import Origin, Problem
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, kind_of, text
+from ebbtide.model.slips import slip_near
 from ebbtide.sources.document import Document, FieldPath
 from ebbtide.sources.validation import faults, settle, type_name
 
@@ -39,6 +40,8 @@ def _run_together(document: Document) -> Problem | None:
 def _flatten(value: Any, document: Document, path: FieldPath) -> Iterator[Manifest | Problem]:
     if not isinstance(value, dict):
         advice = "; put its items in a List, or --- between them" if isinstance(value, list) else ""
+        if isinstance(value, str) and (slip := slip_near([value], 0)):
+            advice = f"; {slip[0]}"
         message = f"expected a Kubernetes object, found {type_name(value)}{advice}"
         yield Problem(message, document.origin_of(path))
     elif not _is_list(value):

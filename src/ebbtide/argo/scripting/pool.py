@@ -21,7 +21,7 @@ _LONGEST_REPLY = 16 * confine.MIB
 _PATIENCE = 60.0  # On the wall clock, for a worker that gets no CPU time at all.
 # In seconds. A worker takes 20 MiB, and longer to start than most scripts take to end.
 _WORTH_WAITING = 0.25
-SPARE_FOR = 10.0
+_SPARE_FOR = 10.0
 
 
 class ScriptError(EbbtideError):
@@ -71,7 +71,7 @@ class Pool:
 
     async def _retire_spares(self) -> None:
         while len(self._workers) > 1:
-            await asyncio.sleep(SPARE_FOR)
+            await asyncio.sleep(_SPARE_FOR)
             if len(self._idle) > 1:
                 await self._stop(self._idle.pop(0))
 

@@ -63,7 +63,7 @@ class SetReconciler:
         self._made = False  # The Applications of its present spec have been written.
         self._answered, self._consulted_at = True, 0.0  # The same, since another set last asked.
         self._size = 0
-        self._refreshing = False
+        self._refreshing = self._rolling = False
         self._reported = ""
 
     def wake(self) -> None:
@@ -71,7 +71,9 @@ class SetReconciler:
 
     def wake_soon(self) -> None:
         """For news that can wait. A pass reads all of a set's apps, and its status lists them all."""
-        if self._soon is None:
+        if self._rolling:  # An app's health is what lets the next step begin.
+            self.wake()
+        elif self._soon is None:
             delay = min(self._size * _NEWS_WAITS_PER_APP, _RECHECK)
             self._soon = asyncio.get_running_loop().call_later(delay, self.wake)
 
@@ -203,7 +205,7 @@ class SetReconciler:
     async def _keep_up(self, appset: ApplicationSet) -> None:
         if appset.wants_refresh and not self._refreshing:
             self.generating.again(0)
-        self._refreshing = appset.wants_refresh
+        self._refreshing, self._rolling = appset.wants_refresh, appset.strategy.rolling
         harvest, current = None if appset.problems else self.generating.harvest, self.generating.is_current
         if harvest and any(map(is_retiring, self._hub.secrets)):  # The generators may be slow to hear of it.
             harvest = harvest.without(

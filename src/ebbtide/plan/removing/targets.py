@@ -125,7 +125,7 @@ def _is_run_of_hook(goal: Goal, ref: Ref, live: Obj) -> bool:
 def _heirs(goal: Goal, refs: set[Ref]) -> dict[Ref, str]:
     """Those of the objects that another Application wants, and which. Containers may be shared."""
     neighbours = goal.app.terms.neighbours.items() if refs else ()
-    taken = ((ref, name) for name, wants in neighbours if wants for ref in refs if ref in wants)
+    taken = ((ref, name) for name, wants in neighbours if wants for ref in refs & wants)
     return {ref: name for ref, name in taken if ref.kind not in kinds.CONTAINERS}
 
 
