@@ -1,13 +1,16 @@
 """The Python API: load, plan and run."""
 
+import asyncio
+import gc
 import json
+import weakref
 from contextlib import aclosing
 
 import pytest
 
 import ebbtide as api
 from support.kube import EBBTIDE
-from support.objects import config_map, namespace_object, only
+from support.objects import config_map, deployment, namespace_object, only
 from support.operators import instance, operator
 from support.trial import CRD, named
 
@@ -54,6 +57,22 @@ async def test_several_apps_come_and_go_as_one_graph(kube, cluster, trial, trial
     trial.assert_gone([widget, *manifests])
     assert kube.remaining(only(manifests, CRD)) == []
     assert await cluster.apps(name) == []
+
+
+async def test_a_finished_operation_lets_go_of_what_it_read(cluster, trial):
+    """A long-lived process seldom looks for cycles, and one would hold a whole snapshot until then."""
+    manifests = [config_map(trial.namespace, "a"), deployment(trial.namespace, "a", config_maps=["a"])]
+    gc.disable()
+    try:
+        for request in (api.Sync(load(trial, manifests), wait=False), api.Delete(load(trial))):
+            plan = await cluster.plan(request)
+            world = weakref.ref(plan.context.decision.scene.now)
+            await run(cluster, plan)
+            del plan
+            await asyncio.sleep(0)
+            assert world() is None
+    finally:
+        gc.enable()
 
 
 async def test_an_object_moves_between_two_apps_of_one_plan(kube, cluster, trial, trials):

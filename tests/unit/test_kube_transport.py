@@ -234,7 +234,8 @@ async def test_another_kind_of_server_does_not_pass_for_an_empty_cluster(serve, 
 
 
 async def test_an_object_too_deep_to_decode_is_explained(serve):
-    client, _ = await serve(lambda _: web.Response(body=b"[" * 5000, content_type="application/json"))
+    page = b'{"items": [{"data": ' + b"[" * 5000
+    client, _ = await serve(lambda _: web.Response(body=page, content_type="application/json"))
     with pytest.raises(ClusterError, match="configmaps is nested too deeply"):
         await client.list(MAPS, "shop")
 

@@ -82,7 +82,10 @@ def test_odd_but_valid_objects_pass(load):
     ("text", "expected"),
     [
         ("hunter2", "f:1: expected a Kubernetes object, found text"),
-        ('// hunter2\n{"kind":"Secret"}', "f:1: expected a Kubernetes object, found text; neither YAML nor JSON"),
+        (
+            '// hunter2\n{"kind":"Secret"}',
+            "f:1: expected a Kubernetes object, found text; neither YAML nor JSON",
+        ),
         ("- a", "f:1: expected a Kubernetes object, found a list; put its items in a List"),
         ("replicas: 1", "f:1: not a Kubernetes object"),
         ("apiVersion: v1\nkind: List\nItems: []", "f:1: a List needs a list of items"),

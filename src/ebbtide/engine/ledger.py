@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 
 from msgspec import structs
 
@@ -13,14 +13,15 @@ from ebbtide.engine.reader import gather
 from ebbtide.engine.run import Run
 from ebbtide.model.app import App
 from ebbtide.model.errors import ApiError, ClusterError
-from ebbtide.model.objects import ref_of
+from ebbtide.model.objects import ref_of, uid_of
+from ebbtide.model.plan import Action, Step
 from ebbtide.model.record import APP_LABEL, Record
 from ebbtide.plan.goals.goal import Goal
 
 
 class Ledger:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, goals: Sequence[Goal]) -> None:
+        self._run, self._goals = run, goals
         self._saving: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.records: dict[str, Record] = {}  # By instance name, as last saved, or being saved.
         self.homeless: set[str] = set()  # Apps whose Namespace is going, and their record with it.
@@ -78,7 +79,24 @@ class Ledger:
         await gather(lease.release() for lease in self._run.leases.values())
         self._run.leases.clear()
 
-    async def give_up_home(self, app: App) -> None:
+    def open(self, goals: Sequence[Goal], stored: Mapping[str, records.Stored]) -> None:
+        """Start from what was read under the Leases."""
+        self._goals, self.records = goals, {name: each.record for name, each in stored.items()}
+
+    @asynccontextmanager
+    async def around(self, step: Step) -> AsyncIterator[None]:
+        """What it must hear of, before a step and after it."""
+        if step.action is Action.DELETE and step.ref and not step.ref.namespace:
+            for goal in self._goals:
+                if step.ref == goal.home:
+                    await self._give_up_home(goal.app)
+        yield
+        if step.work.phase and step.action in (Action.CHECKPOINT, Action.APPLY):
+            goal = next(goal for goal in self._goals if str(goal.app) == step.app)
+            uid = uid_of(self._run.applied[step.ref] or {}) if step.ref else ""
+            await self._note_hook(goal, step.work.phase, uid)
+
+    async def _give_up_home(self, app: App) -> None:
         self.homeless.add(app.instance)
         if lease := self._run.leases.get(str(app)):
             await lease.abandon()
@@ -94,7 +112,7 @@ class Ledger:
             )
         await self.save(goal.app, record)
 
-    async def note_hook(self, goal: Goal, phase: str, uid: str) -> None:
+    async def _note_hook(self, goal: Goal, phase: str, uid: str) -> None:
         """Note that a delete hook has started, or with no UID, that its whole phase has finished."""
         field, entry = ("started_hooks", f"{phase} {uid}") if uid else ("finished_hooks", phase)
         record = self.record_of(goal)

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +21,7 @@ from ebbtide.engine.run import Run
 from ebbtide.kube import Client
 from ebbtide.model.errors import EbbtideError, OperationError
 from ebbtide.model.events import Event, Planned
-from ebbtide.model.objects import ref_of, terminating, uid_of
+from ebbtide.model.objects import ref_of, terminating
 from ebbtide.model.plan import Action, Plan, Step
 from ebbtide.model.refs import some
 from ebbtide.plan.goals.goal import Goal
@@ -90,8 +90,8 @@ class _Operation:
         self._approval = approval
         self._closing: tuple[str, ...] = ()
         self._run = Run(client, self._decision.scene.catalog, self._goals, self._context.judge, emit)
-        self._ledger = Ledger(self._run)
-        self._executor = Executor(self._run, self._journalled)
+        self._ledger = Ledger(self._run, self._goals)
+        self._executor = Executor(self._run, self._ledger.around)
 
     @property
     def _goals(self) -> Sequence[Goal]:
@@ -163,7 +163,7 @@ class _Operation:
                 await make_plan(client, context.requests, context.rules, context.judge, context.suffix)
             ).context
             await self._accept(self._context.decision)
-        self._ledger.records = {name: each.record for name, each in self._context.stored.items()}
+        self._ledger.open(self._goals, self._context.stored)
         return all(goal.deleting or goal.app.instance not in self._ledger.homeless for goal in goals)
 
     async def _make_homes(self) -> None:
@@ -230,20 +230,6 @@ class _Operation:
         await self._accept(decision)
         await self._widen()
         return decision.plan.steps
-
-    @asynccontextmanager
-    async def _journalled(self, step: Step) -> AsyncIterator[None]:
-        """What the ledger must hear of, before a step and after it."""
-        for goal in (
-            self._goals if step.action is Action.DELETE and step.ref and not step.ref.namespace else ()
-        ):
-            if step.ref == goal.home:
-                await self._ledger.give_up_home(goal.app)
-        yield
-        if step.work.phase and step.action in (Action.CHECKPOINT, Action.APPLY):
-            goal = next(goal for goal in self._goals if str(goal.app) == step.app)
-            uid = uid_of(self._run.applied[step.ref] or {}) if step.ref else ""
-            await self._ledger.note_hook(goal, step.work.phase, uid)
 
     def _taken_down(self) -> list[str]:
         records = [self._ledger.record_of(goal) for goal in self._goals]

@@ -58,17 +58,22 @@ async def read_all(client: Client, apps: Sequence[App]) -> dict[str, Stored]:
     """By instance name, the records of those of the apps that have one."""
     if len(apps) > _FEW and len(homes := {app.home for app in apps}) == 1:
         with suppress(ApiError):  # Reading them one by one may be permitted, or will say what is not.
-            listed = await client.list(SECRETS, homes.pop(), labels=APP_LABEL)
+            listed = await client.list(SECRETS, homes.pop(), labels=APP_LABEL, keep=_lean)
             by_name = {ref_of(secret).name: secret for secret in listed}
             return {a.instance: _stored(by_name[a.record_name], a) for a in apps if a.record_name in by_name}
     found = await gather(read(client, app) for app in apps)
     return {app.instance: stored for app, stored in zip(apps, found, strict=True) if stored}
 
 
+def _lean(secret: Obj) -> Obj:
+    secret["metadata"].pop("managedFields", None)
+    return secret
+
+
 async def find(client: Client, namespace: str = "") -> dict[str, Obj]:
     """By instance name, the Secret of each record in the namespace, or in all of them."""
     found = {}
-    for secret in await client.list(SECRETS, namespace, labels=APP_LABEL, fields=f"type={_TYPE}"):
+    for secret in await client.list(SECRETS, namespace, labels=APP_LABEL, fields=f"type={_TYPE}", keep=_lean):
         name, ref = labels_of(secret)[APP_LABEL], ref_of(secret)
         if ref.name == f"ebbtide.app.{name}":
             found[f"ebbtide_{ref.namespace}_{name}"] = secret

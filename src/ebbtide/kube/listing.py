@@ -1,17 +1,26 @@
 """Reading a whole collection, a page at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, TypedDict
+
+import msgspec
 
 from ebbtide.kube.transport import JSON, Request, Transport
 from ebbtide.kube.wire import METADATA_LIST, collection_path, typed
 from ebbtide.model.catalog import Resource
 from ebbtide.model.errors import ApiError
-from ebbtide.model.objects import Obj, tables, text
+from ebbtide.model.objects import Obj, text
 
 PAGE_SIZE = 500
 
 Keep = Callable[[Obj], Obj]  # What to hold on to of each object, as its page arrives.
+
+
+class _Page(TypedDict, total=False):
+    kind: Any
+    metadata: Any
+    items: list[msgspec.Raw] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,24 +46,29 @@ async def read_all(
     transport: Transport, selection: Selection, keep: Keep | None = None
 ) -> tuple[list[Obj], str]:
     """The objects at one moment, and that moment's resourceVersion."""
+
+    def decode(body: bytes) -> Obj:
+        """One object at a time. A whole page, before `keep` has trimmed it, can take 20 MiB."""
+        page = msgspec.json.decode(body, type=_Page)
+        if "items" not in page and not str(page.get("kind")).endswith("List"):
+            raise transport.not_kubernetes()  # It must not pass for an empty collection.
+        items = (msgspec.json.decode(item, type=dict) for item in page.get("items") or ())
+        found = (typed(item, selection.resource) for item in items)
+        return {**page, "items": list(map(keep, found) if keep else found)}
+
     objects: list[Obj] = []
     limit, token = str(PAGE_SIZE), ""
     while True:
+        request = selection.request(METADATA_LIST, {"limit": limit, "continue": token})
         try:
-            page = await transport.fetch(
-                selection.request(METADATA_LIST, {"limit": limit, "continue": token})
-            )
+            page = await transport.fetch(replace(request, decode=decode))
         except ApiError as error:
             if error.code != 410 or not token:
                 raise
             # The moment has been compacted away. Paging again could lose the same race; one piece cannot.
             objects, limit, token = [], "", ""
             continue
-        if "items" not in page and not text(page, "kind").endswith("List"):
-            raise transport.not_kubernetes()  # It must not pass for an empty collection.
-        found = [typed(item, selection.resource) for item in tables(page, "items")]
-        objects += map(keep, found) if keep else found
+        objects += page["items"]
         token, version = text(page, "metadata.continue"), text(page, "metadata.resourceVersion")
         if not token:
             return objects, version
-        del page, found  # Or they would be held while the next page is on its way.

@@ -38,6 +38,7 @@ class Request:
     accept: str = JSON
     repeatable: bool = True  # Whether it does no harm to send it again after it may have taken effect.
     timeout: float | None = None
+    decode: Callable[[bytes], Any] = msgspec.json.decode
 
 
 class Transport:
@@ -89,7 +90,7 @@ class Transport:
         if not (content_type.startswith(JSON) and body):
             return body.decode(errors="replace")
         try:
-            return msgspec.json.decode(body)
+            return request.decode(body)
         except ValueError:
             raise self.not_kubernetes() from None
         except RecursionError:

@@ -1,5 +1,6 @@
 """A set of objects, with the indexes that the rules share."""
 
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -46,9 +47,10 @@ class World:
         self._indexes: dict[Any, Any] = {}
 
     def index(self, build: Callable[["World"], T]) -> T:
-        """What `build` makes of this world, made once."""
+        """What `build` makes of this world, made once. Use it only while you hold the world."""
         if build not in self._indexes:
-            self._indexes[build] = build(self)
+            # With a strong reference, a whole snapshot would linger until a full garbage collection.
+            self._indexes[build] = build(weakref.proxy(self))
         return cast(T, self._indexes[build])
 
     def of(self, *wanted: Kind) -> Iterator[tuple[Ref, Obj]]:
