@@ -89,6 +89,7 @@ class Executor:
                 *(task for _, task in self.running.values()),
                 *filter(None, [self._planning]),
             ]
+            self.running, self._planning = {}, None  # Their tracebacks lead back here, and hold the snapshot.
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
