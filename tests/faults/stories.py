@@ -220,11 +220,12 @@ class Story(ExitStack):
             words = [*shlex.split(line), "-n", home]
             return Act(words, lambda: self._ebbtide(*words), done)
 
+        wait = "--wait" if self._victim == "command" else ""  # Otherwise no controller is running yet.
         return [
             act(f"sync clusters -f {cluster}", lambda: True),
-            act(f"appset create {platform}", installed),
-            act("cluster retire west --yes", retired),
-            act("appset delete platform --yes", set_has_gone),
+            act(f"appset create {platform} {wait}", installed),
+            act(f"cluster retire west --yes {wait}", retired),
+            act(f"appset delete platform --yes {wait}", set_has_gone),
             act("delete clusters --yes", lambda: True),
         ]
 

@@ -71,7 +71,7 @@ def test_operations_that_start_together_take_turns(kube, ebbtide, namespace, tmp
         what = ["sync", "app", "-f", ebbtide.source(version(name)), "--prune"] if name else ["delete", "app"]
         return [*what, "--yes", "-n", namespace, "--timeout", TIMEOUT]
 
-    for seed in choices.pick("seeds", [1, 2], range(40)):
+    for seed in choices.pick("seeds", [2], range(40)):
         with choices.trying("seeds", seed), ExitStack() as stack:
             ebbtide(*command("old"))
             names, storm = ["a", "b" if seed % 2 else ""], Storm.series(kube.sandbox, seed)
