@@ -142,6 +142,22 @@ def test_generate_name_makes_a_new_object_for_each_run_and_delete_takes_them_all
     assert not app.names("Pod")
 
 
+def test_the_runs_that_an_unfinished_sync_left_go_by_their_own_outcome(app, namespace):
+    def hooks(**outcome):
+        return [
+            generated(hook("PreSync", task(namespace, "db"))),
+            generated(hook("PreSync", task(namespace, "db-passes"), "HookSucceeded")),
+            generated(wave(1, hook("PreSync", task(namespace, "db-fails", **outcome), "HookSucceeded"))),
+        ]
+
+    app.sync(hooks(fail=True), code=1)
+    left = app.names("Pod")
+    assert len(left) == 3
+    app.sync(hooks())
+    (kept,) = left & app.names("Pod")
+    assert kept.startswith("db-fails-")
+
+
 def test_a_hook_that_deletes_itself_on_finishing_counts_as_done(app, namespace):
     brief = hook("PreSync", job(namespace, "brief"))
     brief["spec"]["ttlSecondsAfterFinished"] = 0

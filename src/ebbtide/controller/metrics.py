@@ -22,6 +22,7 @@ _INFO = (
     "operation",
 )
 _GIT = ("repo", "request_type")
+_PASS_SECONDS = (0.25, 0.5, 1, 2, 4, 8, 16)
 
 
 class Metrics(Collector):
@@ -49,14 +50,14 @@ class Metrics(Collector):
             "argocd_app_reconcile",
             "Seconds taken to compare an Application with its cluster.",
             ("namespace", "dest_server"),
-            buckets=(0.25, 0.5, 1, 2, 4, 8, 16),
+            buckets=_PASS_SECONDS,
             registry=own,
         )
         self._set_reconciles = Histogram(
             "argocd_appset_reconcile",
             "Seconds taken by one pass over an ApplicationSet.",
             ("namespace", "name"),
-            buckets=(0.25, 0.5, 1, 2, 4, 8, 16),
+            buckets=_PASS_SECONDS,
             registry=own,
         )
         self._git_requests = Counter(

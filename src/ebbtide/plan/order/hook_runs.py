@@ -2,12 +2,16 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 
+from ebbtide.health import State, assess
 from ebbtide.model import kinds
+from ebbtide.model.objects import Obj
 from ebbtide.model.plan import Action, Step, Work
+from ebbtide.model.refs import Ref
 from ebbtide.plan.changing.changes import Verb
 from ebbtide.plan.goals.goal import Goal, Wanted
-from ebbtide.plan.goals.hooks import BEFORE_CREATION, DELETE_PHASES, FAILED, Phase, is_hook
+from ebbtide.plan.goals.hooks import BEFORE_CREATION, DELETE_PHASES, FAILED, SUCCEEDED, Hook, Phase, is_hook
 from ebbtide.plan.order.graph import Graph
 from ebbtide.plan.order.schedule import Position, Schedule
 from ebbtide.plan.removing.removal import Removal
@@ -65,16 +69,29 @@ def clear_spent_hooks(
             if not ran or wanted.ref.kind in kinds.CONTAINERS:
                 continue
             spent = {wanted.ref: goal.spent} if goal.spent in wanted.hook.policies else {}
-            if wanted.generate_name and BEFORE_CREATION in wanted.hook.policies and wanted.ref in running:
+            if wanted.generate_name and wanted.ref in running:
                 spent |= {
-                    ref: BEFORE_CREATION
-                    for ref, obj in scene.now.of(wanted.ref.kind)
-                    if ref not in running
-                    and wanted.made(ref)
-                    and is_hook(obj)
-                    and scene.snapshot.owner(ref) == goal.app.instance
+                    ref: policy
+                    for ref, obj in _runs_of(scene, goal, wanted)
+                    if ref not in running and (policy := _overdue_by(wanted.hook, obj))
                 }
             for ref, policy in spent.items():
                 work = Work(live=scene.snapshot.objects.get(ref, wanted.body), hook=True)
                 step = graph.add(Step(f"delete hook {ref.key}", Action.DELETE, app, ref, policy, work=work))
                 schedule.place(app, "delete", Position(Phase.CLEAN_UP, -wanted.wave), [step], [step])
+
+
+def _runs_of(scene: Scene, goal: Goal, wanted: Wanted) -> Iterator[tuple[Ref, Obj]]:
+    """The runs of `db-migrate-` are not those of `db-`."""
+    longer = [hook for hook in goal.hooks if len(hook.generate_name) > len(wanted.generate_name)]
+    for ref, obj in scene.now.of(wanted.ref.kind):
+        ours = wanted.made(ref) and is_hook(obj) and scene.snapshot.owner(ref) == goal.app.instance
+        if ours and not any(hook.made(ref) for hook in longer):
+            yield ref, obj
+
+
+def _overdue_by(hook: Hook, earlier: Obj) -> str:
+    """The policy that takes an earlier run away. A sync that was cut short never cleared its own."""
+    health = assess(earlier)
+    outcome = FAILED if health and health.state is State.DEGRADED else SUCCEEDED
+    return next((policy for policy in (BEFORE_CREATION, outcome) if policy in hook.policies), "")
