@@ -2,6 +2,7 @@
 
 import pytest
 
+from ebbtide.engine import records
 from support.driver import Driver, annotated, hook, options, uid, wave
 from support.objects import config_map, deployment, job, manifest, pod, secret
 from support.waiting import TIME_OUTS
@@ -142,7 +143,7 @@ def test_generate_name_makes_a_new_object_for_each_run_and_delete_takes_them_all
     assert not app.names("Pod")
 
 
-def test_the_runs_that_an_unfinished_sync_left_go_by_their_own_outcome(app, namespace):
+def test_the_runs_that_an_unfinished_sync_left_go_by_their_own_outcome(app, kube, namespace):
     def hooks(**outcome):
         return [
             generated(hook("PreSync", task(namespace, "db"))),
@@ -156,6 +157,8 @@ def test_the_runs_that_an_unfinished_sync_left_go_by_their_own_outcome(app, name
     app.sync(hooks())
     (kept,) = left & app.names("Pod")
     assert kept.startswith("db-fails-")
+    (stored,) = kube.list("Secret", namespace)
+    assert {ref.name for ref in records.decode(stored).leftovers} == app.names("Pod")
 
 
 def test_a_hook_that_deletes_itself_on_finishing_counts_as_done(app, namespace):

@@ -1,6 +1,6 @@
 """What each app's record must say before a plan runs, and after."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
 from msgspec import json, structs
@@ -35,7 +35,7 @@ class Entries:
     after: Record | None
 
 
-def journal(scene: Scene, goal: Goal, removal: Removal, pauses: dict[Ref, Pause]) -> Entries:
+def journal(scene: Scene, goal: Goal, removal: Removal, pauses: dict[Ref, Pause], spent: Set[Ref]) -> Entries:
     record, live = goal.record, scene.snapshot.objects
     own = removal.by_app.get(goal.app.instance, {})
     custody = goal.app.terms.custody  # Once the other tool's record has gone, only this says what is left.
@@ -60,11 +60,14 @@ def journal(scene: Scene, goal: Goal, removal: Removal, pauses: dict[Ref, Pause]
     changes = [change for change in scene.changes.values() if change.goal is goal]
     objects = tuple(ref for ref, wanted in goal.objects.items() if wanted.tracked)
     present = [*extras(goal, scene.snapshot), *(hook.ref for hook in goal.hooks if _may_linger(hook, hooks))]
+    cleared = spent - {hook.ref for hook in goal.hooks}  # Earlier runs, whose names never come again.
     # What could not be looked for is not forgotten.
     unseen = [ref for ref in goal.recorded if _is_unseen(scene, ref)]
     after = Record(
         objects=objects,
-        leftovers=_besides(objects, (ref for ref in (*present, *unseen) if ref not in own)),
+        leftovers=_besides(
+            objects, (ref for ref in (*present, *unseen) if ref not in own and ref not in cleared)
+        ),
         options=tuple(each for each in goal.options.spelt() if not each.startswith("SkipHooks=")),
         rules=goal.app.rules,
         delete_hooks=tuple(_stored(h) for h in goal.hooks if h.hook and h.hook.phases & DELETE_PHASES),

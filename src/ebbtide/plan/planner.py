@@ -70,14 +70,14 @@ def decide(
     order_down(scene, removal.exits, families, graph, schedule)
     TwoPasses(scene, items, families, graph, schedule).order(pauses, list(releases(scene, removal.exits)))
     order_pruning(scene, removal, items, families, graph)
-    clear_spent_hooks(scene, hooks, graph, schedule)
+    spent = clear_spent_hooks(scene, hooks, graph, schedule)
     schedule.add_barriers(graph)
     precedences = order_apps(scene, graph)
 
     return Decision(
         _plan(scene, removal, graph),
         scene,
-        {goal.app.instance: journal(scene, goal, removal, pauses) for goal in goals},
+        {goal.app.instance: journal(scene, goal, removal, pauses, spent) for goal in goals},
         tuple(change for change in scene.changes.values() if change.verb is Verb.RECREATE),
         precedences,
     )

@@ -56,9 +56,9 @@ def hooks_to_run(scene: Scene, removal: Removal) -> list[tuple[Goal, Wanted, Pha
 
 def clear_spent_hooks(
     scene: Scene, runs: list[tuple[Goal, Wanted, Phase]], graph: Graph, schedule: Schedule
-) -> None:
-    """As in Argo CD, HookSucceeded and HookFailed follow the outcome of the whole operation."""
-    running = {wanted.ref for _, wanted, _ in runs}
+) -> set[Ref]:
+    """What goes. As in Argo CD, HookSucceeded and HookFailed follow the outcome of the whole operation."""
+    running, cleared = {wanted.ref for _, wanted, _ in runs}, set[Ref]()
     for goal in scene.goals:
         app = str(goal.app)
         for wanted in goal.hooks if goal.spent else ():
@@ -79,6 +79,8 @@ def clear_spent_hooks(
                 work = Work(live=scene.snapshot.objects.get(ref, wanted.body), hook=True)
                 step = graph.add(Step(f"delete hook {ref.key}", Action.DELETE, app, ref, policy, work=work))
                 schedule.place(app, "delete", Position(Phase.CLEAN_UP, -wanted.wave), [step], [step])
+            cleared.update(spent)
+    return cleared
 
 
 def _runs_of(scene: Scene, goal: Goal, wanted: Wanted) -> Iterator[tuple[Ref, Obj]]:
