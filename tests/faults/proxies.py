@@ -80,17 +80,37 @@ class Killer(Witness):
 
 
 class Restarter(Witness):
-    """Kills the API server when so many writes have taken effect, and starts it again."""
+    """Kills the API server when so many writes have taken effect, and starts it again.
+
+    Kubernetes' own controllers restart too, as they do on losing their Lease. Otherwise their watches back
+    off further with each outage, and they make ReplicaSets from stale caches.
+    """
 
     def __init__(self, sandbox, point):
         super().__init__(sandbox)
         self._sandbox, self._point = sandbox, point
+        self._revival = threading.Thread(target=self._revive)
+
+    @contextmanager
+    def serving(self, folder):
+        try:
+            with super().serving(folder) as path:
+                yield path
+        finally:
+            if self.fired:
+                self._revival.join()
+
+    def _revive(self):
+        self._sandbox._start("kube-apiserver")
+        self._sandbox._await("kube-apiserver", lambda: self._sandbox._exists("/readyz"))
+        self._sandbox._start("kube-controller-manager")
 
     def after_write(self, handler):
         if len(self.writes) == self._point:
             self.fired["restart"] += 1
+            self._sandbox._processes.stop("kube-controller-manager")
             self._sandbox._processes.stop("kube-apiserver")
-            self._sandbox._start("kube-apiserver")
+            self._revival.start()
             raise HangUp
 
 
