@@ -1,6 +1,8 @@
 """Others act on an app while Ebbtide does."""
 
 import random
+import signal
+import time
 from contextlib import ExitStack
 from itertools import pairwise
 from urllib.parse import urlsplit
@@ -100,6 +102,23 @@ def test_operations_that_start_together_take_turns(kube, ebbtide, namespace, tmp
             versions = [each["data"]["version"] for each in found if "version" in each["data"]]
             assert versions == ([last] * 4 if last else [])
             assert all(proxy.fired for proxy in proxies)
+
+
+def test_an_interruption_that_overtakes_the_taking_of_the_lease_leaves_none(
+    kube, ebbtide, namespace, tmp_path
+):
+    proxy, source = Witness(kube.sandbox), ebbtide.source([config_map(namespace, "a")])
+    proxy.may_write.clear()
+    with proxy.serving(tmp_path) as kubeconfig:
+        process = ebbtide.start("sync", "app", "-f", source, "-n", namespace, "--kubeconfig", kubeconfig)
+        kube.wait_until(lambda: proxy.wants_to_write)
+        process.send_signal(signal.SIGINT)
+        time.sleep(1)  # Time enough to look for the Lease, find none, and leave.
+        proxy.may_write.set()
+        process.communicate()
+        kube.wait_until(lambda: proxy.writes)
+    assert [method for _, method, path in proxy.writes if "/leases" in path] == ["POST", "DELETE"]
+    assert kube.list("Lease", namespace) == []
 
 
 def test_a_set_is_updated_though_it_changes_meanwhile(kube, ebbtide, namespace, tmp_path):

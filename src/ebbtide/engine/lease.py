@@ -40,6 +40,7 @@ class Lease:
         self._renewed = 0.0
         self._seen = "", 0.0
         self._unanswered = False  # A write was sent, and may have taken effect.
+        self._sending: asyncio.Future[Obj] | None = None
         self._renewing = asyncio.Lock()
         self._keeper: asyncio.Task[None] | None = None
         self.wanted_by = ""
@@ -95,7 +96,9 @@ class Lease:
         held, self._held = self._held, None
         with contextlib.suppress(ClusterError, TimeoutError):  # It lapses by itself.
             async with asyncio.timeout(_TRUSTED_FOR):
-                held = await self._client.get(*self._address) if self._unanswered else held
+                if self._unanswered and self._sending:  # A read could overtake it, and find no Lease.
+                    await asyncio.gather(self._sending, return_exceptions=True)
+                    held = await self._client.get(*self._address)
                 while text(held, "spec.holderIdentity") == self._holder and not await self._delete(
                     held or {}
                 ):
@@ -137,9 +140,9 @@ class Lease:
         }
         body = {"apiVersion": LEASES.api_version, "kind": "Lease", "metadata": metadata, "spec": spec}
         write, started = self._client.replace if previous else self._client.create, time.monotonic()
-        self._unanswered = True
+        self._unanswered, self._sending = True, asyncio.ensure_future(write(LEASES, body, manager=MANAGER))
         try:
-            self._held = await write(LEASES, body, manager=MANAGER)
+            self._held = await asyncio.shield(self._sending)
         except ApiError as error:
             if error.code == 409 or (previous and error.code == 404):
                 return False
