@@ -13,7 +13,7 @@ from ebbtide.cli import main, startup
 @pytest.mark.parametrize("name", main.commands)
 def test_each_listed_command_is_the_real_one_when_run(name):
     assert "Usage: ebbtide " + name in (
-        shown := CliRunner().invoke(main, [name, "-h"], prog_name="ebbtide").output
+        shown := CliRunner().invoke(main, [name, "--help"], prog_name="ebbtide").output
     )
     assert shown.count("\n") > 8, "a stand-in has neither a description nor options"
 
@@ -45,3 +45,9 @@ def test_the_choice_of_authorities_is_put_back_for_clusters_and_child_processes(
         monkeypatch.setenv("SSL_CERT_FILE", chosen)
     startup.import_http_without_authorities()
     assert os.environ.get("SSL_CERT_FILE") == chosen
+
+
+def test_a_command_takes_the_short_flag_for_help():
+    """In a process of its own, since click keeps the help flags that a command first ran with."""
+    command = [sys.executable, "-m", "ebbtide", "lint", "-h"]
+    assert subprocess.check_output(command, text=True).startswith("Usage: ebbtide lint")
