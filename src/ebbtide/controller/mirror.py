@@ -13,7 +13,7 @@ from ebbtide.kube import Changed, Client, Listed
 from ebbtide.model.catalog import Resource
 from ebbtide.model.compaction import Compactor
 from ebbtide.model.errors import ApiError, ClusterError
-from ebbtide.model.objects import Obj, text
+from ebbtide.model.objects import Obj, drop_managed_fields, resource_version_of, text
 
 # In seconds.
 _AUDIT_EVERY, _AUDIT_URGENTLY = 60.0, 2.0
@@ -38,8 +38,7 @@ class Lean(Compactor):
     """Managed fields are half of an Application's size. A write that leaves them out leaves them be."""
 
     def __call__(self, obj: Obj) -> Obj:
-        obj["metadata"].pop("managedFields", None)
-        return super().__call__(obj)
+        return super().__call__(drop_managed_fields(obj))
 
 
 class _Missed(Exception):
@@ -108,20 +107,16 @@ class Mirror:
 
     async def _compare(self) -> None:
         resource, labels, fields, _ = self.selection
-        before = {name: _version(obj) for name, obj in self.objects.items()}
+        before = {name: resource_version_of(obj) for name, obj in self.objects.items()}
         listing = self.client.list(
             resource, self.namespace, labels=labels, fields=fields, metadata_only=True, keep=self.lean
         )
-        live = {_name(obj): _version(obj) for obj in await listing}
+        live = {_name(obj): resource_version_of(obj) for obj in await listing}
         if moved := [name for name in {*before, *live} if before.get(name) != live.get(name)]:
             await asyncio.sleep(_WATCH_LAG + _PER_OBJECT * len(self.objects))
-            if any(_version(self.objects.get(name)) == before.get(name, "") for name in moved):
+            if any(resource_version_of(self.objects.get(name)) == before.get(name, "") for name in moved):
                 raise _Missed
 
 
 def _name(obj: Obj) -> str:
     return text(obj, "metadata.name")
-
-
-def _version(obj: Obj | None) -> str:
-    return text(obj, "metadata.resourceVersion")

@@ -12,7 +12,7 @@ from ebbtide.kube import Changed, Listed
 from ebbtide.model import kinds
 from ebbtide.model.catalog import Resource
 from ebbtide.model.errors import ClusterError
-from ebbtide.model.objects import Obj, is_older, ref_of, text
+from ebbtide.model.objects import Obj, is_older, ref_of, resource_version_of
 from ebbtide.model.refs import Kind, Ref
 
 _REMEMBER_FOR = 120.0  # Seconds for which a change is remembered, in case a slow comparison missed it.
@@ -61,7 +61,7 @@ class Watches:
             for other in await self._concerned(ref, obj) - {app}:
                 self._wake(other)
         awaited = {**objects, _ANY_CRD: None} if new_kinds else objects
-        if any(self._has_outrun(ref, _version(obj), since) for ref, obj in awaited.items()):
+        if any(self._has_outrun(ref, resource_version_of(obj), since) for ref, obj in awaited.items()):
             self._wake(app)
         _, catalog = await self._destination.served()
         self._keep(app, {self._scope(ref) for ref in (*objects, _ANY_CRD) if catalog.find(ref.kind)})
@@ -119,9 +119,9 @@ class Watches:
                         self._kinds_changed()
 
     async def _hear(self, ref: Ref, obj: Obj | None) -> None:
-        self._remember(ref, _version(obj))
+        self._remember(ref, resource_version_of(obj))
         # A sync's own writes are often told of only after the comparison that ends it.
-        if not (ref in self._seen and is_older(_version(obj), self._seen[ref][0])):
+        if not (ref in self._seen and is_older(resource_version_of(obj), self._seen[ref][0])):
             await self._notice(ref, obj)
 
     async def _notice_all(self, scope: _Scope, objects: list[Obj]) -> None:
@@ -155,7 +155,7 @@ class Watches:
 
     async def _concerned(self, ref: Ref, obj: Obj | None) -> set[str]:
         """The apps for which it differs from how it was last seen, ignoreResourceUpdates considered."""
-        version, (seen_version, seen) = _version(obj), self._seen.get(ref, ("", b""))
+        version, (seen_version, seen) = resource_version_of(obj), self._seen.get(ref, ("", b""))
         if version == seen_version:
             return set()
         fingerprint = version.encode()
@@ -164,7 +164,3 @@ class Watches:
         if ref in self._apps:
             self._seen[ref] = version, fingerprint
         return {app for app in self._apps.get(ref, ()) if fingerprint != seen or ref in self._closely[app]}
-
-
-def _version(obj: Obj | None) -> str:
-    return text(obj, "metadata.resourceVersion")

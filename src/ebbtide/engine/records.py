@@ -15,7 +15,7 @@ from ebbtide.model import kinds
 from ebbtide.model.app import App
 from ebbtide.model.catalog import Resource
 from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
-from ebbtide.model.objects import Obj, annotation, labels_of, ref_of, text
+from ebbtide.model.objects import Obj, annotation, drop_managed_fields, labels_of, ref_of, text
 from ebbtide.model.record import APP_LABEL, FORMAT, Record
 from ebbtide.plan.changing.fields import MANAGER
 from ebbtide.plan.journal import storable
@@ -58,22 +58,19 @@ async def read_all(client: Client, apps: Sequence[App]) -> dict[str, Stored]:
     """By instance name, the records of those of the apps that have one."""
     if len(apps) > _FEW and len(homes := {app.home for app in apps}) == 1:
         with suppress(ApiError):  # Reading them one by one may be permitted, or will say what is not.
-            listed = await client.list(SECRETS, homes.pop(), labels=APP_LABEL, keep=_lean)
+            listed = await client.list(SECRETS, homes.pop(), labels=APP_LABEL, keep=drop_managed_fields)
             by_name = {ref_of(secret).name: secret for secret in listed}
             return {a.instance: _stored(by_name[a.record_name], a) for a in apps if a.record_name in by_name}
     found = await gather(read(client, app) for app in apps)
     return {app.instance: stored for app, stored in zip(apps, found, strict=True) if stored}
 
 
-def _lean(secret: Obj) -> Obj:
-    secret["metadata"].pop("managedFields", None)
-    return secret
-
-
 async def find(client: Client, namespace: str = "") -> dict[str, Obj]:
     """By instance name, the Secret of each record in the namespace, or in all of them."""
     found = {}
-    for secret in await client.list(SECRETS, namespace, labels=APP_LABEL, fields=f"type={_TYPE}", keep=_lean):
+    for secret in await client.list(
+        SECRETS, namespace, labels=APP_LABEL, fields=f"type={_TYPE}", keep=drop_managed_fields
+    ):
         name, ref = labels_of(secret)[APP_LABEL], ref_of(secret)
         if ref.name == f"ebbtide.app.{name}":
             found[f"ebbtide_{ref.namespace}_{name}"] = secret

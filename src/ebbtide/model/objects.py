@@ -98,6 +98,15 @@ def uid_of(obj: Obj) -> str:
     return text(obj, "metadata.uid")
 
 
+def resource_version_of(obj: Obj | None) -> str:
+    return text(obj, "metadata.resourceVersion")
+
+
+def drop_managed_fields(obj: Obj) -> Obj:
+    obj["metadata"].pop("managedFields", None)
+    return obj
+
+
 def is_older(version: str, than: str) -> bool:
     """Resource versions of one kind are ordered where they are numbers. An extension's may not be."""
     return version.isdecimal() and than.isdecimal() and (len(version), version) < (len(than), than)
