@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from support.changing import ChangingApp
+from support.terminal import Terminal
 from support.trial import Trial
 
 
@@ -32,3 +33,16 @@ def trial(trials, namespace):
 def app(ebbtide, kube, namespace):
     with closing(ChangingApp(ebbtide, kube, namespace)) as changing:
         yield changing
+
+
+@pytest.fixture
+def at_terminal(trial):
+    opened = []
+
+    def start(verb, *flags):
+        opened.append(Terminal(trial.arguments(verb, *flags)))
+        return opened[-1]
+
+    yield start
+    for terminal in opened:
+        terminal.close()

@@ -94,6 +94,13 @@ def volume(name, class_name, size="1Gi", **spec):
     return manifest("v1", "PersistentVolume", "", name, spec=defaults | spec)
 
 
+def disposable(namespace, name):
+    """A claim, and the volume `NAMESPACE-NAME` that is bound to it and is deleted with it."""
+    held = volume(f"{namespace}-{name}", "", persistentVolumeReclaimPolicy="Delete")
+    held["metadata"]["annotations"] = {"pv.kubernetes.io/provisioned-by": "static.example.com"}
+    return claim(namespace, name, "", volumeName=f"{namespace}-{name}"), held
+
+
 def rule(group, resources, verbs):
     return {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}
 

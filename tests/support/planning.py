@@ -13,6 +13,7 @@ from ebbtide.model.snapshot import Snapshot
 from ebbtide.plan.goals.resolve import resolve
 from ebbtide.plan.offline import assume_catalog, holding
 from ebbtide.plan.planner import decide
+from support.objects import disposable
 
 
 def app(manifests, name="app", namespace="ns", options=(), rules=()):
@@ -52,6 +53,14 @@ def live(obj, *, manager=None, owner=None):
     return obj
 
 
+def provisioned(namespace, name, policy="Delete"):
+    """A claim's manifest, and the live volume that a provisioner made for it."""
+    claim, volume = disposable(namespace, name)
+    volume["spec"]["persistentVolumeReclaimPolicy"] = policy
+    volume["spec"]["claimRef"] = {"namespace": namespace, "name": name, "uid": uid(claim)}
+    return claim, live(volume)
+
+
 def planned(*requests, installed=(), others=(), **snapshot):
     """The plan for the requests, on a cluster that holds the `installed` apps and some `others`."""
     bodies = [*others, *(m.body for each in (*installed, *(r.app for r in requests)) for m in each.manifests)]
@@ -87,6 +96,8 @@ class Order:
         self.names = [str(step) for step in plan.steps]
         self.kept = {str(ref): why for ref, why in plan.kept}
         self.swept = {str(ref) for ref, _ in plan.swept}
+        self.lost = {str(ref) for ref, _ in plan.data_loss}
+        self.withheld_data = {str(ref) for ref, _ in plan.withheld_data}
         self.deleted = {str(ref) for ref in plan.deletions}
         self._by_id = {step.id: step for step in plan.steps}
         self._earlier = cache(self._find_earlier)

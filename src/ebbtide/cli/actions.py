@@ -16,6 +16,7 @@ from ebbtide.cli import plan_graph, plan_text, startup, tables
 from ebbtide.cli.flags import Flags
 from ebbtide.cli.progress import Progress, open_progress
 from ebbtide.cli.terminal import ask, can_ask
+from ebbtide.engine.approval import PlanChanged, confirming_data
 from ebbtide.model.app import Request
 from ebbtide.model.refs import some
 from ebbtide.sources import is_chart
@@ -47,18 +48,29 @@ async def operate(cluster: "ebbtide.Cluster", request: Request, flags: Flags) ->
     plan = await within(flags.timeout, cluster.plan(request))
     remaining = flags.timeout and max(flags.timeout - (time.monotonic() - began), 0.001)
     asking, confirmed = not flags.yes and can_ask("-" in flags.sources), flags.confirm_deletion
-    if asking and plan.deletions and not plan.refusals:
+    withholds = bool(plan.withheld_data)
+    if asking and withholds:
+        plan = await within(remaining, cluster.plan(confirming_data(request, plan)))
+    shown = asking and bool(plan.deletions) and not plan.refusals
+    if shown:
         click.echo(plan_text.render(plan) + "\n", err=flags.output == "json")
-        if not await ask(f"Delete {plan_text.count(len(plan.deletions), 'object')}?"):
-            raise ebbtide.EbbtideError("not confirmed, so nothing was changed")
+        if not await ask(plan_text.question(plan)):
+            rest = "; with --yes, the sync goes ahead and keeps that data" if withholds else ""
+            raise ebbtide.EbbtideError(f"not confirmed, so nothing was changed{rest}")
         confirmed, began = True, time.monotonic()
     async with open_progress(flags.output, request, began) as progress:
         approve = partial(approve_more, progress, asking)
-        async with aclosing(
-            cluster.run(plan, timeout=remaining, confirm_deletion=confirmed, approve=approve)
-        ) as events:
-            async for event in events:
-                progress.show(event)
+        events = cluster.run(
+            plan, timeout=remaining, confirm_deletion=confirmed, approve=approve, as_shown=shown
+        )
+        try:
+            async with aclosing(events):
+                async for event in events:
+                    progress.show(event)
+        except PlanChanged as change:
+            with progress.paused():
+                click.echo(f"\n{plan_text.render(change.plan)}\n", err=flags.output == "json")
+            raise
 
 
 async def approve_more(progress: Progress, asking: bool, more: Sequence[ebbtide.Ref]) -> bool:

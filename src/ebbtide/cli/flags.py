@@ -15,7 +15,7 @@ _OVERRIDES = {
     "--purge": ("Purge", "Also delete strangers in a Namespace or of a CRD that goes."),
     "--delete-crds": ("DeleteCRDs", "Delete the app's CRDs too."),
     "--allow-stranding": ("AllowStranding", "Delete even what objects that stay still need."),
-    "--allow-data-loss": ("AllowDataLoss", "Recreate a claim even if that destroys its data."),
+    "--allow-data-loss": ("AllowDataLoss", "Prune or recreate even where that destroys data."),
     "--take-over": ("TakeOver", "Take objects that another app has."),
     "--prune-unreferenced-config": ("ConfigGC", "Prune ConfigMaps and Secrets that nothing uses."),
 }

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from ebbtide.cli.terminal import paint
+from ebbtide.model import kinds
 from ebbtide.model.plan import Difference, Note, Plan, Step
+from ebbtide.model.refs import some
 
 _SAME_RULE = 3  # Waits of one rule that are spelt out for one step. JSON has them all.
 _WIDEST_VALUE = 300
@@ -17,6 +19,7 @@ _COLOURS = {
     "stop": "red",
     "start": "green",
 }
+_ROUTINE = {kinds.CONTROLLER_REVISION, kinds.ENDPOINT_SLICE, kinds.JOB, kinds.POD, kinds.REPLICA_SET}
 _INDENT = " " * 18
 
 
@@ -30,6 +33,7 @@ def verb(step: Step) -> str:
 
 def render(plan: Plan) -> str:
     lines = [paint(f"Plan for {', '.join(plan.apps)}: {summary(plan)}", bold=True)]
+    lines += _section("Data that is destroyed", plan.data_loss)
     if steps := list(_step_lines(plan)):
         lines += ["", *steps]
     lines += _section("Goes with its Namespace or CRD", plan.swept)
@@ -48,6 +52,11 @@ def render(plan: Plan) -> str:
     return "\n".join(lines)
 
 
+def question(plan: Plan) -> str:
+    claims = some(dict.fromkeys(ref for ref, _ in plan.data_loss))
+    return f"Delete {count(len(plan.deletions), 'object')}{f', and the data of {claims}' if claims else ''}?"
+
+
 def summary(plan: Plan) -> str:
     counts = Counter(verb(step) for step in plan.steps if step.action.writes and not step.incidental)
     parts = [f"{number} to {name}" for name, number in counts.items()] or ["no changes"]
@@ -58,8 +67,8 @@ def summary(plan: Plan) -> str:
 
 
 def _step_lines(plan: Plan) -> Iterator[str]:
-    """Steps with one number can run together. A descendant shows in its root's `await gone`."""
-    shown = [step for step in plan.steps if not (step.incidental and step.work.owners and step.after)]
+    """Steps with one number can run together."""
+    shown = [step for step in plan.steps if not _is_routine(step)]
     number, stage = 0, None
     for step in shown:
         if step.ref is None:
@@ -73,6 +82,12 @@ def _step_lines(plan: Plan) -> Iterator[str]:
             yield _INDENT + paint(f"will fail: {step.refusal}", "red")
         yield from (_INDENT + paint(reason, dim=True) for reason in _reasons(step))
         yield from (_INDENT + line for difference in step.diff for line in difference_lines(difference))
+
+
+def _is_routine(step: Step) -> bool:
+    """What Kubernetes makes for every workload or Service shows only in its root's `await gone`."""
+    descends = step.incidental and step.work.owners and step.after
+    return bool(descends and step.ref and step.ref.kind in _ROUTINE)
 
 
 def _reasons(step: Step) -> Iterator[str]:

@@ -90,7 +90,6 @@ class Commons:
     def forget(self, name: str) -> None:
         """It is leaving, or is no longer this controller's."""
         self.unfollow(name)
-        self.others.forget(name)
         self.tools.repositories.release(name)
 
     def unfollow(self, name: str) -> None:

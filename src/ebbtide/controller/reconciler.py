@@ -13,14 +13,16 @@ from ebbtide.controller.commons import Commons
 from ebbtide.controller.deletions.leaving import Leaving
 from ebbtide.controller.deletions.teardown import Teardown
 from ebbtide.controller.polling import Poller
+from ebbtide.controller.syncs import data_loss
 from ebbtide.controller.syncs.comparing import Comparer
 from ebbtide.controller.syncs.dependencies import unmet
 from ebbtide.controller.syncs.operating import Operations
 from ebbtide.controller.syncs.policy import Verdict, automate
 from ebbtide.controller.syncs.publishing import publish
+from ebbtide.controller.syncs.restoring import restore_stopped
 from ebbtide.controller.syncs.status import Comparison
 from ebbtide.model.errors import EbbtideError
-from ebbtide.model.objects import Obj, dig, table
+from ebbtide.model.objects import Obj, dig, table, text
 
 # In seconds.
 _FIRST_RETRY, _LONGEST_RETRY = 2.0, 120.0
@@ -156,7 +158,7 @@ class Reconciler:
         self._uid = application.uid
         if self._leaving.is_due(application):
             self._poller.stop()
-            self._commons.others.forget(self._name)
+            self._commons.others.give_up(self._name)
             await self._operations.stop(application, "the Application is being deleted")
             await self._leaving.depart(application, self._comparer)
             return True
@@ -167,7 +169,7 @@ class Reconciler:
     async def _compare(self, application: Application) -> None:
         began, was_running = time.monotonic(), self._operations.running
         async with self._comparer.turn:
-            comparison = await self._look(application)
+            comparison = await self._restored(application, await self._look(application))
             verdict, held = await self._decide(application, comparison)
             updated = await self._publish(application, comparison, verdict, held)
         self._commons.metrics.reconciled(application.obj, time.monotonic() - began)
@@ -195,18 +197,32 @@ class Reconciler:
             self.wake(max_age, hard)  # The next pass owes what this one was asked for.
             raise
 
+    async def _restored(self, application: Application, comparison: Comparison) -> Comparison:
+        """A sync that was terminated or killed may have left something stopped, whatever the sync policy."""
+        failed = text(application.obj, "status.operationState.phase") in ("Failed", "Error")
+        owes = comparison.owes or (comparison.resources is None and failed)
+        if not owes or application.obj.get("operation") or self._operations.running or self._store.read_only:
+            return comparison
+        try:
+            problem = await restore_stopped(await self._commons.site(application, leaving=True))
+        except EbbtideError:  # The comparison has met the same, and says so.
+            return comparison
+        if problem:
+            self._recheck_in(_HELD_RECHECK)
+            return replace(comparison, conditions=[*comparison.conditions, ("RestoreError", problem)])
+        return await self._look(application) if comparison.owes else comparison
+
     async def _decide(self, application: Application, comparison: Comparison) -> tuple[Verdict, str]:
         """What automation would do, and what holds that back."""
         site, now = self._comparer.site, datetime.now(UTC)
         if site is None or application.obj.get("operation") or self._operations.running:
             return Verdict(), ""
-        if self._commons.turns.is_rolled_out(application):
-            return Verdict(), ""
-        verdict = automate(application, comparison, now)
+        rolled_out = self._commons.turns.is_rolled_out(application)
+        verdict = Verdict() if rolled_out else automate(application, comparison, now)
         if verdict.again_in is not None:
             self._recheck_in(verdict.again_in)
         if verdict.operation is None:
-            return verdict, ""
+            return replace(verdict, operation=data_loss.release(application, comparison)), ""
         held = site.project.window_closed(application, site.destination.cluster, now, manual=False)
         if held := held or comparison.contested or await unmet(self._commons, application):
             self._recheck_in(_HELD_RECHECK)
@@ -231,6 +247,7 @@ class Reconciler:
         await self._operations.drop()
         self._leaving.withdraw()
         self._commons.forget(self._name)
+        self._commons.others.forget(self._name)
         self._cancel_retry()
         if self._recheck:
             self._recheck.cancel()

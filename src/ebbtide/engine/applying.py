@@ -4,15 +4,17 @@ import asyncio
 import copy
 import re
 from collections.abc import Set
+from functools import partial
 from typing import Any
 
 from ebbtide.engine.deleting import clear_hook
-from ebbtide.engine.run import Obstructed, Run, StepError, back_off
+from ebbtide.engine.run import Obstructed, Outdated, Run, StepError, back_off
 from ebbtide.engine.server_warnings import listening
 from ebbtide.model import kinds
 from ebbtide.model.errors import ApiError
-from ebbtide.model.objects import Obj, text, uid_of
+from ebbtide.model.objects import Obj, resource_version_of, text, uid_of
 from ebbtide.model.plan import Action, Step
+from ebbtide.model.tracking import describe_instance
 from ebbtide.plan.changing.drift import drift
 from ebbtide.plan.changing.fields import MANAGER, adopted
 from ebbtide.plan.changing.replacing import with_replicas
@@ -22,6 +24,8 @@ _SCALER = f"{MANAGER}-scale"
 _NOT_YET = ("failed calling webhook", "conversion webhook for", 'serviceaccount "default" not found')
 _TAKEN = ("already allocated", "exceeded quota", "denied the request")
 _UNDECLARED = re.compile(r"(\.\S+): field not declared in schema")
+# An apply that creates an object ignores its resource version, and no object that exists has this one.
+_NO_OBJECT = "1"
 _BRIEFLY = 10  # Tries, over about five seconds, while one of the server's caches catches up.
 
 
@@ -37,6 +41,9 @@ async def apply(run: Run, step: Step) -> str:
         try:
             stored = await _write(run, step, body)
             break
+        except Outdated:
+            del run.applied[ref]
+            raise
         except ApiError as error:
             if not work.strict and (lenient := _without_undeclared(body, error)) != body:
                 body = lenient
@@ -75,16 +82,13 @@ def _is_passing(run: Run, step: Step, error: ApiError, tries: int) -> bool:
 async def _write(run: Run, step: Step, body: Obj) -> Obj:
     work, resource = step.work, run.resource(step)
     replaced = work.put is not None and await _replace(run, step, work.put)
-    if work.adopt or replaced:
-        await _adopt(run, step, work.adopt)
+    seen = await _adopt(run, step, work.adopt) if work.adopt or replaced else work.live
     async with run.writing(step) as client:
         # Another manager holds the replicas from the first moment, so that no later apply resets them.
         if work.replicas is not None:
-            await client.apply(
-                resource, with_replicas(body, work.replicas), manager=_SCALER, strict=work.strict
-            )
+            seen = await _apply_unless_taken(run, step, with_replicas(body, work.replicas), _SCALER, seen)
         with listening() as heard:
-            stored = await client.apply(resource, body, manager=work.manager, strict=work.strict)
+            stored = await _apply_unless_taken(run, step, body, work.manager, seen)
         if work.replicas is not None:
             name = {key: body["metadata"][key] for key in ("name", "namespace")}
             only = {"apiVersion": body["apiVersion"], "kind": body["kind"], "metadata": name}
@@ -93,9 +97,36 @@ async def _write(run: Run, step: Step, body: Obj) -> Obj:
     return stored
 
 
+async def _apply_unless_taken(run: Run, step: Step, body: Obj, manager: str, seen: Obj | None) -> Obj:
+    """Two apps may race for an object that neither has yet. A precondition lets only the first have it."""
+    assert step.ref is not None
+    apply = partial(run.client.apply, run.resource(step), manager=manager, strict=step.work.strict)
+    for _ in range(_BRIEFLY if step.ref.kind not in kinds.CONTAINERS else 0):
+        if seen and run.tracking.owner(step.ref, seen) == run.goal(step).app.instance:
+            break
+        metadata = {**body["metadata"], "resourceVersion": resource_version_of(seen) or _NO_OBJECT}
+        try:
+            return await apply({**body, "metadata": metadata})
+        except ApiError as error:
+            if error.code != 409:
+                raise
+        if (seen := await _read_unless_taken(run, step)) is None:
+            break
+    return await apply(body)
+
+
+async def _read_unless_taken(run: Run, step: Step) -> Obj | None:
+    assert step.ref is not None
+    live = await _read(run, step)
+    before, now = (run.tracking.owner(step.ref, obj or {}) for obj in (step.work.live, live))
+    if now not in ("", before, run.goal(step).app.instance) and step.ref.kind not in kinds.CONTAINERS:
+        raise Outdated(f"{describe_instance(now)} has taken it since the plan was made")
+    return live
+
+
 async def _replace(run: Run, step: Step, body: Obj) -> bool:
     """False where a whole-object update would clear an immutable field that an apply leaves alone."""
-    while (live := await _read(run, step)) is not None:
+    while (live := await _read_unless_taken(run, step)) is not None:
         kept = {key: live["metadata"].get(key) for key in ("resourceVersion", "finalizers")}
         try:
             async with run.writing(step) as client:
@@ -112,11 +143,12 @@ async def _replace(run: Run, step: Step, body: Obj) -> bool:
     return False
 
 
-async def _adopt(run: Run, step: Step, managers: Set[str]) -> None:
-    while (live := await _read(run, step)) is not None:
+async def _adopt(run: Run, step: Step, managers: Set[str]) -> Obj | None:
+    while (live := await _read_unless_taken(run, step)) is not None:
         entries = adopted(live, step.work.manager, managers, step.work.body or {})
-        if await _patch(run, step, live, {"metadata": {"managedFields": entries}}):
-            return
+        if stored := await _patch(run, step, live, {"metadata": {"managedFields": entries}}):
+            return stored
+    return None
 
 
 async def scale(run: Run, step: Step) -> str:

@@ -18,8 +18,10 @@ KIND_WITHIN = 300.0
 
 async def await_ready(run: Run, step: Step) -> str:
     assert step.ref is not None
+    if step.work.finished:
+        return "finished"
     ref, applied = step.ref, run.applied.get(step.ref)
-    uid, generation = uid_of(applied or {}), number(applied, "metadata.generation")
+    uid, generation = uid_of(applied or {}) or step.uid, number(applied, "metadata.generation")
     try:
         async with (
             asyncio.timeout(None) as patience,

@@ -10,12 +10,12 @@ from msgspec import structs
 from ebbtide.engine import records
 from ebbtide.engine.lease import LEASES, Lease
 from ebbtide.engine.reader import gather
-from ebbtide.engine.run import Run
+from ebbtide.engine.run import Run, StepError
 from ebbtide.model.app import App
 from ebbtide.model.errors import ApiError, ClusterError
-from ebbtide.model.objects import ref_of, uid_of
+from ebbtide.model.objects import dig, ref_of, uid_of
 from ebbtide.model.plan import Action, Step
-from ebbtide.model.record import APP_LABEL, Record
+from ebbtide.model.record import APP_LABEL, JobRun, Outcome, Record
 from ebbtide.plan.goals.goal import Goal
 
 
@@ -24,6 +24,9 @@ class Ledger:
         self._run, self._goals = run, goals
         self._saving: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.records: dict[str, Record] = {}  # By instance name, as last saved, or being saved.
+        self._written: dict[str, Record] = {}
+        # By instance name, the runs that this operation has seen. A plan made meanwhile may not know them.
+        self._runs: dict[str, dict[str, JobRun]] = defaultdict(dict)
         self.homeless: set[str] = set()  # Apps whose Namespace is going, and their record with it.
 
     async def lock_all(self, goals: Sequence[Goal]) -> bool:
@@ -61,7 +64,8 @@ class Ledger:
         async def supersedes() -> bool:
             stored = await records.read(client, app)
             running = stored.record if stored else Record()
-            return running.operation == "sync" and (goal.deleting or running.revision != goal.revision)
+            newer = goal.deleting or (running.revision != goal.revision and not goal.recovering)
+            return running.operation == "sync" and newer
 
         lease = self._run.leases[str(app)]
         self.homeless.discard(app.instance)
@@ -82,6 +86,7 @@ class Ledger:
     def open(self, goals: Sequence[Goal], stored: Mapping[str, records.Stored]) -> None:
         """Start from what was read under the Leases."""
         self._goals, self.records = goals, {name: each.record for name, each in stored.items()}
+        self._written = dict(self.records)
 
     @asynccontextmanager
     async def around(self, step: Step) -> AsyncIterator[None]:
@@ -90,11 +95,29 @@ class Ledger:
             for goal in self._goals:
                 if step.ref == goal.home:
                     await self._give_up_home(goal.app)
-        yield
-        if step.work.phase and step.action in (Action.CHECKPOINT, Action.APPLY):
-            goal = next(goal for goal in self._goals if str(goal.app) == step.app)
-            uid = uid_of(self._run.applied[step.ref] or {}) if step.ref else ""
-            await self._note_hook(goal, step.work.phase, uid)
+        try:
+            yield
+        except StepError:
+            if step.action is Action.AWAIT_READY:
+                await self._note_run(step, Outcome.FAILED)
+            raise
+        if step.action is Action.CHECKPOINT:
+            record = self.record_of(goal := self._run.goal(step))
+            finished = (*record.finished_hooks, step.work.phase)
+            await self.save(goal.app, structs.replace(record, finished_hooks=finished))
+        elif step.action is Action.APPLY:
+            await self._note_run(step, Outcome.UNKNOWN)
+        elif step.action is Action.AWAIT_READY and not (
+            step.work.finished or dig(step.work.body, "spec.suspend")
+        ):
+            await self._note_run(step, Outcome.SUCCEEDED)
+
+    async def _note_run(self, step: Step, outcome: Outcome) -> None:
+        goal = self._run.goal(step)
+        if step.ref and step.work.run_key and goal.app.instance in self.records:
+            uid = uid_of(self._run.applied.get(step.ref) or {}) or step.uid
+            self._runs[goal.app.instance][step.work.run_key] = JobRun(uid, step.work.digest, outcome)
+            await self.save(goal.app, self.record_of(goal))
 
     async def _give_up_home(self, app: App) -> None:
         self.homeless.add(app.instance)
@@ -106,32 +129,35 @@ class Ledger:
 
     async def widen(self, goal: Goal, record: Record) -> None:
         if goal.deleting:  # Its hooks may have moved on while the plan that gave this record was being made.
-            now = self.record_of(goal)
-            record = structs.replace(
-                record, started_hooks=now.started_hooks, finished_hooks=now.finished_hooks
-            )
+            record = structs.replace(record, finished_hooks=self.record_of(goal).finished_hooks)
         await self.save(goal.app, record)
-
-    async def _note_hook(self, goal: Goal, phase: str, uid: str) -> None:
-        """Note that a delete hook has started, or with no UID, that its whole phase has finished."""
-        field, entry = ("started_hooks", f"{phase} {uid}") if uid else ("finished_hooks", phase)
-        record = self.record_of(goal)
-        await self.save(goal.app, structs.replace(record, **{field: (*getattr(record, field), entry)}))
 
     async def save(self, app: App, record: Record | None) -> None:
         """Store the record with what the run has learnt, if that changes it. None removes it."""
-        record, before = record and self._with_rewrites(record), self.records.pop(app.instance, None)
+        self.records.pop(app.instance, None)
         if record is not None:  # At once, so that a save which overlaps this one builds on it.
-            self.records[app.instance] = record
-        async with self._saving[app.instance]:
-            if app.instance not in self.homeless and record != before:
-                if lease := self._run.leases.get(str(app)):
-                    await lease.confirm()
-                client = self._run.client
-                await (records.remove(client, app) if record is None else records.write(client, app, record))
+            self.records[app.instance] = self._with_findings(app, record)
+        async with self._saving[app.instance]:  # Saves that queue here share one write.
+            latest, client = self.records.get(app.instance), self._run.client
+            if app.instance in self.homeless or latest == self._written.get(app.instance):
+                return
+            if lease := self._run.leases.get(str(app)):
+                await lease.confirm()
+            if latest is None:
+                await records.remove(client, app)
+                del self._written[app.instance]
+            else:
+                self._written[app.instance] = Record(operation="unknown")  # The write may be cut short.
+                await records.write(client, app, latest)
+                self._written[app.instance] = latest
 
-    def _with_rewrites(self, record: Record) -> Record:
+    def _with_findings(self, app: App, record: Record) -> Record:
         learnt = {ref.key: self._run.rewrites[ref] for ref in record.objects if ref in self._run.rewrites}
+        runs = self._runs[app.instance].items()
         return structs.replace(
-            record, rewrites={key: found for key, found in (record.rewrites | learnt).items() if found}
+            record,
+            rewrites={key: found for key, found in (record.rewrites | learnt).items() if found},
+            job_runs=record.job_runs | {key: run for key, run in runs if run.digest},
+            hook_runs=record.hook_runs
+            | {key: run for key, run in runs if key.startswith(f"{record.hook_suffix} ")},
         )

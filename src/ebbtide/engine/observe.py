@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import replace
 
 from ebbtide.engine import records
+from ebbtide.engine.children import forecast_children
 from ebbtide.engine.judge import Judge
+from ebbtide.engine.outcomes import read_outcomes
 from ebbtide.engine.reader import Reader, gather
-from ebbtide.engine.survey import APPLICATION, for_removal, survey
+from ebbtide.engine.survey import for_removal, survey
 from ebbtide.engine.trials import prove, try_creation, try_update
 from ebbtide.health import State
 from ebbtide.kube import Client
 from ebbtide.model import kinds
+from ebbtide.model.app import App, Delete
 from ebbtide.model.catalog import Catalog
 from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.objects import ref_of, version_of
@@ -20,9 +23,13 @@ from ebbtide.model.snapshot import Progress, Snapshot
 from ebbtide.model.tracking import Tracking, is_ebbtide
 from ebbtide.needs.declared import DELETE_AFTER, DEPENDS_ON, named_in
 from ebbtide.plan.changing.changes import Change, Verb, compare
+from ebbtide.plan.changing.handover import autoscaled, giving_up_replicas
+from ebbtide.plan.changing.jobs import departed_jobs, tombstones
 from ebbtide.plan.changing.recreation import may_be_immutable, permitted, reruns
 from ebbtide.plan.changing.sharing import wanted_changes
 from ebbtide.plan.goals.goal import Goal
+from ebbtide.plan.goals.resolve import resolve
+from ebbtide.plan.order.resuming import vanished_hooks
 from ebbtide.plan.planner import Decision, decide
 from ebbtide.plan.removing.targets import choose_targets
 from ebbtide.plan.scene import Scene
@@ -38,6 +45,27 @@ async def observe(
     progress: Callable[[], Progress] = Progress,
     earlier: Snapshot | None = None,
 ) -> Decision:
+    decision = await _observe(client, goals, catalog, judge, progress, earlier)
+
+    async def plan_deletion(there: Client, apps: Sequence[App]) -> Decision:
+        served, stored = await there.discover(), await records.read_all(there, apps)
+        known = {name: each.record for name, each in stored.items()}
+        return await _observe(
+            there, resolve(list(map(Delete, apps)), served, known, goals[0].rules), served, judge
+        )
+
+    children = await forecast_children(client, decision, judge, plan_deletion)
+    return decide(goals, replace(decision.scene.snapshot, children=children)) if children else decision
+
+
+async def _observe(
+    client: Client,
+    goals: Sequence[Goal],
+    catalog: Catalog,
+    judge: Judge,
+    progress: Callable[[], Progress] = Progress,
+    earlier: Snapshot | None = None,
+) -> Decision:
     only_removes = all(goal.deleting and not goal.hooks for goal in goals)
     has_rules = any(goal.app.rules or goal.record.rules or goal.app.terms.rules for goal in goals)
     keep = for_removal(earlier.objects if earlier else {}, has_rules=has_rules) if only_removes else None
@@ -45,6 +73,9 @@ async def observe(
     await read_own(reader, goals)
     await _read_context(reader, goals)
     snapshot = await _with_other_apps(reader, goals)
+    snapshot = await _with_departed_jobs(
+        reader, goals, replace(snapshot, autoscaled=autoscaled(goals, snapshot))
+    )
 
     snapshot, changes = await _compare(goals, snapshot, judge)
     pending = [change for ref, change in changes.items() if ref not in before.applied]
@@ -92,6 +123,17 @@ async def observe(
         unproved = [change for change in decision.recreated if change.ref not in proofs]
         if not unproved:
             return decision
+
+
+async def _with_departed_jobs(reader: Reader, goals: Sequence[Goal], snapshot: Snapshot) -> Snapshot:
+    unseen = [
+        *((w.ref, run.uid) for g in goals for w, run in departed_jobs(g, reader.objects) if not run.outcome),
+        *(pair for goal in goals for pair in vanished_hooks(goal, snapshot)),
+    ]
+    outcomes, expired = await read_outcomes(reader.client, unseen), {}
+    for ref, tombstone, outcome in list(tombstones(goals, reader.objects, outcomes)):
+        reader.objects[ref], expired[ref] = tombstone, outcome
+    return replace(snapshot, outcomes=outcomes, expired=expired)
 
 
 async def _compare(
@@ -162,7 +204,7 @@ async def read_refs(reader: Reader, versions: dict[Ref, str], few: int = 0) -> N
 
 
 async def _read_context(reader: Reader, goals: Sequence[Goal]) -> None:
-    """What tells whether to wait for an object: a claim's class, and a custom resource's controller."""
+    """What bears on a wanted object: a claim's class, a custom resource's controller, an autoscaler."""
     wanted = [each for goal in goals for each in (*goal.objects.values(), *goal.hooks)]
     context: set[Kind] = set()
     if any(each.ref.kind == kinds.CLAIM for each in wanted):
@@ -176,6 +218,9 @@ async def _read_context(reader: Reader, goals: Sequence[Goal]) -> None:
         context |= {*kinds.RBAC, kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.DAEMON_SET}
     resources = filter(None, map(reader.catalog.find, context))
     await gather(reader.read_kind(resource, frozenset(), everywhere=True) for resource in resources)
+    scaled = {ref.namespace for _, ref in giving_up_replicas(goals, reader.objects)}
+    if scaled and (autoscalers := reader.catalog.find(kinds.AUTOSCALER)):
+        await reader.read_kind(autoscalers, scaled)
 
 
 async def _with_other_apps(reader: Reader, goals: Sequence[Goal]) -> Snapshot:
@@ -204,7 +249,7 @@ async def _with_other_apps(reader: Reader, goals: Sequence[Goal]) -> Snapshot:
 
 
 async def _argo_instances(reader: Reader, goals: Sequence[Goal]) -> Set[str] | None:
-    resource = reader.catalog.find(APPLICATION)
+    resource = reader.catalog.find(kinds.APPLICATION)
     try:
         found = map(ref_of, await reader.client.list(resource, metadata_only=True) if resource else ())
     except ApiError:
@@ -223,4 +268,4 @@ def _may_hold_data(goal: Goal, hook: Ref, snapshot: Snapshot) -> bool:
 def _unfinished(goal: Goal) -> Iterable[Ref]:
     """Where the remains of an operation that was cut short may be."""
     record = goal.record
-    return goal.recorded if record.leaving or record.replaced or record.stopped else ()
+    return goal.recorded if record.leaving or record.owes else ()

@@ -10,19 +10,20 @@ from typing import Any
 from msgspec import structs
 
 from ebbtide.engine import records
-from ebbtide.engine.approval import Approval, Approve, NotApproved
+from ebbtide.engine.approval import Approval, Approve, NotApproved, PlanChanged
 from ebbtide.engine.executor import Executor, Replan
 from ebbtide.engine.ledger import Ledger
 from ebbtide.engine.observe import observe
 from ebbtide.engine.planning import Context, make_plan
 from ebbtide.engine.reader import gather
-from ebbtide.engine.recovery import recover
+from ebbtide.engine.recovery import put_back, recover
 from ebbtide.engine.run import Run
 from ebbtide.kube import Client
 from ebbtide.model.errors import EbbtideError, OperationError
 from ebbtide.model.events import Event, Planned
 from ebbtide.model.objects import ref_of, terminating
 from ebbtide.model.plan import Action, Plan, Step
+from ebbtide.model.record import Record
 from ebbtide.model.refs import some
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.resolve import resolve
@@ -32,7 +33,12 @@ from ebbtide.plan.planner import Decision
 # In seconds: how old a plan may be when it starts, and how long a sync waits before it counts as stuck.
 _FRESH_FOR = 2.0
 _STUCK_AFTER = 10.0
+_PUT_BACK_WITHIN = 10.0
 _MOST_BLOCKERS = 20
+
+
+class _GivesWay(OperationError):
+    """The operation has been superseded."""
 
 
 async def run_plan(
@@ -42,15 +48,19 @@ async def run_plan(
     timeout: float | None,
     confirmed: bool,
     approve: Approve | None,
+    as_shown: bool = False,
     superseded: Callable[[], str] = str,
 ) -> AsyncGenerator[Event]:
-    """When `superseded` gives a reason, the operation stops at its next safe point."""
+    """With `as_shown`, it stops rather than write what the plan does not show.
+
+    When `superseded` gives a reason, it stops at its next safe point.
+    """
     if not isinstance(plan.context, Context) or plan.context.server != client.server:
         raise EbbtideError("this plan was not made against this cluster, so it cannot run here")
     events: asyncio.Queue[Event | None] = asyncio.Queue()
     hooks = (hook.ref for goal in plan.context.goals for hook in goal.hooks)
     operation = _Operation(
-        client, plan, Approval(plan, hooks, confirmed, approve), events.put_nowait, superseded
+        client, plan, Approval(plan, hooks, confirmed, approve, as_shown), events.put_nowait, superseded
     )
     task = asyncio.create_task(operation.perform(timeout))
     task.add_done_callback(lambda _: events.put_nowait(None))
@@ -73,6 +83,13 @@ async def _in_spite_of_cancelling(work: asyncio.Future[Any]) -> None:
             cancelled = error
     if cancelled:
         raise cancelled
+
+
+def _is_news(record: Record | None, stored: Record | None) -> bool:
+    """Notes of selectors that are merely missing wait for a sync that writes anyway."""
+    if record and stored and not stored.selectors:
+        record = structs.replace(record, selectors={})
+    return record != stored
 
 
 class _Operation:
@@ -110,9 +127,14 @@ class _Operation:
                 writing = self._has_writes() or await self._ledger.any_left_locked(self._goals)
                 await (self._write() if writing else self._execute(None))
         except TimeoutError:
-            raise OperationError(
-                [*failures.values(), "timed out", *self._blockers(), *self._taken_down()]
-            ) from None
+            reasons = [*failures.values(), "timed out", *self._blockers()]
+            raise OperationError([*reasons, *await self._put_back()]) from None
+        except _GivesWay as error:
+            raise OperationError([*error.reasons, *await self._put_back()]) from None
+        except asyncio.CancelledError:
+            if not any(goal.app.terms.attempt for goal in self._goals):  # The controller resumes its own.
+                run.warn(*await self._put_back())
+            raise
         finally:
             run.warn(*self._closing)
             await _in_spite_of_cancelling(asyncio.gather(self._ledger.unlock_all(), run.watcher.close()))
@@ -121,11 +143,13 @@ class _Operation:
 
     def _has_writes(self) -> bool:
         stored = {name: each.record for name, each in self._context.stored.items()}
-        outdated = any(entries.after != stored.get(name) for name, entries in self._decision.records.items())
+        outdated = any(
+            _is_news(each.after, stored.get(name)) for name, each in self._decision.records.items()
+        )
         return outdated or self._plan.has_changes
 
     async def _accept(self, decision: Decision) -> None:
-        await self._approval.check(decision.plan)
+        await self._approval.check(decision.plan, started=self._run.started)
         self._decision, self._run.catalog = decision, decision.scene.catalog
         self._run.emit(Planned(decision.plan))
         self._closing = decision.plan.closing_warnings
@@ -140,6 +164,9 @@ class _Operation:
         await self._widen()
         try:
             await self._execute(self._replan)
+        except PlanChanged:  # Nothing has failed, so no SyncFail hook runs.
+            self._run.warn(*await self._put_back())
+            raise
         except NotApproved as stop:
             self._executor.failures |= {reason: reason for reason in stop.reasons}
         if not self._executor.failures:
@@ -205,9 +232,9 @@ class _Operation:
         while not finished.is_set():
             rival = next(filter(None, (lease.wanted_by for lease in self._run.leases.values())), "")
             if rival and self._executor.idle_for() > _STUCK_AFTER:
-                raise OperationError([f"superseded by a newer operation, by {rival}", *self._blockers()])
+                raise _GivesWay([f"superseded by a newer operation, by {rival}", *self._blockers()])
             if self._executor.idle_for() and (reason := self._superseded()):
-                raise OperationError([reason, *self._blockers()])
+                raise _GivesWay([reason, *self._blockers()])
             with suppress(TimeoutError):
                 await asyncio.wait_for(finished.wait(), 0.2)
 
@@ -230,6 +257,15 @@ class _Operation:
         await self._accept(decision)
         await self._widen()
         return decision.plan.steps
+
+    async def _put_back(self) -> list[str]:
+        """Start again what the sync had stopped, as far as that is quick. Says what is still down."""
+        with suppress(TimeoutError, EbbtideError):
+            async with asyncio.timeout(_PUT_BACK_WITHIN):
+                for goal in self._goals if self._run.started else ():
+                    if not goal.deleting:
+                        await put_back(self._run, self._ledger, goal)
+        return self._taken_down()
 
     def _taken_down(self) -> list[str]:
         records = [self._ledger.record_of(goal) for goal in self._goals]

@@ -1,26 +1,33 @@
-"""After a failed sync: put back what it took away, then run its SyncFail hooks."""
+"""After a sync that did not finish: put back what it took away, and if it failed, run its SyncFail hooks."""
 
+import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
 
 from msgspec import structs
 
+from ebbtide.engine import records
 from ebbtide.engine.executor import Executor
+from ebbtide.engine.judge import Judge
 from ebbtide.engine.ledger import Ledger
 from ebbtide.engine.observe import observe, read_own
 from ebbtide.engine.reader import Reader
 from ebbtide.engine.run import Run
+from ebbtide.kube import Client
+from ebbtide.model.app import App, Sync
+from ebbtide.model.errors import OperationError
 from ebbtide.model.events import Planned
+from ebbtide.model.rules import Rule
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.hooks import FAILED, Phase
+from ebbtide.plan.goals.resolve import resolve
 from ebbtide.plan.recovery import failure_hooks, putting_back
 
 
 async def recover(run: Run, ledger: Ledger, goal: Goal) -> dict[str, str]:
     """Returns whatever failed in turn."""
-    failures: dict[str, str] = {}
-    if ledger.record_of(goal).replaced or ledger.record_of(goal).stopped:
-        failures |= await _put_back(run, ledger, replace(goal, record=ledger.record_of(goal)))
+    failures = await put_back(run, ledger, goal)
     if goal.phases and any(
         w.hook and (Phase.SYNC_FAIL in w.hook.phases or FAILED in w.hook.policies) for w in goal.hooks
     ):
@@ -32,11 +39,34 @@ async def recover(run: Run, ledger: Ledger, goal: Goal) -> dict[str, str]:
         goal.recorded
     )
     objects = tuple(r for r in record.objects if r not in never_made or (r.kind, r.namespace) not in unseen)
+    if not goal.app.terms.attempt:  # Running the command again is a new try, with new runs of its hooks.
+        record = structs.replace(record, attempt="", hook_suffix="", hook_runs={})
     await ledger.save(goal.app, structs.replace(record, objects=objects))
     return failures
 
 
-async def _put_back(run: Run, ledger: Ledger, goal: Goal) -> dict[str, str]:
+async def restore(client: Client, app: App, rules: Sequence[Rule], judge: Judge) -> None:
+    """Put back what a sync that is no longer running had taken away. It needs no source."""
+    if (stored := await records.read(client, app)) is None or not stored.record.owes:
+        return
+    catalog = await client.discover()
+    goals = [replace(goal, recovering=True) for goal in resolve([Sync(app)], catalog, {}, rules)]
+    run = Run(client, catalog, goals, judge, lambda _: None)
+    ledger = Ledger(run, goals)
+    try:
+        await ledger.lock_all(goals)
+        ledger.open(goals, await records.read_all(client, [app]))
+        if failures := await put_back(run, ledger, goals[0]):
+            raise OperationError(failures.values())
+    finally:
+        await asyncio.shield(asyncio.gather(ledger.unlock_all(), run.watcher.close()))
+
+
+async def put_back(run: Run, ledger: Ledger, goal: Goal) -> dict[str, str]:
+    """Returns whatever failed."""
+    goal = replace(goal, record=ledger.record_of(goal))
+    if not goal.record.owes:
+        return {}
     restoring = putting_back(goal, await _look(run, goal))
     for ref in restoring.objects:
         run.applied.pop(ref, None)
@@ -65,7 +95,7 @@ async def _carry_out(run: Run, ledger: Ledger, goal: Goal) -> Executor:
         goal.app, structs.replace(record, leftovers=decision.records[goal.app.instance].during.leftovers)
     )
     run.emit(Planned(decision.plan))
-    executor = Executor(run)
+    executor = Executor(run, ledger.around)
     await executor.execute(() if decision.plan.refusals else decision.plan.steps)
     executor.failures.update(zip(decision.plan.refusals, decision.plan.refusals, strict=True))
     return executor

@@ -8,10 +8,8 @@ from ebbtide.model import kinds
 from ebbtide.model.catalog import Resource
 from ebbtide.model.compaction import Compactor
 from ebbtide.model.finalizers import added_finalizers
-from ebbtide.model.objects import Obj, every, ref_of, table, tables, text, texts
+from ebbtide.model.objects import Obj, every, owner_uids, ref_of, table, tables, text, texts, uid_of
 from ebbtide.model.refs import Kind, Ref
-
-APPLICATION = Kind("argoproj.io", "Application")
 
 # These can be large or many, and their bodies matter little.
 _METADATA_SUFFICES = kinds.CONFIG | {kinds.CRD, kinds.ENDPOINTS, kinds.LEASE, kinds.NAMESPACE, kinds.NODE}
@@ -37,13 +35,16 @@ async def survey(reader: Reader, going: Collection[Ref], *, has_rules: bool) -> 
     ]
     wide = any(not ref.namespace and ref.kind != kinds.NAMESPACE for ref in going)
     runs_things = any(ref.kind in kinds.WORKLOADS or ref.kind == kinds.NAMESPACE for ref in going)
+    far_reaching = {kinds.ROLE_BINDING} if runs_things else set()
+    if any(ref.kind == kinds.NAMESPACE for ref in going):  # It can own objects in other namespaces.
+        far_reaching.add(kinds.CLAIM)
 
     async def read(resource: Resource, everywhere: bool) -> None:
         light = resource.kind in _METADATA_SUFFICES
         await reader.read_kind(resource, namespaces, everywhere=everywhere, metadata_only=light)
 
     await gather(
-        read(r, wide or not r.kind.built_in or (runs_things and r.kind == kinds.ROLE_BINDING))
+        read(r, wide or not r.kind.built_in or r.kind in far_reaching)
         for r in resources
         if wide or has_rules or r.kind not in _BOOKKEEPING
     )
@@ -51,6 +52,28 @@ async def survey(reader: Reader, going: Collection[Ref], *, has_rules: bool) -> 
         await _read_converted_crds(reader)
     if not wide and _reaches_further(reader, namespaces, runs_things):
         await gather(read(resource, True) for resource in resources)
+    if owned := _owned_namespaces(reader.objects, set(going), namespaces):
+        await survey(reader, [*going, *owned], has_rules=has_rules)
+
+
+def _owned_namespaces(objects: Mapping[Ref, Obj], going: Set[Ref], namespaces: Set[str]) -> list[Ref]:
+    """Further Namespaces that the garbage collector may take along, whose contents must be read too."""
+    owned = [
+        r for r, obj in objects.items() if r.kind == kinds.NAMESPACE and r not in going and owner_uids(obj)
+    ]
+    by_uid = {uid_of(obj): ref for ref, obj in objects.items()} if owned else {}
+    groups = {ref.name.partition(".")[2] for ref in going if ref.kind == kinds.CRD}
+
+    def may_go(start: Ref) -> bool:
+        line = [start]
+        for ref in line:
+            owners = [by_uid.get(uid) for uid in owner_uids(objects[ref])]
+            if None in owners or ref in going or ref.namespace in namespaces or ref.kind.group in groups:
+                return True
+            line += [owner for owner in owners if owner and owner not in line]
+        return False
+
+    return list(filter(may_go, owned))
 
 
 def for_removal(earlier: Mapping[Ref, Obj], *, has_rules: bool) -> Keep:
@@ -59,7 +82,7 @@ def for_removal(earlier: Mapping[Ref, Obj], *, has_rules: bool) -> Keep:
 
     def keep(obj: Obj) -> Obj:
         known, version = earlier.get(ref := ref_of(obj), {}), "metadata.resourceVersion"
-        if ref.kind == APPLICATION and not has_rules:  # It is most of the object, and tells of no need.
+        if ref.kind == kinds.APPLICATION and not has_rules:  # It is most of the object, and tells of no need.
             obj.pop("status", None)
         if known.keys() == obj.keys() and text(known, version) == text(obj, version):
             return known

@@ -1,4 +1,4 @@
-"""Which finalizers need a controller that is not part of Kubernetes."""
+"""What an object's finalizers say about its deletion."""
 
 from ebbtide.model.objects import Obj, texts
 
@@ -14,6 +14,14 @@ _KUBERNETES = frozenset(
         "service.kubernetes.io/load-balancer-cleanup",
     }
 )
+
+RESOURCES_FINALIZER = "resources-finalizer.argocd.argoproj.io"
+RESOURCES_FINALIZERS = tuple(RESOURCES_FINALIZER + way for way in ("", "/foreground", "/background"))
+
+
+def cascades(application: Obj) -> bool:
+    """Whether deleting an Application deletes its objects too."""
+    return any(name in RESOURCES_FINALIZERS for name in texts(application, "metadata.finalizers"))
 
 
 def added_finalizers(obj: Obj) -> list[str]:

@@ -43,6 +43,9 @@ RUNTIME_CLASS = Kind("node.k8s.io", "RuntimeClass")
 STORAGE_CLASS = Kind("storage.k8s.io", "StorageClass")
 VALIDATING_WEBHOOKS = Kind("admissionregistration.k8s.io", "ValidatingWebhookConfiguration")
 
+APPLICATION = Kind("argoproj.io", "Application")
+APPLICATION_SET = Kind("argoproj.io", "ApplicationSet")
+
 CONFIG = frozenset({CONFIG_MAP, SECRET})
 RBAC = frozenset({ROLE, CLUSTER_ROLE, ROLE_BINDING, CLUSTER_ROLE_BINDING})
 WEBHOOKS = frozenset({MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS})
@@ -53,3 +56,4 @@ WORKLOADS = SCALABLE | {DAEMON_SET, JOB, CRON_JOB, POD}
 
 # Kinds that hold other objects. Several apps may declare one, and none is ever recreated.
 CONTAINERS = frozenset({NAMESPACE, CRD})
+HOLDING_DATA = CONTAINERS | {CLAIM, VOLUME}

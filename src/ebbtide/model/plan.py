@@ -61,7 +61,10 @@ class Work:
     propagation: str = "Background"
     owners: tuple[tuple[Ref, str], ...] = ()  # With their UIDs.
     releases: tuple[str, ...] = ()  # Finalizers whose work is done by the time that it is deleted.
-    phase: str = ""  # Of a delete hook, or the one that a checkpoint ends.
+    phase: str = ""  # Of a hook, or the one that a checkpoint ends.
+    run_key: str = ""  # Under which the record notes this run of a hook, or of a Job with a TTL.
+    digest: str = ""  # Of such a Job's manifest.
+    finished: bool = False  # A hook that had already succeeded when the plan was made.
     hint: str = ""  # What to tell the user if the step fails or stalls.
 
 
@@ -102,6 +105,8 @@ class Plan:
     withheld: tuple[Note, ...] = ()  # Those of the kept that were asked to go, and so call for a warning.
     swept: tuple[Note, ...] = ()  # Goes with its Namespace or CRD, with no step of its own.
     to_confirm: tuple[Note, ...] = ()  # Marked Prune=confirm or Delete=confirm.
+    data_loss: tuple[Note, ...] = ()  # The claims whose data the plan destroys.
+    withheld_data: tuple[Note, ...] = ()  # Those whose data a prune would destroy, once that is confirmed.
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     refusals: tuple[str, ...] = ()  # A plan that has any does not run.
@@ -130,10 +135,12 @@ class Plan:
         """The plan as JSON values, with nothing secret in it."""
         return {
             "apps": list(self.apps),
+            "dataLoss": _notes_to_dicts(self.data_loss),
             "steps": [_step_to_dict(step) for step in self.steps],
             "unchanged": self.unchanged,
             "kept": _notes_to_dicts(self.kept),
             "withheld": _notes_to_dicts(self.withheld),
+            "withheldData": _notes_to_dicts(self.withheld_data),
             "swept": _notes_to_dicts(self.swept),
             "toConfirm": _notes_to_dicts(self.to_confirm),
             "notes": list(self.notes),

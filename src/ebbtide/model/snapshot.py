@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ebbtide.model.catalog import Catalog
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj
-from ebbtide.model.record import Record
+from ebbtide.model.record import Outcome, Record
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.tracking import Tracking
 
@@ -18,6 +19,21 @@ class Trial:
     result: Obj | None = field(default=None, repr=False)  # The object as an apply would leave it.
     refusal: ApiError | None = None
     put_works: bool = False  # The apply is refused, but a whole-object update is not.
+
+
+class ChildData(NamedTuple):
+    """A claim whose data goes with an Application. If that could not be planned, perhaps the Application."""
+
+    claim: Ref
+    certain: bool = True
+    allowed: bool = False  # By the options of that Application, or of its objects.
+
+
+class Child(NamedTuple):
+    """What follows from deleting an Application, whose own controller then deletes its objects."""
+
+    data: tuple[ChildData, ...] = ()
+    needs: tuple[Ref, ...] = ()  # Other leaving Applications, whose objects its own need.
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +65,13 @@ class Snapshot:
     judged: Set[Kind] = frozenset()
     healthy: Mapping[Ref, bool] = field(default_factory=dict)
     ignored: Mapping[Ref, list[list[str | int]]] = field(default_factory=dict)
+    autoscaled: Set[Ref] = (
+        frozenset()
+    )  # Those whose replicas are passing from their manifest to a controller.
+    outcomes: Mapping[str, Outcome] = field(default_factory=dict)  # By UID, of Jobs that have gone.
+    # The Jobs that their TTL has removed. `objects` has a stand-in for each.
+    expired: Mapping[Ref, Outcome] = field(default_factory=dict)
+    children: Mapping[Ref, Child] = field(default_factory=dict)  # For the Applications that are leaving.
     tracking: Tracking = field(default_factory=Tracking)
     progress: Progress = Progress()
     offline: bool = False

@@ -39,6 +39,9 @@ class Terms:
     # What this one operation is.
     only: Set[Ref] | None = None  # A selective sync.
     hooks: bool = True
+    attempt: str = ""  # Names one try of an Application's operation. A command's is named by its input.
+    resumes: bool = True  # False for a try that is known to be new, whatever the record says.
+    confirmed_data: Set[str] = frozenset()  # The keys of the claims whose data a person has agreed to lose.
     leased: bool = True  # False where nothing can start another operation, and so one is only waited out.
     comparing: bool = False  # Nothing runs again merely because this is a sync.
     after: tuple[Precedence, ...] = ()

@@ -89,8 +89,6 @@ def remark_on_leaving(scene: Scene, removal: Removal) -> None:
         scene.kept.setdefault(claim, f"the claims of {owner.ref} outlive it{unless}")
     for ref, leaving in exits.items():
         volume = volume_of(scene.now, ref) if ref.kind == kinds.CLAIM else None
-        if volume in scene.now.objects and volume and leaving.cause is not Cause.RECREATE:
-            if destroyed_with_claim(scene.now.objects[volume]):
-                scene.notes.append(f"the data of {ref} is destroyed with it")
-            elif volume not in exits:
-                scene.kept.setdefault(volume, f"its reclaim policy keeps the data of {ref}")
+        stays = volume in scene.now.objects and volume not in exits and leaving.cause is not Cause.RECREATE
+        if volume and stays and not destroyed_with_claim(scene.after.objects[volume]):
+            scene.kept.setdefault(volume, f"its reclaim policy keeps the data of {ref}")

@@ -30,6 +30,7 @@ class Compared:
 
 def compared(decision: Decision, goal: Goal) -> Iterator[Compared]:
     scene, deletions = decision.scene, set(decision.plan.deletions)
+    stopped = dict(goal.record.stopped)
     for ref, change in scene.changes.items():
         if change.wanted.tracked:
             rival = other_owner(goal, ref, scene.snapshot)
@@ -38,7 +39,7 @@ def compared(decision: Decision, goal: Goal) -> Iterator[Compared]:
                 ref,
                 version,
                 change.live,
-                _is_synced(change),
+                _is_synced(change) and ref not in stopped,
                 wave,
                 rival=rival,
                 confirm=_confirm(goal, change.live),

@@ -1,17 +1,19 @@
 """What each app's record must say before a plan runs, and after."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 
 from msgspec import json, structs
 
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import added_finalizers
-from ebbtide.model.objects import Obj, table, uid_of
-from ebbtide.model.record import Record
+from ebbtide.model.objects import Obj, ref_of, table, uid_of
+from ebbtide.model.record import JobRun, Record
 from ebbtide.model.refs import Ref
 from ebbtide.plan.changing import fields
 from ebbtide.plan.changing.changes import Change, Verb, reserved
+from ebbtide.plan.changing.handover import selector_keys
+from ebbtide.plan.changing.jobs import digest_of, expires, outcome_of
 from ebbtide.plan.changing.pauses import Pause
 from ebbtide.plan.changing.replacing import scaled_to
 from ebbtide.plan.goals.goal import Goal, Wanted
@@ -35,7 +37,9 @@ class Entries:
     after: Record | None
 
 
-def journal(scene: Scene, goal: Goal, removal: Removal, pauses: dict[Ref, Pause], spent: Set[Ref]) -> Entries:
+def journal(
+    scene: Scene, goal: Goal, removal: Removal, pauses: dict[Ref, Pause], spent: Set[Ref], runs_hooks: bool
+) -> Entries:
     record, live = goal.record, scene.snapshot.objects
     own = removal.by_app.get(goal.app.instance, {})
     custody = goal.app.terms.custody  # Once the other tool's record has gone, only this says what is left.
@@ -47,11 +51,14 @@ def journal(scene: Scene, goal: Goal, removal: Removal, pauses: dict[Ref, Pause]
     during = structs.replace(record, leaving=leaving | record.leaving)
     hooks = [hook.ref for hook, _ in goal.running_hooks()]
     if goal.deleting or goal.recovering:
-        wider = _besides(record.objects, (*goal.recorded, *hooks))
+        # Among the leftovers, the app's Namespace would read as one that has left the source.
+        namespace = {kinds.NAMESPACE.ref("", goal.app.namespace)}.intersection(goal.app.terms.found)
+        objects = record.objects + _besides(record.objects + record.leftovers, namespace)
+        wider = _besides(objects, (*goal.recorded, *hooks))
         operation = "delete" if goal.deleting else "sync"
-        during = structs.replace(during, leftovers=wider, operation=operation)
+        during = structs.replace(during, objects=objects, leftovers=wider, operation=operation)
         if goal.deleting and hooks:
-            during = structs.replace(during, hook_suffix=goal.suffix)
+            during = structs.replace(during, attempt="", hook_suffix=goal.suffix, hook_runs=_hook_runs(goal))
         if custody and custody.revision:
             during = structs.replace(during, revision=custody.revision)
         stays = not goal.deleting or goal.app.terms.idle or (custody and custody.journal_stays)
@@ -75,7 +82,19 @@ def journal(scene: Scene, goal: Goal, removal: Removal, pauses: dict[Ref, Pause]
             ref.key: found for ref in objects if (found := _rewrites(goal, ref, scene.changes.get(ref)))
         },
         helm_hooks=helm_digest(goal) if goal.phases else record.helm_hooks,
+        job_runs=dict(_job_runs(scene, goal)),
+        selectors=dict(_selectors(scene, goal, applied=True)),
+        # A selective sync leaves it to another to bring back what it was not asked about.
+        replaced=tuple(old for old in record.replaced if _is_owed(scene, goal, ref_of(old))),
     )
+    attempt = goal.app.terms.attempt
+    if attempt and (runs_hooks or any(change.wanted.is_forced for change in changes)):
+        # The controller may die after the sync has ended, and before the Application says so.
+        after = structs.replace(after, attempt=attempt, hook_suffix=goal.suffix, hook_runs=_hook_runs(goal))
+    elif attempt and not record.operation:
+        after = structs.replace(
+            after, attempt=record.attempt, hook_suffix=record.hook_suffix, hook_runs=record.hook_runs
+        )
     replaced = {uid_of(old): old for old in record.replaced}
     replaced |= {uid_of(c.live): _previous(c, c.live) for c in changes if c.live and c.verb is Verb.RECREATE}
     during = structs.replace(
@@ -85,6 +104,10 @@ def journal(scene: Scene, goal: Goal, removal: Removal, pauses: dict[Ref, Pause]
         operation="sync",
         revision=goal.revision,
         leaving=during.leaving,
+        attempt=attempt or goal.revision,
+        hook_suffix=goal.suffix,
+        hook_runs=_hook_runs(goal),
+        selectors=dict(_selectors(scene, goal, applied=False)),
         stopped=tuple((ref, pause.replicas) for ref, pause in pauses.items() if pause.goal is goal),
         replaced=tuple(replaced.values()),
     )
@@ -132,6 +155,36 @@ def _rewrites(goal: Goal, ref: Ref, change: Change | None) -> tuple[str, ...]:
     if change and change.verb is Verb.KEEP:
         return tuple(drift.digest for drift in change.drift)
     return goal.record.rewrites.get(ref.key, ())
+
+
+def _hook_runs(goal: Goal) -> dict[str, JobRun]:
+    return goal.record.hook_runs if goal.resumed else {}
+
+
+def _job_runs(scene: Scene, goal: Goal) -> Iterator[tuple[str, JobRun]]:
+    """A Job that the sync writes is noted by that step."""
+    for wanted in filter(expires, goal.objects.values()):
+        ref, change = wanted.ref, scene.changes.get(wanted.ref)
+        if change and change.live and change.verb is Verb.KEEP:
+            outcome = scene.snapshot.expired.get(ref, outcome_of(change.live))
+            yield ref.key, JobRun(uid_of(change.live), digest_of(wanted), outcome)
+        elif ref.key in goal.record.job_runs:
+            yield ref.key, goal.record.job_runs[ref.key]
+
+
+def _selectors(scene: Scene, goal: Goal, *, applied: bool) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Until the apply, a key that the manifest has dropped is still the app's to remove."""
+    for ref, wanted in goal.objects.items():
+        if (change := scene.changes.get(ref)) is None:
+            keys = set(goal.record.selectors.get(ref.key, ()))
+        elif (keys := selector_keys(ref, wanted.body)) and change.live and not applied:
+            keys |= selector_keys(ref, change.live) - selector_keys(ref, change.body)
+        if keys:
+            yield ref.key, tuple(sorted(keys))
+
+
+def _is_owed(scene: Scene, goal: Goal, ref: Ref) -> bool:
+    return ref in goal.objects and ref not in scene.changes and ref not in scene.snapshot.objects
 
 
 def _stored(hook: Wanted) -> Obj:

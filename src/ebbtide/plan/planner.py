@@ -9,7 +9,7 @@ from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.model.terms import Precedence
 from ebbtide.plan.changing.changes import Change, Verb, weighed
-from ebbtide.plan.changing.recreation import choose_recreations, guard_data
+from ebbtide.plan.changing.recreation import choose_recreations
 from ebbtide.plan.changing.sharing import check_owners, wanted_changes
 from ebbtide.plan.changing.volumes import releases
 from ebbtide.plan.checks import check_delete_hooks, check_places, remark_on_leaving
@@ -26,7 +26,8 @@ from ebbtide.plan.order.schedule import Schedule
 from ebbtide.plan.order.two_passes import TwoPasses
 from ebbtide.plan.order.up import order_up
 from ebbtide.plan.order.webhooks import gate_on_webhooks
-from ebbtide.plan.removing.removal import Removal, settle
+from ebbtide.plan.removing.data import guard_recreation
+from ebbtide.plan.removing.removal import Removal, settle, to_confirm
 from ebbtide.plan.removing.stranding import guard_stranding
 from ebbtide.plan.removing.targets import Cause, choose_targets
 from ebbtide.plan.scene import Scene
@@ -39,6 +40,7 @@ class Decision:
     plan: Plan
     scene: Scene
     records: dict[str, Entries]  # By instance name.
+    removal: Removal
     recreated: tuple[Change, ...]
     precedences: Mapping[str, list[Precedence]]  # Those inferred between whole apps.
 
@@ -59,7 +61,7 @@ def decide(
     check_places(scene)
     check_delete_hooks(scene)
     guard_stranding(scene, removal)
-    guard_data(scene, {ref: each for ref, each in removal.behind.items() if each.cause is Cause.RECREATE})
+    guard_recreation(scene, removal.losses)
     remark_on_leaving(scene, removal)
 
     # In what order.
@@ -74,10 +76,15 @@ def decide(
     schedule.add_barriers(graph)
     precedences = order_apps(scene, graph)
 
+    hooked = {goal.app.instance for goal, _, _ in hooks}
     return Decision(
         _plan(scene, removal, graph),
         scene,
-        {goal.app.instance: journal(scene, goal, removal, pauses, spent) for goal in goals},
+        {
+            goal.app.instance: journal(scene, goal, removal, pauses, spent, goal.app.instance in hooked)
+            for goal in goals
+        },
+        removal,
         tuple(change for change in scene.changes.values() if change.verb is Verb.RECREATE),
         precedences,
     )
@@ -86,10 +93,10 @@ def decide(
 def _plan(scene: Scene, removal: Removal, graph: Graph) -> Plan:
     steps = graph.finish(
         {str(goal.app) for goal in scene.goals if goal.wait},
+        {str(goal.app) for goal in scene.goals if goal.awaits_rollouts},
         {str(goal.app) for goal in scene.goals if goal.app.terms.idle},
     )
     exits = sorted(removal.exits.items())
-    switches = {Cause.DELETE: "Delete", Cause.PRUNE: "Prune"}
     return Plan(
         apps=tuple(str(goal.app) for goal in scene.goals),
         steps=steps,
@@ -101,12 +108,9 @@ def _plan(scene: Scene, removal: Removal, graph: Graph) -> Plan:
         swept=tuple(
             Note(ref, e.why) for ref, e in exits if e.cause is Cause.SWEEP and ref.kind not in kinds.EVENTS
         ),
-        to_confirm=tuple(
-            Note(ref, f"{switches[e.cause]}=confirm")
-            for ref, e in exits
-            if e.cause in switches
-            and e.goal.options_of(scene.now.objects[ref]).get(switches[e.cause]) == "confirm"
-        ),
+        to_confirm=tuple(to_confirm(scene, removal)),
+        data_loss=tuple(sorted({loss.note for loss in removal.losses})),
+        withheld_data=tuple(sorted(set(scene.withheld_data))),
         notes=tuple(sorted({*scene.notes, *graph.notes})),
         warnings=tuple(sorted({*scene.warnings, *graph.warnings})),
         refusals=tuple(sorted(set(scene.refusals))),

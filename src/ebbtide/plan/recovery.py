@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from ebbtide.model import kinds
 from ebbtide.model.errors import Origin
 from ebbtide.model.need import Up
 from ebbtide.model.objects import ref_of, terminating, version_of
@@ -23,7 +24,8 @@ def putting_back(goal: Goal, snapshot: Snapshot) -> Goal:
     for old in goal.record.replaced:
         ref = ref_of(old)
         live = snapshot.objects.get(ref)
-        if live is None or terminating(live):
+        # Putting a Job back would run it a second time.
+        if (live is None or terminating(live)) and ref.kind != kinds.JOB:
             body = normalise(old, ref, old["apiVersion"], goal.app.stamp(ref))
             resource = snapshot.catalog.find(ref.kind, version_of(old))
             objects[ref] = Wanted(ref, body, Origin(f"the record of {goal.app}"), resource, Options())

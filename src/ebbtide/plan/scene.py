@@ -8,6 +8,7 @@ from ebbtide.model import kinds
 from ebbtide.model.need import Need
 from ebbtide.model.objects import Obj, table, uid_of
 from ebbtide.model.options import Options
+from ebbtide.model.plan import Note
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.needs import infer
@@ -29,15 +30,14 @@ class Scene:
         self.rules = list({id(rule): rule for goal in goals for rule in goal.rules}.values())
         self.kept: dict[Ref, str] = {}
         self.withheld: set[Ref] = set()
-        self.vacated: set[Ref] = (
-            set()
-        )  # Pruned claims that must go first, for a new one to have their volume.
+        self.withheld_data: list[Note] = []
+        # Pruned claims that must go first, for a new one to have their volume.
+        self.vacated: set[Ref] = set()
         self.notes: list[str] = []
         self.warnings: list[str] = [warning for goal in goals for warning in goal.warnings]
         self.refusals: list[str] = []
-        self.blamed: dict[str, list[str]] = defaultdict(
-            list
-        )  # By instance name, the refusals of its removal.
+        # By instance name, the refusals of its removal.
+        self.blamed: dict[str, list[str]] = defaultdict(list)
         self.in_use: dict[Ref, list[Ref]] = {}  # Config that collection keeps, and its users.
         self.unconcerned: set[Ref] = set()  # Extra objects that the app is not the one to remove.
 

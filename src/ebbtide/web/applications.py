@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -12,7 +12,9 @@ from ebbtide.argo.application import RESOURCE, Application
 from ebbtide.argo.status import one_or_many
 from ebbtide.controller.site import Site, Tools
 from ebbtide.controller.standalone import tools_on
+from ebbtide.controller.syncs.data_loss import confirming
 from ebbtide.controller.syncs.drafting import draft
+from ebbtide.engine.approval import require_as_shown
 from ebbtide.explain.why import Connection
 from ebbtide.kube import Client
 from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
@@ -66,6 +68,8 @@ class ApplicationPage:
         async with tools_on(self._client, self._subject.namespace, self._allow_local) as tools:
             application = await self._read()
             plan, revisions = await self._draft(tools, application, prune)
+            if claims := [claim for claim, _ in plan.withheld_data]:
+                plan, _ = await self._draft(tools, application, prune, revisions, claims)
             site = await Site.of(tools, application)
             closed = site.project.window_closed(
                 application, site.destination.cluster, datetime.now(UTC), manual=True
@@ -75,7 +79,9 @@ class ApplicationPage:
         proposal.remarks += remarks("refused", [closed])
         proposal.facts["Revision"] = summaries.short(revisions)
         # A plan that showed no deletion does not license the controller to prune.
-        proposal.work = lambda: self._sync(proposal, application, revisions, prune and bool(plan.deletions))
+        proposal.work = lambda: self._sync(
+            proposal, plan, application, revisions, prune and bool(plan.deletions), claims
+        )
         return proposal
 
     async def _read(self) -> Application:
@@ -110,26 +116,40 @@ class ApplicationPage:
         )
 
     async def _draft(
-        self, tools: Tools, application: Application, prune: bool, revisions: list[str] | None = None
+        self,
+        tools: Tools,
+        application: Application,
+        prune: bool,
+        revisions: list[str] | None = None,
+        claims: Sequence[Ref] = (),
     ) -> tuple[Plan, list[str]]:
         site = await Site.of(tools, application)
         revisions = revisions or await site.resolve(application.sources, 0)
         rendered = await site.render(application.sources, revisions)
         found = await site.destination.scan(application.instance, site.settings, time.monotonic())
         neighbours = dict.fromkeys(tools.hub.applications.keys() - {application.name})
-        operation = _operation(application, revisions, prune)
+        operation = _operation(application, revisions, prune, claims)
         plan = await draft(site, operation, rendered.manifests, found, neighbours, watched=False)
         self._censor.learn_plan(plan)
         return plan, revisions
 
-    async def _sync(self, proposal: Proposal, shown: Application, revisions: list[str], prune: bool) -> None:
+    async def _sync(
+        self,
+        proposal: Proposal,
+        plan: Plan,
+        shown: Application,
+        revisions: list[str],
+        prune: bool,
+        claims: Sequence[Ref],
+    ) -> None:
         def request(obj: Obj) -> Obj:
             if (uid_of(obj), obj.get("spec")) != (shown.uid, shown.obj.get("spec")):
                 raise EbbtideError("the Application has changed since the plan was made; plan again")
-            return writes.start(obj, _operation(shown, revisions, prune), user)
+            return writes.start(obj, _operation(shown, revisions, prune, claims), user)
 
         async with tools_on(self._client, shown.namespace, self._allow_local) as tools, Hints() as hints:
-            again, _ = await self._draft(tools, shown, prune, revisions)
+            again, _ = await self._draft(tools, shown, prune, revisions, claims)
+            require_as_shown(plan, again)
             if more := [ref for ref in again.deletions if ref not in proposal.deletions]:
                 raise EbbtideError(
                     f"the cluster has changed, and this would also delete {some(more)}; plan again"
@@ -189,12 +209,16 @@ class ApplicationPage:
                     raise
 
 
-def _operation(application: Application, revisions: list[str], prune: bool) -> Obj:
-    """The revisions are pinned, so that a commit made after the plan was shown is not deployed with it."""
+def _operation(application: Application, revisions: list[str], prune: bool, claims: Sequence[Ref]) -> Obj:
+    """The revisions are pinned, so that a commit made after the plan was shown is not deployed with it.
+
+    `claims` are those whose data the plan was shown to destroy.
+    """
     sync = {"prune": prune, "syncOptions": application.sync_options, "syncStrategy": {"hook": {}}}
     return {
         "sync": writes.said(sync) | one_or_many(application, "revision", revisions),
         "retry": application.retry,
+        "info": [confirming(claims)] if claims else [],
     }
 
 

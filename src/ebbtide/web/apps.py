@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from ebbtide.api.cluster import Cluster
 from ebbtide.api.rules import shipped_rules
 from ebbtide.engine import records
+from ebbtide.engine.approval import confirming_data
 from ebbtide.explain.why import Connection
 from ebbtide.kube import Client
 from ebbtide.model.app import App, Delete, Request, Sync
@@ -66,13 +67,15 @@ class AppPage:
                 self._source.request = await self._source.reload()
             request = replace(self._source.request, prune=prune)
         plan = await self._cluster.plan(request)
+        if plan.withheld_data:
+            plan = await self._cluster.plan(confirming_data(request, plan))
         await self._censor.read(self._client, (step.ref.namespace for step in plan.steps if step.ref))
         proposal = Proposal(self._subject, action, [plan], self._censor)
         proposal.work, proposal.stoppable = lambda: self._run(plan, proposal), True
         return proposal
 
     async def _run(self, plan: Plan, proposal: Proposal) -> None:
-        """With nobody to approve more, the engine stops rather than delete what the plan did not show."""
+        """With nobody to approve more, the engine stops rather than do what the plan did not show."""
         async with aclosing(self._cluster.run(plan, confirm_deletion=bool(plan.to_confirm))) as events:
             async for event in events:
                 proposal.progress.hear(event)

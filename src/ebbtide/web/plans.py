@@ -77,6 +77,7 @@ def remarks_on(plan: Plan) -> list[Remark]:
     kept = (note for note in plan.kept if note not in plan.withheld)
     return [
         *remarks("refused", plan.refusals),
+        *remarks("data", (f"{ref} ({where})" for ref, where in plan.data_loss)),
         *remarks("confirm", (f"{ref} ({why})" for ref, why in plan.to_confirm)),
         *remarks("warning", (*plan.warnings, *plan.closing_warnings)),
         *remarks("swept", (f"{ref} ({why})" for ref, why in plan.swept)),

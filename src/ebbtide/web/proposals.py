@@ -5,6 +5,7 @@ import logging
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 
+from ebbtide.engine.approval import PlanChanged
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.plan import Plan
 from ebbtide.web.censor import Censor
@@ -19,11 +20,7 @@ class Proposal:
 
     def __init__(self, subject: Subject, action: str, plans: Sequence[Plan], censor: Censor) -> None:
         self.id, self.subject, self.action, self.censor = secrets.token_hex(8), subject, action, censor
-        self.progress = Progress(step for plan in plans for step in plan.steps)
-        self.deletions = {ref for plan in plans for ref in plan.deletions}
-        self.remarks = [remark for plan in plans for remark in remarks_on(plan)]
-        unchanged = sum(plan.unchanged for plan in plans)
-        self.facts = {"Unchanged": str(unchanged)} if unchanged else {}
+        self._show(plans)
         self.phase = "proposed"  # Then "running", and then "succeeded", "failed" or "stopped".
         self.news: list[Remark] = []  # What it is waiting for, or why it failed.
         self.stoppable = False
@@ -35,6 +32,13 @@ class Proposal:
         self.version = 0
         for plan in plans:
             censor.learn_plan(plan)
+
+    def _show(self, plans: Sequence[Plan]) -> None:
+        self.progress = Progress(step for plan in plans for step in plan.steps)
+        self.deletions = {ref for plan in plans for ref in plan.deletions}
+        self.remarks = [remark for plan in plans for remark in remarks_on(plan)]
+        unchanged = sum(plan.unchanged for plan in plans)
+        self.facts = {"Unchanged": str(unchanged)} if unchanged else {}
 
     @property
     def refused(self) -> bool:
@@ -57,6 +61,9 @@ class Proposal:
         except asyncio.CancelledError:
             self._enter("stopped", f"stopped; another {self.action} carries on from here")
             raise
+        except PlanChanged as change:
+            self._show([change.plan])
+            self._enter("failed", str(change), "this is the new plan, which has not been run")
         except EbbtideError as error:
             self._enter("failed", *str(error).splitlines())
         except Exception as error:

@@ -19,7 +19,6 @@ from ebbtide.argo.sets.removal import Turn
 from ebbtide.argo.values import listed
 from ebbtide.controller.commons import Commons
 from ebbtide.controller.deletions import farewell
-from ebbtide.controller.deletions.heirs import await_heirs
 from ebbtide.controller.hub import Hub
 from ebbtide.controller.site import InvalidSpec, Site
 from ebbtide.controller.store import timestamp
@@ -121,8 +120,6 @@ async def prepare(commons: Commons, comparer: Comparer, application: Application
     hooked = any(name in _HOOKS.values() for name in application.finalizers)
     if hooked and not (stored and stored.record.delete_hooks):
         manifests = (await site.render(application.sources, await comparer.revisions(site, None))).manifests
-    if application.cascades and not commons.store.read_only:
-        await await_heirs(commons, application)
     app = site.app(
         manifests,
         deletion_options(commons.hub, application),

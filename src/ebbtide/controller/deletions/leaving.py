@@ -8,9 +8,11 @@ from ebbtide.argo.application import Application
 from ebbtide.controller import report
 from ebbtide.controller.commons import Commons
 from ebbtide.controller.deletions import departure
+from ebbtide.controller.deletions.heirs import awaited_successor
 from ebbtide.controller.deletions.teardown import Teardown
 from ebbtide.controller.site import Site
 from ebbtide.controller.syncs.comparing import Comparer
+from ebbtide.controller.syncs.restoring import restore_stopped
 from ebbtide.engine import records
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import texts
@@ -34,10 +36,7 @@ class Leaving:
         self._teardown: Teardown | None = None
         self._site: Site | None = None
         self._seen_through = False
-
-    @property
-    def under_way(self) -> bool:
-        return self._teardown is not None
+        self._has_begun = False  # Its turn has come in a teardown.
 
     def is_due(self, application: Application) -> bool:
         return application.deleting or (bool(self._commons.doomed_by(self._name)) and application.cascades)
@@ -64,16 +63,33 @@ class Leaving:
             self._retry_later()
             return
         self._site = leaving.site
+        if await self._awaits_successor(application):
+            return
         if self._commons.store.read_only:
             self._observed(await report.of_departure(self._commons, leaving))
             return
         teardown = self._teardown_of(leaving.site.destination.reach)
         if teardown is not self._teardown:
             self.withdraw()
-        self._teardown = teardown
+        self._teardown, self._has_begun = teardown, not leaving.idle
         teardown.join(leaving)
         if leaving.waiting and application.deleting:
             await departure.say(self._commons, application, "DeletionInProgress", leaving.waiting)
+
+    async def _awaits_successor(self, application: Application) -> bool:
+        """Until then it is in no teardown, where another app's needs could have its objects go early."""
+        commons = self._commons
+        if self._has_begun or not application.cascades or commons.store.read_only:
+            return False
+        if (awaited := awaited_successor(commons, application)) is None:
+            return False
+        self.withdraw()
+        commons.others.listen(self._name, awaited.name)
+        self._retry_later()
+        if application.deleting:
+            message = f"{awaited.reason}, and may want its objects; {departure.way_out(application)}"
+            await departure.say(commons, application, "DeletionInProgress", message)
+        return True
 
     async def _say_if_slow(self, application: Application) -> None:
         await asyncio.sleep(_PATIENCE)
@@ -90,6 +106,8 @@ class Leaving:
         if site and not seen_through and not self._commons.store.read_only:
             self._commons.metrics.forget(site.application.obj)
             with suppress(EbbtideError, TimeoutError):
+                await asyncio.wait_for(restore_stopped(site), _PATIENCE)
+            with suppress(EbbtideError, TimeoutError):
                 await asyncio.wait_for(
                     records.remove(site.destination.client, site.app((), (), {})), _PATIENCE
                 )
@@ -99,4 +117,4 @@ class Leaving:
         if self._teardown:
             self._seen_through = self._teardown.leave(self._name)
             self._commons.spare(self._name)
-        self._teardown = None
+        self._teardown, self._has_begun = None, False

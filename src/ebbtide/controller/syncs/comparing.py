@@ -11,13 +11,20 @@ from ebbtide.argo.application import RESOURCE, SET_RESOURCE, Application
 from ebbtide.argo.clusters import awaits_decision, decision_needed
 from ebbtide.controller.commons import Commons
 from ebbtide.controller.site import InvalidSpec, Site
+from ebbtide.controller.syncs import data_loss
+from ebbtide.controller.syncs.children import ParentJudge
+from ebbtide.controller.syncs.drafting import selection
+from ebbtide.controller.syncs.policy import skipped_prunes
 from ebbtide.controller.syncs.status import Comparison
 from ebbtide.engine.planning import Context, make_plan
+from ebbtide.health import Health, State
 from ebbtide.model.app import Sync
+from ebbtide.model.applications import listed_objects, listed_ref
 from ebbtide.model.errors import EbbtideError, InputError
-from ebbtide.model.objects import Obj, ref_of
+from ebbtide.model.objects import Obj, ref_of, table, tables, text
 from ebbtide.model.options import Options
 from ebbtide.model.plan import Plan
+from ebbtide.model.record import Outcome
 from ebbtide.model.refs import Ref, some
 from ebbtide.model.tracking import describe_instance
 from ebbtide.plan.changing.changes import Verb
@@ -75,6 +82,10 @@ class Comparer:
     ) -> Comparison:
         self._commons.others.expect(application.name, (application.sources, []))
         comparison = await self._look(application, max_age, hard)
+        is_silent = comparison.resources is None and application.name not in self._commons.others.wants
+        # What it wanted before the controller started is still not for another app to delete.
+        if is_silent and self.site and (wanted := listed_objects(application.obj, wanted=True)):
+            self._commons.others.want(self.site, frozenset(wanted))
         self._commons.others.looked(application.name, comparison.target)
         return comparison
 
@@ -98,7 +109,7 @@ class Comparer:
             return replace(comparison, conditions=[("ComparisonError", said)])
 
     async def _compare(self, site: Site, rendered: Rendered, comparison: Comparison) -> Comparison:
-        application, commons, judge = site.application, self._commons, site.judge
+        application, commons, judge = site.application, self._commons, ParentJudge(site)
         options = application.automated_options if application.policy else application.sync_options
         if Options.parse(options).off("ConfigGC"):  # Config in use is expected to stay then too.
             options = [*options, "ConfigGC=true"]
@@ -127,14 +138,17 @@ class Comparer:
             for each in resources
             if each.live and (health := await judge.health(each.live))
         }
-        commons.others.want(site, frozenset(goal.objects))
+        healths |= _unseen_healths(application, context)
+        commons.others.want(site, frozenset(ref for ref, wanted in goal.objects.items() if wanted.tracked))
         followed = {ref: live.get(ref) for each in resources for ref in (each.ref, *each.users)}
         unknown_kinds = any(wanted.resource is None for wanted in goal.objects.values())
         # Whether config is in use, and how a child Application fares, may turn on fields that are ignored.
         closely = {user for each in resources for user in each.users}
         closely |= {ref for ref in followed if ref.kind in (RESOURCE.kind, SET_RESOURCE.kind)}
         new_kinds = unknown_kinds or None in followed.values()
+        followed |= dict.fromkeys(context.decision.scene.snapshot.expired)
         await commons.follow(site, followed, began, new_kinds=new_kinds, closely=closely)
+        pruning = plan if request.prune else await _as_last_pruned(site, request, resources) or plan
         return replace(
             comparison,
             source_types=rendered.source_types,
@@ -142,11 +156,43 @@ class Comparer:
             healths=healths,
             manifests=rendered.manifests,
             contested=_contested(plan, resources),
-            conditions=list(_warnings(site, rendered, plan, resources)),
+            conditions=[*_warnings(site, rendered, plan, resources), *_withheld(pruning)],
+            withheld=[ref for ref, _ in pruning.withheld],
+            withheld_data=[ref for ref, _ in pruning.withheld_data],
+            owes=goal.record.owes,
             delete_hooks=frozenset(
                 phase.title for hook in goal.hooks for phase in runs_on_deletion(hook.body)
             ),
         )
+
+
+async def _as_last_pruned(site: Site, request: Sync, resources: list[Compared]) -> Plan | None:
+    """Where only a person prunes, what a guard kept from their last sync is still theirs to decide on."""
+    application, app = site.application, request.app
+    if skipped_prunes(application).isdisjoint(each.ref for each in resources if each.extra):
+        return None
+    only = selection(table(application.obj, "status.operationState.operation.sync"), app.namespace)
+    pruning = replace(request, app=replace(app, terms=replace(app.terms, only=only)), prune=True)
+    return await make_plan(site.destination.client, [pruning], shipped_rules(), ParentJudge(site))
+
+
+def _unseen_healths(application: Application, context: Context) -> dict[Ref, Health]:
+    """What the objects themselves do not show."""
+    found = {
+        ref: Health(State.PROGRESSING, "a sync has yet to start it again")
+        for ref, _ in context.goals[0].record.stopped
+    }
+    expired = context.decision.scene.snapshot.expired
+    failed = (
+        e for e in tables(application.obj, "status.resources") if text(e, "health.status") == State.DEGRADED
+    )
+    known_to_have_failed = set(map(listed_ref, failed)) if expired else set()
+    for ref, outcome in expired.items():
+        if outcome is Outcome.FAILED or (outcome is Outcome.UNKNOWN and ref in known_to_have_failed):
+            found[ref] = Health(State.DEGRADED, "it failed, and its TTL has removed it")
+        else:
+            found[ref] = Health(State.HEALTHY, "it has run, and its TTL has removed it")
+    return found
 
 
 def _managed_namespace(application: Application, context: Context) -> Iterator[Compared]:
@@ -192,5 +238,10 @@ def _warnings(
         yield "UnsupportedFieldWarning", "; ".join(others[:10])
     if awaits_decision(secret := site.tools.hub.secret_of(site.application)):
         yield "ClusterDeletionWarning", decision_needed(secret)
+
+
+def _withheld(plan: Plan) -> Iterator[tuple[str, str]]:
+    if plan.withheld_data:
+        yield data_loss.CONDITION, data_loss.question(plan)
     if plan.withheld:
         yield "WithheldResourceWarning", "; ".join(plan.closing_warnings[:10])

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence, Set
 
 from ebbtide.api.rules import shipped_rules
 from ebbtide.controller.site import Site
+from ebbtide.controller.syncs.children import ParentJudge
+from ebbtide.controller.syncs.data_loss import confirmed_in
 from ebbtide.engine.planning import make_plan
 from ebbtide.model.app import Sync
 from ebbtide.model.manifest import Manifest
@@ -20,12 +22,14 @@ async def draft(
     neighbours: Mapping[str, Set[Ref] | None],
     *,
     watched: bool,
+    attempt: str = "",
+    resumes: bool = False,
 ) -> Plan:
     sync, policy = table(operation, "sync"), site.application.policy
     strategy, options = table(sync, "syncStrategy"), texts(sync, "syncOptions")
     if dig(strategy, "apply.force") or dig(strategy, "hook.force"):
         options.append("Force=true")
-    only = _selection(sync, site.application.destination.namespace)
+    only = selection(sync, site.application.destination.namespace)
     app = site.app(
         manifests,
         options,
@@ -34,14 +38,19 @@ async def draft(
         watched=watched,
         only=only,
         hooks=strategy.get("apply") is None,
+        attempt=attempt,
+        resumes=resumes,
+        confirmed_data=confirmed_in(operation),
     )
     allow_empty = not dig(operation, "initiatedBy.automated") or bool(policy and policy.allow_empty)
     request = Sync(app, prune=bool(sync.get("prune")), wait=False, allow_empty=allow_empty)
     recent = await site.destination.recent_catalog()
-    return await make_plan(site.destination.client, [request], shipped_rules(), site.judge, recent=recent)
+    return await make_plan(
+        site.destination.client, [request], shipped_rules(), ParentJudge(site), recent=recent
+    )
 
 
-def _selection(sync: Obj, default_namespace: str) -> Set[Ref] | None:
+def selection(sync: Obj, default_namespace: str) -> Set[Ref] | None:
     """An entry with no namespace may be of a cluster-scoped object, or of one in the destination's."""
     chosen = {
         Kind(text(entry, "group"), text(entry, "kind")).ref(namespace, text(entry, "name"))

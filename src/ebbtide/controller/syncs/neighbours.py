@@ -1,6 +1,7 @@
 """What each Application's source wants, so that an object can move from one to another."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import suppress
 from typing import Any
@@ -44,10 +45,12 @@ class Neighbours:
     def __init__(self, wake: Callable[[str, float | None], None]) -> None:
         self.wants: dict[str, tuple[str, Set[Ref]]] = {}  # Each one's unit, and the objects of its source.
         self.unheard: set[str] = set()  # Those that are being looked at, and have yet to say what they want.
+        self.failing: set[str] = set()  # Those that were looked at, and could not say.
+        self._leaving: set[str] = set()
+        self._listeners: dict[str, set[str]] = defaultdict(set)  # By app, those that wait for its next look.
         self._wake = wake
-        self._seen: dict[
-            str, dict[tuple[str, str], str | None]
-        ] = {}  # By branch; None until it is looked at.
+        # By app and branch, the revision that it has seen, or None until it is looked at.
+        self._seen: dict[str, dict[tuple[str, str], str | None]] = {}
         self._snapshots: dict[str, Wants] = {}  # By unit.
         self._heard = asyncio.Event()
 
@@ -56,6 +59,7 @@ class Neighbours:
         unit = site.destination.unit
         if unit not in self._snapshots or self._snapshots[unit].keys() != names:
             known = {name: refs for name, (where, refs) in self.wants.items() if where == unit}
+            known |= dict.fromkeys(self._leaving, frozenset())
             self._snapshots[unit] = {name: known.get(name) for name in names}
         return _Others(self._snapshots[unit], site.application.name)
 
@@ -65,27 +69,52 @@ class Neighbours:
         if self.wants.get(name) != (unit, refs):
             self._snapshots.clear()
         self.wants[name] = unit, refs
+        self._leaving.discard(name)
+        self._release(released)
+
+    def give_up(self, name: str) -> None:
+        """It is leaving, so any other that wants one of its objects may take that at once."""
+        if name not in self._leaving:
+            _, released = self.wants.get(name, ("", frozenset()))
+            self.forget(name)
+            self._leaving.add(name)
+            self._snapshots.clear()
+            self._release(released)
+
+    def listen(self, name: str, other: str) -> None:
+        """Wake an app once the other has next been looked at, or has gone."""
+        self._listeners[other].add(name)
+
+    def _heard_from(self, name: str) -> None:
         self.unheard.discard(name)
+        for listener in self._listeners.pop(name, ()):
+            self._wake(listener, None)
+
+    def _release(self, released: Set[Ref]) -> None:
         for other, (_, wanted) in self.wants.items() if released else ():
             if not released.isdisjoint(wanted):
                 self._wake(other, None)
 
     def expect(self, name: str, target: Target) -> None:
         """It follows these sources, and is about to be looked at."""
-        self.unheard.update([name] if name not in self.wants else [])
+        self.unheard.update([name] if name not in self.wants and name not in self.failing else [])
         known = self._seen.get(name, {})
         self._seen[name] = {branch: known.get(branch) for branch in _branches(target)}
 
     def looked(self, name: str, target: Target) -> None:
         """With no revisions, its repositories could not be read, and it is not waited for."""
         self._seen[name] = {branch: at for branch, at in _branches(target).items() if at}
+        (self.failing.discard if name in self.wants else self.failing.add)(name)
+        self._heard_from(name)
         self._heard.set()
 
     def forget(self, name: str) -> None:
-        if self.wants.pop(name, None):
+        if self.wants.pop(name, None) or name in self._leaving:
             self._snapshots.clear()
         self._seen.pop(name, None)
-        self.unheard.discard(name)
+        self._leaving.discard(name)
+        self.failing.discard(name)
+        self._heard_from(name)
 
     async def catch_up(self, name: str, target: Target) -> None:
         """Have the others on its branches see the same commits, since one commit may hand an object over."""

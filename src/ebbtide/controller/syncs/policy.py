@@ -7,8 +7,10 @@ from ebbtide.argo.application import AUTOMATED_RETRY, Application
 from ebbtide.argo.status import listed, one_or_many, same_sources
 from ebbtide.controller.syncs.status import Comparison
 from ebbtide.model import kinds
+from ebbtide.model.applications import listed_ref
 from ebbtide.model.objects import Obj, every, number, table, tables, text, texts
 from ebbtide.model.options import Options
+from ebbtide.model.refs import Ref
 from ebbtide.plan.comparison import Compared
 
 SUPERSEDED = "superseded by a change to its revision or its Application"
@@ -47,9 +49,24 @@ def automate(application: Application, comparison: Comparison, now: datetime) ->
         return Verdict(error=f"the sync to {', '.join(comparison.revisions)} failed: {text(last, 'message')}")
 
     # Config that was kept while in use goes as soon as it is free, with or without self-healing.
-    garbage = [each for each in due if each.extra and each.ref.kind in kinds.CONFIG]
+    # So does whatever else a guard kept from the last sync, once the guard no longer holds.
+    skipped = skipped_prunes(application)
+    garbage = [each for each in due if each.extra and (each.ref.kind in kinds.CONFIG or each.ref in skipped)]
     chosen = due if automated.self_heal else garbage
     return _heal(application, comparison, chosen, now, urgent=chosen == garbage) if chosen else Verdict()
+
+
+def skipped_prunes(application: Application) -> set[Ref]:
+    """What the last operation was asked to prune, and left."""
+    last = table(application.obj, "status.operationState")
+    sync = table(last, "operation.sync")
+    return {
+        listed_ref(each)
+        for each in (
+            tables(last, "syncResult.resources") if sync.get("prune") and not sync.get("dryRun") else ()
+        )
+        if each.get("status") == "PruneSkipped"
+    }
 
 
 def terms_changed(operation: Obj, application: Application) -> bool:

@@ -11,7 +11,7 @@ class Results:
     def __init__(self, plan: Plan) -> None:
         scene = plan.context.decision.scene
         self._entries: dict[tuple[Ref, str], Obj] = {}
-        self._phase_of: dict[Ref, str] = {}  # Of each hook's latest run.
+        self.has_hooks = any(step.work.hook for step in plan.steps)
         written = {step.ref for step in plan.steps if step.action.writes}
         for ref, change in scene.changes.items():
             if ref not in written and change.wanted.tracked:
@@ -26,8 +26,8 @@ class Results:
 
     def hear(self, event: Event) -> None:
         match event:
-            case Started(step) if step.ref and step.work.hook and step.action is Action.APPLY:
-                self._phase_of[step.ref] = step.why.partition(" ")[0]
+            case Started(step) if step.work.hook and step.action is Action.AWAIT_READY:
+                self._of_step(step, status="Synced", message="running", hookPhase="Running")
             case Finished(step, outcome):
                 self.succeeded(step, outcome)
             case Failed(step, reason) if step.ref and not step.incidental:
@@ -44,8 +44,7 @@ class Results:
 
     def _of_step(self, step: Step, **fields: str) -> None:
         assert step.ref is not None
-        phase = self._phase_of.get(step.ref, "") if step.work.hook else ""
-        self._note(step.ref, step.work.body or step.work.live or {}, phase, **fields)
+        self._note(step.ref, step.work.body or step.work.live or {}, step.work.phase, **fields)
 
     def _note(self, ref: Ref, obj: Obj, hook: str, **fields: str) -> None:
         phases = {"syncPhase": hook or "Sync", **({"hookType": hook} if hook else {})}

@@ -12,7 +12,7 @@ from ebbtide.model.refs import Ref
 from ebbtide.plan.comparison import Compared
 from ebbtide.plan.order.items import IGNORE_HEALTH
 
-_LONGEST_MESSAGE = 4000
+LONGEST_MESSAGE = 4000
 _IMAGES = (
     "spec.containers",
     "spec.template.spec.containers",
@@ -36,6 +36,9 @@ class Comparison:
     delete_hooks: frozenset[str] = frozenset()  # Their phases.
     manifests: Sequence[Manifest] = ()
     contested: str = ""  # What it wants that another app has yet to give up.
+    withheld: Sequence[Ref] = ()  # What a guard keeps from being pruned.
+    withheld_data: Sequence[Ref] = ()  # The claims whose data is the reason for some of that.
+    owes: bool = False  # A sync has yet to bring back what it stopped or deleted.
 
     @property
     def target(self) -> Target:
@@ -105,7 +108,7 @@ def _resource(each: Compared, health: Health | None) -> Obj:
     entry = {
         **identity(each.ref, each.api_version),
         "status": "" if each.hook else "Synced" if each.synced else "OutOfSync",
-        "health": health and {"status": health.state.value, "message": health.message[:_LONGEST_MESSAGE]},
+        "health": health and {"status": health.state.value, "message": health.message[:LONGEST_MESSAGE]},
         "hook": each.hook,
         "syncWave": each.wave,
         "requiresPruning": each.extra and not each.users,
@@ -121,7 +124,7 @@ def set_conditions(obj: Obj, conditions: Iterable[tuple[str, str]], now: str) ->
         (text(old, "type"), text(old, "message")): old.get("lastTransitionTime")
         for old in tables(status, "conditions")
     }
-    pairs = dict.fromkeys((kind, message[:_LONGEST_MESSAGE]) for kind, message in conditions)
+    pairs = dict.fromkeys((kind, message[:LONGEST_MESSAGE]) for kind, message in conditions)
     status.pop("conditions", None)
     if pairs:
         status["conditions"] = [

@@ -21,8 +21,9 @@ from ebbtide.controller.syncs.comparing import Comparer
 from ebbtide.controller.syncs.dependencies import unmet
 from ebbtide.controller.syncs.drafting import draft
 from ebbtide.controller.syncs.policy import SUPERSEDED, terms_changed
+from ebbtide.controller.syncs.restoring import restore_stopped
 from ebbtide.controller.syncs.results import Results
-from ebbtide.controller.syncs.status import Comparison, Target, add_history
+from ebbtide.controller.syncs.status import LONGEST_MESSAGE, Comparison, Target, add_history
 from ebbtide.engine.operation import run_plan
 from ebbtide.model.errors import EbbtideError, OperationError
 from ebbtide.model.events import Planned, Warned
@@ -31,7 +32,6 @@ from ebbtide.model.objects import Obj, dig, number, table, text
 from ebbtide.model.plan import Plan
 from ebbtide.model.refs import some
 
-_LONGEST_MESSAGE = 4000
 _GATE_RECHECK = 20.0  # Seconds. Sync windows open by the clock, and tell nobody.
 
 UNFINISHED = ("Running", "Terminating")
@@ -57,6 +57,7 @@ class Syncing:
         self.ending = False
         self._said: Obj = {}
         self._resumed = resumed
+        self._has_run = resumed  # Until it has, a journal of the same second is another operation's.
         self._superseded = ""
         self._target: Target | None = None  # The Application's own, as last compared.
         self._manifests: Sequence[Manifest] | None = None  # Those being applied.
@@ -113,6 +114,7 @@ class Syncing:
                 failure = str(error).replace("\n", "; ")
             finally:
                 self._commons.spare(self.application.name)
+            await self._restore()
             if self._superseded:
                 return "Failed", self._superseded
             retry, count = table(self.operation, "retry"), number(self.state, "retryCount")
@@ -134,7 +136,7 @@ class Syncing:
             **self.state,
             "operation": self.operation if isinstance(self.operation, dict) else {},
             "phase": phase,
-            "message": message[:_LONGEST_MESSAGE],
+            "message": message[:LONGEST_MESSAGE],
             "finishedAt": timestamp(),
         }
         obj.setdefault("status", {})["operationState"] = state
@@ -170,9 +172,16 @@ class Syncing:
                     return self._rehearse(plan)
                 if plan.refusals or not (reason := self._unconfirmed(plan)):
                     return await self._run(site, plan)
+            await self._restore()
             await self._say(f"the sync is waiting: {reason}")
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._nudged.wait(), _GATE_RECHECK)
+
+    async def _restore(self) -> None:
+        """A controller that was killed may have left workloads stopped, which must not wait with the sync."""
+        if self._resumed:
+            with suppress(EbbtideError):
+                await restore_stopped(await self._commons.site(self.application, leaving=True))
 
     async def _pin(self, site: Site, sources: list[Obj]) -> None:
         """Fix the revisions once, so that retries and restarts deploy the same thing."""
@@ -213,7 +222,17 @@ class Syncing:
         self._manifests = rendered.manifests
         found, neighbours = await self._comparer.found(site), self._commons.neighbours(site)
         watched = self._commons.is_watched(self.application.name)
-        return await draft(site, self.operation, rendered.manifests, found, neighbours, watched=watched)
+        attempt = f"{self.application.uid} {self.state['startedAt']} {number(self.state, 'retryCount')}"
+        return await draft(
+            site,
+            self.operation,
+            rendered.manifests,
+            found,
+            neighbours,
+            watched=watched,
+            attempt=attempt,
+            resumes=self._has_run,
+        )
 
     def _rehearse(self, plan: Plan) -> str:
         if plan.refusals:
@@ -226,10 +245,12 @@ class Syncing:
 
     async def _run(self, site: Site, plan: Plan) -> str:
         results, blockers, warnings = Results(plan), Blockers(), []
-        paused = ""
+        paused, self._has_run = "", True
 
         async def report() -> None:
             if waiting := blockers.of(plan.apps[0]):
+                if results.has_hooks:
+                    self.state["syncResult"]["resources"] = results.entries
                 await self._say(waiting)
 
         async def approve(_: object) -> bool:  # The source is the authority, and the guards still hold.
@@ -303,7 +324,7 @@ class Syncing:
             if obj.get("operation") == self.operation and not terminating:
                 obj.setdefault("status", {})["operationState"] = self.state
 
-        self.state |= {"phase": "Running", "message": message[:_LONGEST_MESSAGE]}
+        self.state |= {"phase": "Running", "message": message[:LONGEST_MESSAGE]}
         if self.state != self._said:
             await self._commons.store.update(self.application, edit)
             self._said = copy.deepcopy(self.state)

@@ -13,6 +13,7 @@ from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.plan.changing import fields
 from ebbtide.plan.changing.drift import Drift, drift, dropped, exact
+from ebbtide.plan.changing.handover import with_controllers_values
 from ebbtide.plan.changing.ignore import with_live_values
 from ebbtide.plan.changing.replacing import NEVER_REPLACED, NOISE, replacement, whole_update
 from ebbtide.plan.goals.goal import Goal, Wanted
@@ -61,7 +62,7 @@ def compare(goal: Goal, wanted: Wanted, snapshot: Snapshot) -> Change:
         return Change(goal, wanted, live, wanted.body, Verb.CREATE)
     if not wanted.tracked and not goal.app.terms.namespace_metadata:
         return Change(goal, wanted, live, wanted.body, Verb.KEEP)
-    body = _body_to_send(goal, wanted, live, snapshot)
+    body = with_controllers_values(goal, wanted, _body_to_send(goal, wanted, live, snapshot), live, snapshot)
     agreed = with_live_values(body, ref, live, goal.rules, snapshot.ignored.get(ref, ()))
     if wanted.options.on("RespectIgnoreDifferences"):
         body = agreed

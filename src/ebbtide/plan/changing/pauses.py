@@ -33,7 +33,7 @@ def free_claims(
         ref: Pause(goal, replicas)
         for goal in scene.goals
         for ref, replicas in goal.record.stopped
-        if ref in scene.now.objects and not goal.deleting
+        if ref in scene.now.objects and (not goal.deleting or _is_down(scene, ref, replicas))
     }
     users: dict[Ref, dict[Ref, list[Ref]]] = defaultdict(lambda: defaultdict(list))
     for need in scene.needs_now if claims else ():
@@ -68,6 +68,11 @@ def free_claims(
                 )
                 scene.refusals.append(f"{claim} cannot be replaced while {holder} mounts it")
     return pauses
+
+
+def _is_down(scene: Scene, workload: Ref, replicas: int) -> bool:
+    """A deletion starts a stopped workload too, if it leaves that workload behind."""
+    return replicas > 0 and not number(scene.now.objects[workload], "spec.replicas", 1)
 
 
 def _check_pause(scene: Scene, goal: Goal, workload: Ref, claim: Ref) -> None:

@@ -2,7 +2,7 @@
 
 from ebbtide.model import kinds
 from ebbtide.model.errors import ApiError
-from ebbtide.model.objects import Obj, dig, terminating, text
+from ebbtide.model.objects import dig, terminating, text, uid_of
 from ebbtide.model.options import Options
 from ebbtide.model.refs import Ref, some
 from ebbtide.model.snapshot import Trial
@@ -39,7 +39,13 @@ def reruns(change: Change) -> bool:
         and _forced(change)
         and not change.wanted.options.on("ApplyOutOfSyncOnly")
         and not change.goal.app.terms.comparing
+        and not _has_run_again(change)
     )
+
+
+def _has_run_again(change: Change) -> bool:
+    """The record names all that a sync set out to replace, so any other object is the sync's own work."""
+    return change.goal.resumed and uid_of(change.live or {}) not in map(uid_of, change.goal.record.replaced)
 
 
 def permitted(change: Change) -> bool:
@@ -177,24 +183,4 @@ def _check_fit(scene: Scene, claim: Change) -> None:
         elif not destroyed_with_claim(obj):
             scene.warnings.append(
                 f"the new {claim.ref} gets another volume, since {reason}; its data stays in {volume}"
-            )
-
-
-def guard_data(scene: Scene, recreated_with: dict[Ref, Exit]) -> None:
-    """Refuse a recreation that destroys a volume's data, unless that is allowed outright."""
-    for ref, target in recreated_with.items():
-        volume = volume_of(scene.now, ref) if ref.kind == kinds.CLAIM else None
-        if volume is None:
-            continue
-        obj = scene.now.objects.get(volume)  # Unreadable, for a user who is confined to a namespace.
-        if obj is not None and not any(map(destroyed_with_claim, (obj, scene.after.objects[volume]))):
-            continue
-        bodies: list[Obj] = [scene.changes[r].body for r in (target.ref, ref, volume) if r in scene.changes]
-        fate = "destroys" if obj else "may destroy"
-        if any(target.goal.options_of(body).on("AllowDataLoss") for body in bodies):
-            scene.warnings.append(f"recreating {target.ref} {fate} the data in {volume}")
-        else:
-            scene.refusals.append(
-                f"recreating {target.ref} {fate} the data in {volume}; make its reclaim policy Retain first, "
-                "or set AllowDataLoss=true (--allow-data-loss)"
             )

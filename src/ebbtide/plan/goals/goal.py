@@ -33,6 +33,10 @@ class Wanted:
     generate_name: str = ""
     tracked: bool = True  # False for the Namespace that CreateNamespace=true makes.
 
+    @property
+    def is_forced(self) -> bool:
+        return self.options.on("Replace") and self.options.on("Force")
+
     def made(self, ref: Ref) -> bool:
         """Whether that could be a run of this hook. A long generateName is cut to fit its suffix."""
         if not self.generate_name:
@@ -56,7 +60,7 @@ class Goal:
     wait: bool = True
     allow_empty: bool = False
     recovering: bool = False  # Tidying up after a failed sync, which takes nothing else away.
-    suffix: str = ""  # Of the hooks that have only a generateName.
+    suffix: str = ""  # Tells this operation's hooks from earlier ones, and ends generated names.
     warnings: tuple[str, ...] = ()
 
     @property
@@ -78,9 +82,12 @@ class Goal:
 
     @cached_property
     def revision(self) -> str:
-        """A digest of the request. It covers Secrets' data, so it may be stored only in a Secret."""
-        asked = [[manifest.body for manifest in self.app.manifests], self.options.spelt(), self.prune]
-        return hashlib.sha256(json.encode(asked)).hexdigest()[:16]
+        return revision_of(self.app, prune=self.prune)
+
+    @property
+    def resumed(self) -> bool:
+        """Whether the record's journal is of this very operation."""
+        return self.record.hook_suffix == self.suffix
 
     @property
     def awaits_rollouts(self) -> bool:
@@ -94,3 +101,9 @@ class Goal:
 
     def options_of(self, obj: Obj) -> Options:
         return Options.of(obj).over(self.options)
+
+
+def revision_of(app: App, *, prune: bool) -> str:
+    """A digest of a request to sync. It covers Secrets' data, so it may be stored only in a Secret."""
+    asked = [[manifest.body for manifest in app.manifests], app.options.spelt(), prune]
+    return hashlib.sha256(json.encode(asked)).hexdigest()[:16]

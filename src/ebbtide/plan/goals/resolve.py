@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ebbtide.model import kinds
-from ebbtide.model.app import App, Delete, Request
+from ebbtide.model.app import App, Delete, Request, Sync
 from ebbtide.model.catalog import Catalog
 from ebbtide.model.errors import InputError, Origin, Problem
 from ebbtide.model.manifest import Manifest
@@ -20,7 +20,7 @@ from ebbtide.needs.rbac import Rights
 from ebbtide.needs.world import World
 from ebbtide.plan.cycles import cycles
 from ebbtide.plan.goals.catalog import explain_unknown, find_loosely, with_crds
-from ebbtide.plan.goals.goal import Goal, Wanted
+from ebbtide.plan.goals.goal import Goal, Wanted, revision_of
 from ebbtide.plan.goals.hooks import DELETE_PHASES, SUCCEEDED, Phase, hook_of, runs_on_deletion, wave_of
 from ebbtide.plan.goals.normalise import normalise
 
@@ -71,7 +71,7 @@ def _goal(
         stored = [Manifest(body, Origin(f"the record of {app}")) for body in record.delete_hooks]
         if terms.instance and app.manifests:
             stored = [each for each in app.manifests if runs_on_deletion(each.body)]
-        suffix = record.hook_suffix or suffix
+        suffix = record.hook_suffix if record.operation == "delete" and record.hook_suffix else suffix
         hooks = _wanted(app, stored, options, catalog, suffix, problems, [])
         phases = frozenset(
             phase
@@ -91,6 +91,7 @@ def _goal(
             suffix=suffix,
             warnings=tuple(warnings),
         )
+    suffix = record.hook_suffix if _resumes(request, record) else suffix
     wanted = _wanted(app, app.manifests, app.options, catalog, suffix, problems, warnings)
     hooked = not app.options.on("SkipHooks") and terms.hooks and terms.only is None and not terms.comparing
     goal = Goal(
@@ -106,9 +107,18 @@ def _goal(
         prune=request.prune,
         wait=request.wait,
         allow_empty=request.allow_empty,
+        suffix=suffix,
         warnings=tuple(warnings),
     )
     return _with_created_namespace(goal, catalog)
+
+
+def _resumes(request: Sync, record: Record) -> bool:
+    """Whether this is the same try of the same sync, which was cut short."""
+    terms = request.app.terms
+    if not record.attempt or record.operation == "delete" or terms.comparing or not terms.resumes:
+        return False
+    return record.attempt == (terms.attempt or revision_of(request.app, prune=request.prune))
 
 
 def _with_created_namespace(goal: Goal, catalog: Catalog) -> Goal:

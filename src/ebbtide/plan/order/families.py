@@ -147,13 +147,18 @@ class Families:
     def _is_gate(self, leaving: Exit) -> bool:
         """Whether something that appeared after the snapshot could make this deletion harmful."""
         ref, pruned = leaving.ref, leaving.cause is Cause.PRUNE
+        members = [each for family in self.of(ref) for each in family.members]
+        if any(each.kind in kinds.CONTAINERS for each in members):
+            return True
         if leaving.cause is Cause.RECREATE:
             return False
+        if pruned and any(each.kind in (kinds.CLAIM, kinds.APPLICATION) for each in members):
+            return True
         if leaving.goal.is_recorded_in(ref):
             return True
-        if ref.kind in kinds.CONTAINERS or ref in self._in_use or (pruned and ref.kind in kinds.CONFIG):
+        if ref in self._in_use or (pruned and ref.kind in kinds.CONFIG):
             return True
-        workloads = behind(self._world, ref) or [each for family in self.of(ref) for each in family.members]
+        workloads = behind(self._world, ref) or members
         return any(map(self._world.index(Rights).may_write, workloads))
 
     def _who_finalizes(self, ref: Ref) -> str:

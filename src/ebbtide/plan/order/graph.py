@@ -59,10 +59,11 @@ class Graph:
         if known is None or strength < known.strength:
             self._edges[first, then] = Edge(first, then, strength, cause, otherwise)
 
-    def finish(self, waiting_apps: set[str], idle_apps: set[str]) -> tuple[Step, ...]:
+    def finish(self, waiting_apps: set[str], hooked_apps: set[str], idle_apps: set[str]) -> tuple[Step, ...]:
         """The steps, acyclic and in order.
 
-        Only `waiting_apps` keep waits that gate nothing, and `idle_apps` keep only steps that gate others.
+        A wait that gates nothing is kept for `waiting_apps`, and if it is for a hook, for `hooked_apps` too.
+        `idle_apps` keep only steps that gate others.
         """
         self._edges = {edge[:2]: edge for edge in self.edges}
         try:
@@ -88,9 +89,8 @@ class Graph:
         lingering: set[str] = set()
         for step in map(self.steps.__getitem__, order):
             step.work.gates = step.id in gating
-            awaited = (
-                step.action is Action.AWAIT_READY and step.app in waiting_apps and step.app not in idle_apps
-            )
+            patient = step.app in (hooked_apps if step.work.hook else waiting_apps)
+            awaited = step.action is Action.AWAIT_READY and patient and step.app not in idle_apps
             if not (step.work.gates or awaited or wanted(step)):
                 continue
             if step.work.lingers:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ebbtide.health import State, assess, has_check
 from ebbtide.model import kinds
@@ -10,10 +11,12 @@ from ebbtide.model.plan import Action, Step, Work
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.plan.changing.changes import Change, Verb, manager_for
+from ebbtide.plan.changing.jobs import digest_of, expires
 from ebbtide.plan.changing.replacing import scaled_to
 from ebbtide.plan.goals.goal import Goal, Wanted
 from ebbtide.plan.goals.hooks import BEFORE_CREATION, Phase
 from ebbtide.plan.order.graph import Graph
+from ebbtide.plan.order.resuming import Begun, begun, marked, run_key
 from ebbtide.plan.order.schedule import Position
 from ebbtide.plan.removing.leaving import dependants
 from ebbtide.plan.removing.targets import is_marked_to_stay
@@ -28,6 +31,7 @@ _NEVER_AWAITED = frozenset({kinds.AUTOSCALER, kinds.CRON_JOB, kinds.DISRUPTION_B
 class Item:
     def __init__(self, change: Change, at: Position) -> None:
         self.change, self.ref, self.app = change, change.ref, str(change.goal.app)
+        self.phase = at.phase  # As declared.
         self.at = at  # When it is applied.
         self.ready_at = at  # Which wave's end waits for its health.
         self.apply: str | None = None
@@ -40,6 +44,23 @@ class Item:
     def step_id(self, action: Action) -> str:
         return f"{action} {self.ref.key}" + (f" {self.at.phase.title}" if self.change.wanted.hook else "")
 
+    def work(self) -> Work:
+        """What its steps have in common."""
+        wanted, work = self.change.wanted, Work(body=self.change.body)
+        if wanted.hook:
+            work.hook, work.phase = True, self.phase.title
+            work.run_key = run_key(self.change.goal, self.ref, self.phase)
+        elif expires(wanted):
+            work.run_key, work.digest = self.ref.key, digest_of(wanted)
+        return work
+
+    def await_step(self) -> Step:
+        work = self.work()
+        uid = uid_of(self.change.live or {}) if work.run_key and self.change.verb is Verb.KEEP else ""
+        return Step(
+            self.step_id(Action.AWAIT_READY), Action.AWAIT_READY, self.app, self.ref, uid=uid, work=work
+        )
+
 
 class Items:
     def __init__(self, scene: Scene, graph: Graph, hooks: list[tuple[Goal, Wanted, Phase]]) -> None:
@@ -48,13 +69,7 @@ class Items:
         self.objects = {ref: self._item(change, Phase.SYNC) for ref, change in scene.changes.items()}
         self.runs: dict[Ref, list[Item]] = defaultdict(list)
         for goal, hook, phase in hooks:
-            live = scene.snapshot.objects.get(hook.ref)
-            run = Change(goal, hook, live, hook.body, Verb.CREATE, f"{phase.title} hook")
-            if _is_under_way(goal, phase, live) or _is_made_once(goal, hook, live):
-                run.verb = Verb.KEEP
-            self.runs[hook.ref].append(item := self._item(run, phase))
-            if run.verb is Verb.KEEP:
-                self.await_ready(item)
+            self.runs[hook.ref].append(self._run_of(goal, hook, phase))
 
     def __iter__(self) -> Iterator[Item]:
         yield from self.objects.values()
@@ -67,11 +82,23 @@ class Items:
     def await_ready(self, item: Item) -> str:
         """The step that waits for the item's health, added if it has none."""
         if item.ready is None:
-            work = Work(body=item.change.body, hook=item.change.wanted.hook is not None)
-            step = Step(item.step_id(Action.AWAIT_READY), Action.AWAIT_READY, item.app, item.ref, work=work)
-            item.ready = self._graph.add(step)
+            item.ready = self._graph.add(item.await_step())
             self._graph.order(item.apply, item.ready, "it must exist first")
         return item.ready
+
+    def _run_of(self, goal: Goal, hook: Wanted, phase: Phase) -> Item:
+        live = self._scene.snapshot.objects.get(hook.ref)
+        run = Change(goal, hook, live, marked(goal, hook, phase), Verb.CREATE, f"{phase.title} hook")
+        earlier = begun(goal, hook, phase, self._scene.snapshot)
+        if earlier is None and not _is_made_once(goal, hook, live):
+            return self._item(run, phase)
+        run.verb, earlier = Verb.KEEP, earlier or Begun(uid_of(live or {}))
+        item = Item(run, Position(phase, hook.wave))
+        is_plain = not _has_health(run, self._scene.snapshot)  # It has done its part by being there.
+        step = replace(item.await_step(), uid=earlier.uid, refusal=earlier.failure, incidental=is_plain)
+        step.work.finished = earlier.succeeded or is_plain
+        item.ready = self._graph.add(step)
+        return item
 
     def _item(self, change: Change, phase: Phase) -> Item:
         item, live = Item(change, Position(phase, change.wanted.wave)), change.live
@@ -97,18 +124,16 @@ class Items:
 
     def _apply_step(self, item: Item) -> Step:
         change, wanted = item.change, item.change.wanted
-        work = Work(
-            body=change.body,
+        work = replace(
+            item.work(),
             live=change.live,
             manager=manager_for(change.goal, item.ref),
             adopt=change.adopt,
             put=change.put,
             strict=not wanted.options.off("Validate"),
-            hook=wanted.hook is not None,
             afresh=_runs_afresh(self._scene, change),
             replicas=self._replicas(change),
             restores=change.verb is Verb.RECREATE or item.ref in self._replaced,
-            phase=item.at.phase.title if change.goal.deleting else "",
             hint=change.hint,
         )
         return Step(
@@ -128,14 +153,6 @@ class Items:
 def await_gone(scene: Scene, app: str, ref: Ref, why: str) -> Step:
     uid = scene.uid(ref)
     return Step(f"{Action.AWAIT_GONE} {ref.key} {uid}", Action.AWAIT_GONE, app, ref, why, uid=uid)
-
-
-def _is_under_way(goal: Goal, phase: Phase, live: Obj | None) -> bool:
-    """A deletion that is run again waits for the hook that it had started, unless that has failed."""
-    if live is None or terminating(live) or f"{phase.title} {uid_of(live)}" not in goal.record.started_hooks:
-        return False
-    health = assess(live)
-    return health is None or health.state is not State.DEGRADED
 
 
 def _is_made_once(goal: Goal, hook: Wanted, live: Obj | None) -> bool:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ebbtide.model import kinds
+from ebbtide.model.finalizers import cascades
 from ebbtide.model.need import Strength
 from ebbtide.model.objects import Obj, every, tables, text
 from ebbtide.model.plan import Action, Step
@@ -21,6 +22,8 @@ from ebbtide.plan.scene import Scene, by_subject
 # A step, the leaving object that must wait for it, why, and how strongly.
 Delay = tuple[str | None, Ref, str, Strength]
 
+_RENAMED = "another Application may be taking its objects over"
+
 
 def order_pruning(scene: Scene, removal: Removal, items: Items, families: Families, graph: Graph) -> None:
     if not removal.exits:
@@ -29,6 +32,7 @@ def order_pruning(scene: Scene, removal: Removal, items: Items, families: Famili
         *_passing(scene, removal, items, graph),
         *_updates(scene, removal, items),
         *_successors(scene, removal, items, graph),
+        *_successor_applications(scene, removal, items, graph),
         *_reclaim_policies(scene, removal, items),
     )
     for step, leaving, why, strength in delays:
@@ -114,6 +118,20 @@ def _successors(scene: Scene, removal: Removal, items: Items, graph: Graph) -> I
             for item in heirs:
                 graph.order(item.apply, applied, why, Strength.CONTROLLER)
             yield from ((applied, ref, why, Strength.FOREIGN) for ref in controllers)
+
+
+def _successor_applications(scene: Scene, removal: Removal, items: Items, graph: Graph) -> Iterator[Delay]:
+    """An Application leaves its objects to any other that wants them, so that one must exist first."""
+    pruned = defaultdict(list)
+    for ref, target in removal.behind.items():
+        if ref.kind == kinds.APPLICATION and target.cause is Cause.PRUNE and cascades(scene.now.objects[ref]):
+            pruned[str(target.goal.app)].append(target.ref)
+    for item in items if pruned else ():
+        if item.apply and item.app in pruned and item.ref.kind in (kinds.APPLICATION, kinds.APPLICATION_SET):
+            barrier = Step(f"{item.app} children", Action.BARRIER, item.app, why="Applications are applied")
+            graph.order(item.apply, graph.add(barrier), _RENAMED, Strength.CONFIG)
+    for app, refs in pruned.items():
+        yield from ((f"{app} children", ref, _RENAMED, Strength.CONFIG) for ref in refs)
 
 
 def _reclaim_policies(scene: Scene, removal: Removal, items: Items) -> Iterator[Delay]:

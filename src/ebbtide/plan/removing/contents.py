@@ -5,30 +5,50 @@ from collections import defaultdict
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.objects import owner_uids, terminating
+from ebbtide.model.options import Options
 from ebbtide.model.refs import Ref, some
 from ebbtide.needs.storage import stateful_claims
 from ebbtide.needs.world import World, fits
 from ebbtide.plan.removing import strangers
 from ebbtide.plan.removing.leaving import Leaving, dependants
-from ebbtide.plan.removing.targets import Cause, Exit, is_marked_to_stay
+from ebbtide.plan.removing.targets import Cause, Exit, container_stays, is_marked_to_stay, unknown_sharers
 from ebbtide.plan.scene import Scene
 
 
 def empty_containers(scene: Scene, leaving: Leaving) -> None:
-    # Namespaces first, since what they hold may be all that a CRD has.
-    for kind in (kinds.NAMESPACE, kinds.CRD):
-        for container in [each for ref, each in leaving.exits.items() if ref.kind == kind and not each.via]:
-            _empty(scene, leaving, container)
+    """What a container holds may own further containers, so this goes on until all have been seen."""
+    seen: set[Ref] = set()
+    while found := [ref for ref in leaving.exits if ref.kind in kinds.CONTAINERS and ref not in seen]:
+        # Namespaces first, since what they hold may be all that a CRD has.
+        for ref in [ref for ref in found if ref.kind == kinds.NAMESPACE] or found:
+            seen.add(ref)
+            if reason := _empty(scene, leaving, leaving.exits[ref]):
+                target = leaving.target_behind(ref).ref
+                if target != ref:
+                    reason = f"{ref} would go with it, and must stay: {reason}"
+                    leaving.owners_of_containers.add(target)
+                leaving.blocked.setdefault(target, reason)
 
 
-def _empty(scene: Scene, leaving: Leaving, container: Exit) -> None:
-    world = scene.now
+def _empty(scene: Scene, leaving: Leaving, container: Exit) -> str:
+    """Add what goes with the container. Returns why it must stay after all, if it must."""
+    world, target = scene.now, leaving.target_behind(container.ref)
+    options = Options.of(world.objects[container.ref]).over(scene.options(target.goal, target.ref))
     # If Kubernetes is already sweeping it, order is all that is left to give.
     doomed = terminating(world.objects[container.ref])
-    container.refusal = "" if doomed else _unreadable(scene, leaving, container.ref)
-    if container.refusal:
-        return
-    purge = scene.options(container.goal, container.ref).on("Purge")
+    unreadable = "" if doomed else _unreadable(scene, leaving, container.ref)
+    if target is not container and not doomed:
+        # Once its owner has gone, a step that fails could no longer hold it back.
+        if (
+            reason := container_stays(scene, container.goal, container.ref, options)
+            or unknown_sharers(scene)
+            or unreadable
+        ):
+            return reason
+    elif unreadable:
+        container.refusal = unreadable
+        return ""
+    purge = options.on("Purge")
     contents = world.index(_contents).get(container.ref, [])
 
     def undecided(ref: Ref) -> bool:
@@ -60,7 +80,8 @@ def _empty(scene: Scene, leaving: Leaving, container: Exit) -> None:
         names = [*map(str, wanted), *(strangers.describe(scene, ref) for ref in left)]
         purgeable = not purge and any(ref not in scene.kept for ref in left)
         remedy = "; Purge=true (--purge) would delete strangers too" if purgeable else ""
-        leaving.blocked[container.ref] = f"it holds {some(names, 20)}{remedy}"
+        return f"it holds {some(names, 20)}{remedy}"
+    return ""
 
 
 def _explain(scene: Scene, leaving: Leaving, container: Exit, ref: Ref) -> str:

@@ -21,6 +21,7 @@ class Leaving:
         self._scene, self._world = scene, scene.now
         self.exits = {ref: replace(target) for ref, target in targets.items()}
         self.blocked: dict[Ref, str] = {}
+        self.owners_of_containers: set[Ref] = set()  # The targets that take a Namespace or CRD along.
         orphans = [ref for uid, goal in scene.departed.items() for ref in self._follow(uid, goal, None)]
         self._descend([*targets, *orphans])
         for claim in self._purged_claims():
@@ -70,7 +71,7 @@ class Leaving:
 
     def _is_to_stay(self, ref: Ref, goal: Goal) -> bool:
         # Other descendants merely inherit such marks from what is rightly going.
-        marked = ref.kind in (kinds.CLAIM, kinds.VOLUME) and is_marked_to_stay(goal, self._world.objects[ref])
+        marked = ref.kind in kinds.HOLDING_DATA and is_marked_to_stay(goal, self._world.objects[ref])
         return marked or ref in self._scene.changes or bool(self._scene.snapshot.owner(ref))
 
     def _cascades(self, uid: str) -> bool:

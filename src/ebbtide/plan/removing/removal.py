@@ -1,23 +1,30 @@
 """From targets to what really goes, once every guard that keeps objects has had its say."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from ebbtide.model import kinds
+from ebbtide.model.plan import Note
 from ebbtide.model.refs import Ref
 from ebbtide.needs.storage import stateful_claims
+from ebbtide.plan.removing import data
 from ebbtide.plan.removing.contents import empty_containers
+from ebbtide.plan.removing.data import Loss
 from ebbtide.plan.removing.holders import Holders, Passing, unlistable_config
 from ebbtide.plan.removing.leaving import Leaving
 from ebbtide.plan.removing.registrations import withdraw_registrations
 from ebbtide.plan.removing.targets import Cause, Exit, is_marked_to_stay
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.scene import Scene, by_subject
 
 
 @dataclass(frozen=True)
 class Removal:
-    exits: dict[Ref, Exit]
-    behind: dict[Ref, Exit]  # For each exit, the target that set it off.
-    passing: list[Passing]
+    exits: dict[Ref, Exit] = field(default_factory=dict)
+    behind: dict[Ref, Exit] = field(default_factory=dict)  # For each exit, the target that set it off.
+    passing: list[Passing] = field(default_factory=list)
+    losses: list[Loss] = field(default_factory=list)
 
     @cached_property
     def by_app(self) -> dict[str, dict[Ref, Exit]]:
@@ -43,11 +50,28 @@ def purge_would_take(scene: Scene, claim: Ref, owner: Exit) -> bool:
     return not (spoken_for or is_marked_to_stay(owner.goal, scene.now.objects[claim]))
 
 
+def to_confirm(scene: Scene, removal: Removal) -> Iterator[Note]:
+    """What is marked Prune=confirm or Delete=confirm, among the app's objects or what goes with them."""
+    confirmed = {loss.target.ref for loss in removal.losses if _is_confirmed(loss)}
+    switches = {Cause.DELETE: "Delete", Cause.PRUNE: "Prune"}
+    for ref, leaving in sorted(removal.exits.items()):
+        target = leaving if leaving.cause in switches else removal.behind[ref]
+        # Other descendants merely inherit such marks from their owners.
+        counts = target is leaving or ref.kind in kinds.HOLDING_DATA
+        switch = switches.get(target.cause, "") if counts and target.ref not in confirmed else ""
+        if switch and scene.options(target.goal, ref).get(switch) == "confirm":
+            yield Note(ref, f"{switch}=confirm")
+
+
+def _is_confirmed(loss: Loss) -> bool:
+    return loss.claim.key in loss.target.goal.app.terms.confirmed_data
+
+
 def settle(scene: Scene, targets: dict[Ref, Exit]) -> Removal:
     """What is kept may hold more in turn, so this repeats until nothing more is."""
     targets = dict(targets)
 
-    def keep(held: dict[Ref, str], *, warn: bool) -> None:
+    def keep(held: dict[Ref, str], *, warn: bool = True) -> None:
         for ref, why in held.items():
             scene.kept[ref] = why
             if targets.pop(ref).cause is Cause.RECREATE:
@@ -55,22 +79,61 @@ def settle(scene: Scene, targets: dict[Ref, Exit]) -> Removal:
             elif warn:
                 scene.withheld.add(ref)
 
-    keep(unlistable_config(scene, targets), warn=True)
+    keep(unlistable_config(scene, targets))
     while targets or scene.departed:
         leaving = Leaving(scene, targets)
         empty_containers(scene, leaving)
         withdraw_registrations(scene, leaving)
         if blocked := {ref: why for ref, why in leaving.blocked.items() if ref in targets}:
-            keep(blocked, warn=True)
+            keep(_needed_by(scene, leaving, targets, leaving.owners_of_containers & blocked.keys()) | blocked)
             continue
         holders = Holders(scene, leaving, targets)
-        if not (holders.held or holders.in_use):
-            for goal, refusal in holders.refusals:
-                scene.refuse(goal, refusal)
-            scene.warnings += holders.warnings
-            return Removal(
-                leaving.exits, {ref: leaving.target_behind(ref) for ref in leaving.exits}, holders.passing
-            )
-        keep(holders.held, warn=True)
-        keep({ref: why for ref, why in holders.in_use.items() if ref in targets}, warn=False)
-    return Removal({}, {}, [])
+        if holders.held or holders.in_use:
+            keep(holders.held)
+            keep({ref: why for ref, why in holders.in_use.items() if ref in targets}, warn=False)
+            continue
+        losses = list(data.losses(scene, leaving))
+        if held := data.unconfirmed(losses, targets):
+            scene.withheld_data += [loss.note for found in held.values() for loss in found]
+            reasons = {ref: data.why_withheld(found) for ref, found in held.items()}
+            keep(_needed_by(scene, leaving, targets, held) | reasons)
+            continue
+        for goal, refusal in holders.refusals:
+            scene.refuse(goal, refusal)
+        scene.warnings += holders.warnings
+        behind = {ref: leaving.target_behind(ref) for ref in leaving.exits}
+        return Removal(leaving.exits, behind, holders.passing, losses)
+    return Removal()
+
+
+def _needed_by(
+    scene: Scene, leaving: Leaving, targets: dict[Ref, Exit], withheld: Iterable[Ref]
+) -> dict[Ref, str]:
+    """The other targets that must wait with these, so that they keep working and can still go later."""
+    found = dict.fromkeys(sorted(withheld), "")
+    if not found:
+        return {}
+    needs = by_subject(need for need in scene.needs_now if need.strength.hard or need.holds)
+    cascades = defaultdict(list)
+    for ref in leaving.exits:
+        cascades[leaving.target_behind(ref).ref].append(ref)
+    reached = [(ref, root) for root in found for ref in cascades[root]]
+    seen = {ref for ref, _ in reached}
+    for subject, root in reached:
+        child = scene.snapshot.children.get(subject)
+        # Without its StatefulSet a claim would be a stranger, and no later sync would take it.
+        maker = scene.now.index(stateful_claims).get(subject) if subject not in targets else None
+        needed = [
+            *(need.target for need in needs.get(subject, ())),
+            *(child.needs if child else ()),
+            *filter(None, [maker]),
+        ]
+        for ref in needed:
+            target = leaving.target_behind(ref) if ref in leaving.exits else None
+            more = [ref]
+            if target and target.ref in targets and target.cause is not Cause.RECREATE:
+                found.setdefault(target.ref, f"it goes only after {root}, which stays")
+                more = cascades[target.ref]
+            reached += [(each, root) for each in more if each not in seen]
+            seen.update(more)
+    return {ref: why for ref, why in found.items() if why}

@@ -123,10 +123,9 @@ def _is_run_of_hook(goal: Goal, ref: Ref, live: Obj) -> bool:
 
 
 def _heirs(goal: Goal, refs: set[Ref]) -> dict[Ref, str]:
-    """Those of the objects that another Application wants, and which. Containers may be shared."""
+    """Those of the objects that another Application wants, and which."""
     neighbours = goal.app.terms.neighbours.items() if refs else ()
-    taken = ((ref, name) for name, wants in neighbours if wants for ref in refs & wants)
-    return {ref: name for ref, name in taken if ref.kind not in kinds.CONTAINERS}
+    return {ref: name for name, wants in neighbours if wants for ref in refs & wants}
 
 
 def _out_of_bounds(goal: Goal, ref: Ref, live: Obj, heir: str) -> str:
@@ -158,30 +157,37 @@ def _reason_to_keep(scene: Scene, goal: Goal, ref: Ref, live: Obj) -> str:
     for rule in goal.rules:
         if rule.leave and fits(rule.objects, ref, live):
             return rule.because or "a declared rule says to leave it"
-    if ref.kind == kinds.CRD and not options.on("DeleteCRDs"):
-        return "CRDs stay unless DeleteCRDs=true (--delete-crds)"
     if (
         ref == kinds.NAMESPACE.ref("", goal.app.namespace)
         and options.on("CreateNamespace")
         and ref in goal.record.leftovers
+        and scene.uid(ref) not in goal.record.leaving
     ):
         return "it has left the source for CreateNamespace=true"
+    if ref.kind not in kinds.CONTAINERS:
+        return ""
+    if not (reason := container_stays(scene, goal, ref, options)) and (reason := unknown_sharers(scene)):
+        scene.withheld.add(ref)
+    return reason
+
+
+def unknown_sharers(scene: Scene) -> str:
+    if scene.snapshot.records is not None:
+        return ""
+    return f"another app may declare it, and not all records could be read: {scene.snapshot.records_error}"
+
+
+def container_stays(scene: Scene, goal: Goal, ref: Ref, options: Options) -> str:
+    """Why a Namespace or CRD stays whatever it holds, be it the app's own or one that its objects own."""
+    if ref.kind == kinds.CRD and not options.on("DeleteCRDs"):
+        return "CRDs stay unless DeleteCRDs=true (--delete-crds)"
     if ref.kind == kinds.NAMESPACE and ref.name in SYSTEM_NAMESPACES:
         return "it is one of Kubernetes' own Namespaces"
-    return _shared(scene, goal, ref) if ref.kind in kinds.CONTAINERS else ""
-
-
-def _shared(scene: Scene, goal: Goal, ref: Ref) -> str:
     if ref == goal.home and not goal.deleting and (goal.objects or goal.hooks):
         return "it holds the app's record"
-    if scene.snapshot.records is None:
-        scene.withheld.add(ref)
-        return (
-            f"another app may declare it, and not all records could be read: {scene.snapshot.records_error}"
-        )
     others = [
         name
-        for name, record in scene.snapshot.records.items()
+        for name, record in (scene.snapshot.records or {}).items()
         if name not in scene.instances and ref in record.objects
     ]
     return f"{some(map(describe_instance, others))} declares it too" if others else ""

@@ -86,10 +86,12 @@ function subjectHeading({ subject, health, sync, cannot, running }) {
     button("Delete…", propose("delete"), "", cannot.delete))];
 }
 
-function planHeading({ subject, plan, drawing }) {
+function planHeading({ subject, plan, drawing, remarks }) {
   const { id, action, phase, refused, stoppable, deletions } = plan;
   const verb = action === "sync" ? "Sync" : "Delete", asking = phase === "proposed" && !refused;
-  const loss = deletions ? `This deletes ${count(deletions, "object")}.` : "This deletes no objects.";
+  const claims = remarks.filter((each) => each.level === "data").length;
+  const data = claims ? `, and destroys the data of ${count(claims, "claim")}` : "";
+  const loss = deletions ? `This deletes ${count(deletions, "object")}${data}.` : "This deletes no objects.";
   const back = action === "delete" && phase === "succeeded" ? "" : subject.join("/");
   const finished = drawing.nodes.filter((node) => ["done", "gone"].includes(node.state)).length;
   return [title(subject, `${verb} `), refused ? pill("failed", "refused") : pill(phase, phase.replace("proposed", "plan")),

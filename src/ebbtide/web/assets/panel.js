@@ -4,8 +4,8 @@ import { named, pill, sign, stateOf, urgency } from "./states.js";
 
 const MOST = 100;
 const LEVELS = {
-  refused: "Refused", error: "Errors", progress: "Under way", confirm: "Needs confirmation", warning: "Warnings",
-  swept: "Goes with its Namespace or CRD", kept: "Kept", note: "Notes",
+  refused: "Refused", error: "Errors", data: "Data that is destroyed", progress: "Under way",
+  confirm: "Needs confirmation", warning: "Warnings", swept: "Goes with its Namespace or CRD", kept: "Kept", note: "Notes",
 };
 
 const section = (title, items, tone = "") =>

@@ -1,0 +1,21 @@
+"""What the engine must know of an Application that is among an app's objects."""
+
+from ebbtide.model.objects import Obj, tables, text
+from ebbtide.model.refs import Kind, Ref
+
+
+def deploys_here(application: Obj) -> bool:
+    """Whether its destination is the cluster that it is on."""
+    server, name = (text(application, f"spec.destination.{key}").strip() for key in ("server", "name"))
+    return server.rstrip("/") == "https://kubernetes.default.svc" or name == "in-cluster"
+
+
+def listed_objects(application: Obj, *, wanted: bool = False) -> list[Ref]:
+    """Its objects as last compared, those yet to be made included. `wanted` are those in its source."""
+    entries = tables(application, "status.resources")
+    return [listed_ref(each) for each in entries if not (wanted and each.get("requiresPruning"))]
+
+
+def listed_ref(entry: Obj) -> Ref:
+    """The object that an entry of a status or of an operation names."""
+    return Kind(text(entry, "group"), text(entry, "kind")).ref(text(entry, "namespace"), text(entry, "name"))

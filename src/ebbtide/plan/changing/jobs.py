@@ -1,0 +1,62 @@
+"""A Job with a TTL is meant to go away. The record tells that from its never having run."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+
+from ebbtide.health import State, assess
+from ebbtide.model import kinds
+from ebbtide.model.objects import Obj, dig, terminating, uid_of
+from ebbtide.model.record import JobRun, Outcome
+from ebbtide.model.refs import Ref
+from ebbtide.plan.goals.goal import Goal, Wanted
+
+
+def expires(wanted: Wanted) -> bool:
+    return wanted.ref.kind == kinds.JOB and dig(wanted.body, "spec.ttlSecondsAfterFinished") is not None
+
+
+def digest_of(wanted: Wanted) -> str:
+    return hashlib.sha256(json.dumps(wanted.body, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def outcome_of(obj: Obj) -> Outcome:
+    """By its status, even while it is being deleted."""
+    health = assess({**obj, "metadata": {**obj["metadata"], "deletionTimestamp": None}})
+    outcomes = {State.HEALTHY: Outcome.SUCCEEDED, State.DEGRADED: Outcome.FAILED}
+    return outcomes.get(health.state, Outcome.UNKNOWN) if health else Outcome.UNKNOWN
+
+
+def departed_jobs(goal: Goal, objects: Mapping[Ref, Obj]) -> Iterator[tuple[Wanted, JobRun]]:
+    """The Jobs that were started from the manifest as it is now, and have gone or are going."""
+    for wanted in goal.objects.values() if goal.record.job_runs else ():
+        run, live = goal.record.job_runs.get(wanted.ref.key), objects.get(wanted.ref)
+        if run is None or (live and not terminating(live)) or run.digest != digest_of(wanted):
+            continue
+        if live and uid_of(live) == run.uid:
+            outcome = outcome_of(live)
+            run = JobRun(run.uid, run.digest, Outcome.DELETED if outcome is Outcome.UNKNOWN else outcome)
+        yield wanted, run
+
+
+def tombstones(
+    goals: Sequence[Goal], objects: Mapping[Ref, Obj], outcomes: Mapping[str, Outcome]
+) -> Iterator[tuple[Ref, Obj, Outcome]]:
+    """For each Job that finished and was removed, an object to stand in for it, and its outcome.
+
+    One whose end nobody saw counts as done, since running a migration twice is the greater harm.
+    """
+    for goal in goals:
+        for wanted, run in departed_jobs(goal, objects):
+            outcome = run.outcome or outcomes.get(run.uid, Outcome.UNKNOWN)
+            # Self-healing must not run these again, but a whole sync does: as asked, or as a retry.
+            again = outcome is Outcome.FAILED or (wanted.is_forced and not goal.resumed)
+            if outcome is Outcome.DELETED or (again and not goal.app.terms.comparing):
+                continue
+            ending = {"type": "Failed" if outcome is Outcome.FAILED else "Complete", "status": "True"}
+            metadata = {**wanted.body["metadata"], "uid": run.uid}
+            yield (
+                wanted.ref,
+                {**wanted.body, "metadata": metadata, "status": {"conditions": [ending]}},
+                outcome,
+            )

@@ -1,0 +1,120 @@
+"""Data goes only when someone has said so. This is the one place that says what counts as losing data."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ebbtide.model import kinds
+from ebbtide.model.objects import tables, terminating, text
+from ebbtide.model.plan import Note
+from ebbtide.model.refs import Ref, some
+from ebbtide.needs.storage import destroyed_with_claim, volume_of
+from ebbtide.plan.changing.changes import Verb
+from ebbtide.plan.goals.goal import Goal
+from ebbtide.plan.removing.leaving import Leaving
+from ebbtide.plan.removing.targets import Cause, Exit
+from ebbtide.plan.scene import Scene
+
+_OPTION = "set AllowDataLoss=true (--allow-data-loss)"
+
+
+class Loss(NamedTuple):
+    """The data of a claim, which goes if `target` does."""
+
+    claim: Ref
+    where: str  # Completes "the data in ...".
+    target: Exit
+    allowed: bool
+    certain: bool = True
+
+    @property
+    def note(self) -> Note:
+        along = "" if self.claim == self.target.ref else f", which goes with {self.target.ref}"
+        return Note(self.claim, f"{'' if self.certain else 'perhaps '}in {self.where}{along}")
+
+
+def losses(scene: Scene, leaving: Leaving) -> Iterator[Loss]:
+    """All data that the cascade destroys, whether in a volume here or in what a child Application has."""
+    for ref in leaving.exits:
+        if ref.kind == kinds.CLAIM and (volume := _destroyed_volume(scene, ref)):
+            target = leaving.target_behind(ref)
+            allowed = _is_allowed(scene, target, ref, (ref, volume))
+            yield Loss(ref, str(volume), target, allowed, certain=volume in scene.now.objects)
+        elif child := scene.snapshot.children.get(ref):
+            target = leaving.target_behind(ref)
+            for claim, certain, permitted in child.data:
+                allowed = permitted or _is_allowed(scene, target, claim, (ref,))
+                yield Loss(claim, f"what {ref} deployed", target, allowed, certain)
+
+
+def unconfirmed(found: list[Loss], targets: dict[Ref, Exit]) -> dict[Ref, list[Loss]]:
+    """By target, the losses that keep it from being pruned."""
+    held: dict[Ref, list[Loss]] = {}
+    for loss in found:
+        if loss.target.cause is Cause.PRUNE and loss.target.ref in targets and not loss.allowed:
+            held.setdefault(loss.target.ref, []).append(loss)
+    return held
+
+
+def why_withheld(held: list[Loss]) -> str:
+    target = held[0].target
+    fate = "would" if any(loss.certain for loss in held) else "may"
+    claims = some(("its data" if each.claim == target.ref else f"the data of {each.claim}") for each in held)
+    return f"pruning it {fate} destroy {claims}; {way_to_confirm(target.goal)}"
+
+
+def way_to_confirm(goal: Goal) -> str:
+    if goal.app.terms.instance:
+        return f"to go ahead, run `ebbtide app confirm-deletion {goal.app.name}`, or set AllowDataLoss=true"
+    return f"to go ahead, {_OPTION}, or say yes at a terminal"
+
+
+def guard_recreation(scene: Scene, found: list[Loss]) -> None:
+    """A recreation cannot be left out as a prune can, since the new object depends on it."""
+    for loss in found:
+        if loss.target.cause is Cause.RECREATE:
+            fate = "destroys" if loss.certain else "may destroy"
+            said = f"recreating {loss.target.ref} {fate} the data in {loss.where}"
+            if loss.allowed:
+                scene.warnings.append(said)
+            else:
+                scene.refusals.append(f"{said}; make its reclaim policy Retain first, or {_OPTION}")
+
+
+def _destroyed_volume(scene: Scene, claim: Ref) -> Ref | None:
+    volume = volume_of(scene.now, claim)
+    if volume is None or _is_scratch(scene, claim):
+        return None
+    if volume not in scene.now.objects:  # A user who is confined to a namespace cannot read it.
+        unread = (kinds.VOLUME, "") in scene.snapshot.unread
+        return volume if unread or text(scene.now.objects[claim], "status.phase") == "Bound" else None
+    change = scene.changes.get(volume)
+    updated_first = change is not None and change.verb is Verb.UPDATE
+    policies = [scene.after.objects[volume], *([] if updated_first else [scene.now.objects[volume]])]
+    return volume if any(map(destroyed_with_claim, policies)) else None
+
+
+def _is_scratch(scene: Scene, claim: Ref) -> bool:
+    """A Pod's ephemeral volume is declared to last no longer than the Pod."""
+    return any(
+        "ephemeral" in volume and claim.name == f"{pod.name}-{text(volume, 'name')}"
+        for pod in scene.now.owners(claim)
+        if pod.kind == kinds.POD
+        for volume in tables(scene.now.objects[pod], "spec.volumes")
+    )
+
+
+def _is_allowed(scene: Scene, target: Exit, claim: Ref, marked: tuple[Ref, ...]) -> bool:
+    goal = target.goal
+    if target.cause is Cause.RECREATE:  # An option that the source has dropped no longer counts.
+        bodies = [scene.changes[ref].body for ref in (target.ref, *marked) if ref in scene.changes]
+        return any(goal.options_of(body).on("AllowDataLoss") for body in bodies)
+    too_late = any(terminating(scene.now.objects[ref]) for ref in (target.ref, marked[0]))
+    if goal.deleting or too_late or claim.key in goal.app.terms.confirmed_data:
+        return True
+    return is_marked_expendable(scene, target, marked)
+
+
+def is_marked_expendable(scene: Scene, target: Exit, others: Iterable[Ref]) -> bool:
+    """Whether the app, the target or one of the other objects has AllowDataLoss=true."""
+    objects = filter(None, map(scene.after.objects.get, (target.ref, *others)))
+    return any(target.goal.options_of(obj).on("AllowDataLoss") for obj in objects)
