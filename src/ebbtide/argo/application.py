@@ -40,6 +40,8 @@ AUTOMATED_SYNC_OPTIONS = "ebbtide.dev/automated-sync-options"
 PRUNE_UNREFERENCED_CONFIG = "ebbtide.dev/prune-unreferenced-config"
 _OUR_ANNOTATIONS = (MANAGED, DEPENDS_ON, SYNC_OPTIONS, AUTOMATED_SYNC_OPTIONS, PRUNE_UNREFERENCED_CONFIG)
 
+CLUSTER_PAUSED = "ClusterPausedWarning"  # A condition.
+
 RESOURCES_FINALIZER = "resources-finalizer.argocd.argoproj.io"
 RESOURCES_FINALIZERS = tuple(RESOURCES_FINALIZER + way for way in ("", "/foreground", "/background"))
 PRE_DELETE_FINALIZER = "pre-delete-finalizer.argocd.argoproj.io"
@@ -207,6 +209,20 @@ class Application:
         return "; ".join(
             text(each, "message") for each in conditions if text(each, "type").startswith("Deletion")
         )
+
+    @property
+    def pause_message(self) -> str:
+        """What the controller said of its cluster being paused, unless it has been compared since."""
+        if text(self.obj, "status.sync.status") != "Unknown":
+            return ""
+        conditions = tables(self.obj, "status.conditions")
+        return next((text(each, "message") for each in conditions if each.get("type") == CLUSTER_PAUSED), "")
+
+    @property
+    def source_types(self) -> Obj:
+        """The part of its status that says what rendered its sources."""
+        status = table(self.obj, "status")
+        return {key: status[key] for key in ("sourceType", "sourceTypes") if key in status}
 
     @property
     def skips_reconcile(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ebbtide.argo.application import Application
+from ebbtide.argo.application import SKIP_RECONCILE, Application
 from ebbtide.argo.cluster_config import credentials_from, gives_identity
 from ebbtide.argo.settings import Settings
 from ebbtide.argo.values import listed, secrets_of_type, switch
@@ -78,6 +78,18 @@ def is_abandoned(secret: Obj) -> bool:
     return annotation(secret, RETIRE).strip().lower() == ABANDON
 
 
+def pause_of(secret: Obj) -> str:
+    """Why nothing may be written to the cluster, or the empty string. A value that cannot be read pauses."""
+    written = annotation(secret, SKIP_RECONCILE).strip()
+    if not written or switch(written) is False:
+        return ""
+    doubt = "" if switch(written) else f', whose value {written[:60]!r} is neither "true" nor "false"'
+    return (
+        f"its cluster is paused: the Secret {text(secret, 'metadata.name')} has the annotation "
+        f"{SKIP_RECONCILE}{doubt}; remove that to resume"
+    )
+
+
 def awaits_decision(secret: Obj) -> bool:
     """Whether the Secret was deleted with no word on what is to become of the cluster's objects."""
     held = CREDENTIALS_FINALIZER in texts(secret, "metadata.finalizers")
@@ -97,6 +109,7 @@ def find_cluster(application: Application, secrets: Iterable[Obj], settings: Set
     name, server = application.destination.name, _address(application.destination.server)
     if bool(name) == bool(server):
         raise EbbtideError("the destination needs a server or a name, and not both")
+    secrets = list(secrets)
     known = clusters_in(secrets)
     # A Secret for the controller's own cluster may rename it and confine it.
     local = [each for each in known if each.local]
@@ -117,7 +130,9 @@ def find_cluster(application: Application, secrets: Iterable[Obj], settings: Set
         raise EbbtideError(f"more than one cluster has {wanted}: {among}")
     if found[0].local and not settings.in_cluster_enabled:
         raise EbbtideError(f"{LOCAL_NAME} is turned off by cluster.inClusterEnabled in argocd-cm")
-    return found[0]
+    # Of Secrets that say the same, one that pauses the cluster counts.
+    paused = {text(each, "metadata.name") for each in secrets if pause_of(each)}
+    return next((each for each in found if each.secret in paused), found[0])
 
 
 def _address(server: str) -> str:

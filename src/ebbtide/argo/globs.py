@@ -31,6 +31,11 @@ def matches_path(pattern: str, path: str) -> bool:
     return any(_walk(tokens, path) for tokens in _alternatives(pattern))
 
 
+def without_braces(pattern: str) -> list[str]:
+    """The patterns that together match the same names; none if it is malformed."""
+    return list(map("".join, _alternatives(pattern)))
+
+
 def as_fnmatch(pattern: str) -> list[str]:
     """The patterns in the dialect of Ebbtide's rules that together match the same names."""
     return ["".join(map(_fnmatch_token, tokens)) for tokens in _alternatives(pattern)]

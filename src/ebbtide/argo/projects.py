@@ -92,6 +92,15 @@ class Project:
         ]
         return [f"project {self.name}: {each}" for each in found]
 
+    @property
+    def distrust(self) -> list[str]:
+        """Why no commit may be acted on for it. A malformed project may be asking for signatures too."""
+        return self.faults or [
+            f"project {self.name} asks for {key}, and Ebbtide cannot verify signatures"
+            for key in ("signatureKeys", "sourceIntegrity")
+            if self._spec.get(key)
+        ]
+
     def violations(
         self, application: Application, cluster: Cluster, sources: list[Obj] | None = None
     ) -> list[str]:
@@ -99,11 +108,7 @@ class Project:
         found = self.destination_violations(application, cluster)
         if self.faults:
             return found
-        found += [
-            f"project {self.name} asks for {key}, and Ebbtide cannot verify signatures"
-            for key in ("signatureKeys", "sourceIntegrity")
-            if self._spec.get(key)
-        ]
+        found += self.distrust
         addresses = [text(each, "repoURL") for each in (application.sources if sources is None else sources)]
         return found + [
             f"project {self.name} does not permit the repository {shown(url)}"

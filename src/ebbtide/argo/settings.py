@@ -26,10 +26,12 @@ _COMPARE_OPTIONS = {
 }
 _SELECTOR = {"matchLabels": dict, "matchExpressions": [{"key": str, "operator": str, "values": [str]}]}
 
+ONLY_FOR_THE_API_SERVER = "binds only Argo CD's API server; Kubernetes RBAC decides who may use Ebbtide"
+
 # For Argo CD's API server and UI.
 _IRRELEVANT = (
     *("accounts.", "additionalUrls", "admin.", "application.allowedNodeLabels", "application.links"),
-    *("application.sync.requireOverridePrivilegeForRevisionSync", "commit.", "dex.", "exec.", "extension."),
+    *("commit.", "dex.", "exec.", "extension."),
     *("ga.", "help.", "oidc.", "passwordPattern", "project.links", "resource.customLabels"),
     *("resource.links", "server.", "sourceHydrator.", "statusbadge.", "ui.", "url", "users.", "webhook."),
 )
@@ -165,6 +167,8 @@ def _report_the_rest(config: ConfigMap) -> None:
     for key in ("helm.enable", "jsonnet.enable", "kustomize.enable"):
         if not config.switch(key, True, guards=True):
             config.complain(f"{key} is not supported: Ebbtide cannot turn a renderer off", guards=True)
+    if config.switch(key := "application.sync.requireOverridePrivilegeForRevisionSync", False):
+        config.complain(f"{key} {ONLY_FOR_THE_API_SERVER}")
     for key in config.unread():
         if key.startswith(_UNSUPPORTED):
             config.complain(f"{key} is not supported, and has no effect")

@@ -26,6 +26,25 @@ def is_current(application: Application) -> bool:
     return same_place and same_sources(listed(compared, "source"), application.sources)
 
 
+def plugin_problem(source_types: Obj, sources: Sequence[Obj]) -> str:
+    """Why `sources` must not be rendered, if Argo CD found a plugin for the app by discovery.
+
+    Only the status tells of such a plugin, and a comparison that fails leaves that part as it is. Argo CD
+    looks for none where a source states its type. Sources may have been reordered, so each must state it.
+    """
+    if "Plugin" not in listed(source_types, "sourceType"):
+        return ""
+    rendering = [each for each in sources if each.get("path") or each.get("chart") or not each.get("ref")]
+    if all(any(filled(each.get(key)) for key in ("directory", "helm", "kustomize")) for each in rendering):
+        return ""
+    field = "status.sourceTypes" if source_types.get("sourceTypes") else "status.sourceType"
+    return (
+        f"Argo CD rendered it with a config management plugin ({field} says Plugin), and Ebbtide runs none; "
+        "leave it to Argo CD or, once it needs no plugin, give each source a directory, helm or kustomize "
+        f"block that is not empty, or remove {field}"
+    )
+
+
 def same_sources(one: list[Obj], other: list[Obj]) -> bool:
     return bool(filled(one) == filled(other))
 

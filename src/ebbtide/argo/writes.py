@@ -9,6 +9,8 @@ from ebbtide.model.objects import Obj, terminating, text, texts
 def start(app: Obj, operation: Obj, user: str) -> Obj:
     if terminating(app):
         raise EbbtideError("it is being deleted")
+    if pause := Application(app, "").pause_message:
+        raise EbbtideError(pause)
     if app.get("operation") is not None:
         raise EbbtideError("another operation is already in progress; see `app wait` and `app terminate-op`")
     # As Argo CD does, the last result is cleared, so that none but this operation's can be seen afterwards.

@@ -8,8 +8,10 @@ from typing import Any
 
 from ebbtide.argo.application import REFRESH, Application
 from ebbtide.argo.pushes import Push, Rejected, event_of
+from ebbtide.controller import pausing
 from ebbtide.controller.commons import Commons
 from ebbtide.controller.deletions.teardown import Teardown
+from ebbtide.controller.housekeeping import Housekeeping
 from ebbtide.controller.metrics import Metrics
 from ebbtide.controller.reconciler import Reconciler
 from ebbtide.controller.replicas.shares import Shares
@@ -23,6 +25,8 @@ from ebbtide.model.objects import Obj, dig, text, texts
 _URGENT = ("metadata.uid", "metadata.deletionTimestamp", "spec")
 # A change to any of these concerns the Applications that it depends on, and those that depend on it.
 _BETWEEN_APPS = (*_URGENT, "metadata.annotations", "operation", "status.sync", "status.health")
+
+_REPORT_PAUSE = 1.0  # Seconds between reports to one Application that its cluster is paused.
 
 log = logging.getLogger("ebbtide")
 
@@ -41,6 +45,10 @@ class Dispatcher:
         self._tasks: set[asyncio.Task[None]] = set()
         self._contesting: set[str] = set()  # Those that may want what another has.
         self._warned: set[str] = set()
+        self._pausing: set[str] = set()  # Those being told that their cluster is paused.
+        self._housekeeping = Housekeeping(
+            self._hub, store, self.takes, lambda: shares.leads and not beside_argocd
+        )
 
     async def run(self) -> None:
         async def begin() -> None:
@@ -49,6 +57,7 @@ class Dispatcher:
             for name, obj in list(self._hub.applications.items()):
                 self._application_changed(name, obj, obj)
             self._settings_changed()
+            self._spawn(self._housekeeping.run())
             await self._sets.credentials.run()
 
         self._spawn(begin())
@@ -83,6 +92,10 @@ class Dispatcher:
         self._commons.hear_of_doomed(doomed)
 
     def takes(self, application: Application) -> bool:
+        """An app whose cluster is paused is let go of as it is, just as when it passes to another replica."""
+        return self._answers_for(application) and not self._hub.pause_of(application)
+
+    def _answers_for(self, application: Application) -> bool:
         return self._is_ebbtides(application) and self._shares.holds(application)
 
     def _is_ebbtides(self, application: Application) -> bool:
@@ -145,9 +158,12 @@ class Dispatcher:
 
     def _settings_changed(self) -> None:
         self._shares.clusters_changed()
-        for warning in sorted({*self._hub.settings.warnings, *self._hub.settings.problems} - self._warned):
+        for warning in sorted(set(self._hub.complaints) - self._warned):
             self._warned.add(warning)
-            log.warning("argocd-cm: %s", warning)
+            log.warning(warning)
+        for name, reconciler in self._reconcilers.items():  # These go first, as they may be writing.
+            if (application := self._hub.application(name)) and self._hub.pause_of(application):
+                reconciler.changed("", urgent=True)
         for name in list(self._hub.applications):
             self._wake(name, None)
         self._sets.settings_changed()
@@ -163,10 +179,29 @@ class Dispatcher:
             self._spawn(self._reconcile(name))
         if reconciler := self._reconcilers.get(name):
             reconciler.wake(max_age)
+        elif application and self._answers_for(application):
+            if name not in self._pausing and not pausing.is_reported(self._hub, application):
+                self._pausing.add(name)
+                self._spawn(self._report_pause(application))
         elif (
             max_age is not None and application and self._is_ebbtides(application) and not application.refresh
         ):
             self._spawn(self._ask_for_refresh(application))
+
+    async def _report_pause(self, application: Application) -> None:
+        name = application.name
+        if not application.pause_message:
+            log.info(self._hub.pause_of(application), extra={"app": name})
+        try:
+            await pausing.report(self._hub, self._store, application)
+        except ClusterError as error:
+            log.warning("cannot say that its cluster is paused: %s", error, extra={"app": name})
+        if name not in self._reconcilers:
+            self._store.forget(name)
+        await asyncio.sleep(_REPORT_PAUSE)
+        self._pausing.discard(name)
+        if not self._store.read_only:  # It may have changed meanwhile, or the write have failed.
+            self._wake(name, None)
 
     async def _ask_for_refresh(self, application: Application) -> None:
         """It is another replica's."""
@@ -190,7 +225,7 @@ class Dispatcher:
         if version:  # It may have come back while its reconciler was winding up.
             await asyncio.sleep(0.2)
             self._wake(name, None)
-            if name in self._hub.applications and name not in self._reconcilers:
+            if (application := self._hub.application(name)) and not self._answers_for(application):
                 log.info("the Application is no longer this controller's", extra={"app": name})
 
     def _teardown_of(self, reach: str) -> Teardown:

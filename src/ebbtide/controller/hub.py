@@ -8,10 +8,11 @@ from functools import lru_cache, partial
 
 from ebbtide.api.rules import parse_rules
 from ebbtide.argo.application import DEPENDS_ON, PROJECT_RESOURCE, RESOURCE, SET_RESOURCE, Application
-from ebbtide.argo.clusters import Cluster, find_cluster
+from ebbtide.argo.clusters import Cluster, find_cluster, pause_of
+from ebbtide.argo.parameters import PARAMETERS, Parameters
 from ebbtide.argo.projects import OTHER_NAMESPACES, Project
-from ebbtide.argo.sets.applicationset import PARAMETERS, ApplicationSet
-from ebbtide.argo.settings import Settings
+from ebbtide.argo.sets.applicationset import ApplicationSet
+from ebbtide.argo.settings import ONLY_FOR_THE_API_SERVER, Settings
 from ebbtide.controller.mirror import Listener, Mirror, Selection
 from ebbtide.engine.reader import gather
 from ebbtide.engine.records import SECRETS
@@ -67,6 +68,21 @@ class Hub:
 
     def config(self, name: str) -> dict[str, str]:
         return table(self._objects[_CONFIG].get(name), "data")
+
+    @property
+    def parameters(self) -> Parameters:
+        return Parameters(self.config(PARAMETERS))
+
+    @property
+    def complaints(self) -> list[str]:
+        """All that is wrong, or has no effect, in the settings ConfigMaps."""
+        policies = [key for key, value in self.config("argocd-rbac-cm").items() if value.strip()]
+        return [
+            *self.settings.problems,
+            *self.settings.warnings,
+            *self.parameters.warnings,
+            *(f"argocd-rbac-cm: {key} {ONLY_FOR_THE_API_SERVER}" for key in policies if key.endswith(".csv")),
+        ]
 
     def rules(self) -> tuple[Rule, ...]:
         """Each key of the ConfigMap is a rules file. Raises InputError if one is broken."""
@@ -125,6 +141,10 @@ class Hub:
         """The Secret of its destination, or an empty object."""
         cluster = self.known_cluster(application)
         return self._objects[_SECRETS].get(cluster.secret, {}) if cluster else {}
+
+    def pause_of(self, application: Application) -> str:
+        """Why nothing may be written to its destination, or the empty string."""
+        return pause_of(self.secret_of(application))
 
     async def read(self) -> None:
         """Read it all once, on a cluster that may have none of it."""

@@ -1,6 +1,6 @@
 """From an Application to what the engine takes: where it deploys, what it renders, and on which terms."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
@@ -11,13 +11,14 @@ from ebbtide.argo.projects import Project
 from ebbtide.argo.repositories import credentials_for
 from ebbtide.argo.scripts import Scripts
 from ebbtide.argo.settings import Settings
+from ebbtide.argo.status import plugin_problem
 from ebbtide.controller.destinations import Destination, Destinations
 from ebbtide.controller.hub import Hub
 from ebbtide.controller.syncs.judging import ScriptedJudge
 from ebbtide.model.app import App
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.manifest import Manifest
-from ebbtide.model.objects import Obj, kind_of
+from ebbtide.model.objects import Obj, kind_of, table
 from ebbtide.model.options import Options
 from ebbtide.model.refs import Ref
 from ebbtide.model.terms import Terms
@@ -34,24 +35,49 @@ class InvalidSpec(EbbtideError):
     """The Application, its project or the settings forbid going on."""
 
 
+class ClusterPaused(InvalidSpec):
+    """The Secret of the Application's cluster has paused it."""
+
+
 def vet(
-    hub: Hub, application: Application, sources: list[Obj] | None = None, *, leaving: bool = False
+    hub: Hub,
+    application: Application,
+    sources: list[Obj] | None = None,
+    *,
+    leaving: bool = False,
+    reading: bool = False,
 ) -> tuple[Cluster, Project]:
-    """Its cluster and project as they are now. Raises InvalidSpec if it may not go on."""
+    """Its cluster and project as they are now. Raises InvalidSpec if it may not go on.
+
+    `sources` are given for an operation. With `reading`, nothing is going to be written to the cluster.
+    """
     try:
         hub.rules()  # A broken rule may be one that guards something.
         cluster = hub.cluster_of(application)
         project = hub.project_of(application)
     except EbbtideError as error:
         raise InvalidSpec(str(error)) from None
-    problems = list(hub.settings.problems)
+    if not reading and (pause := hub.pause_of(application)):
+        raise ClusterPaused(pause)
+    problems = [*hub.settings.problems, hub.parameters.forbids_namespace(application)]
     if leaving:  # A source that has become invalid or forbidden does not bind its removal.
         problems += project.destination_violations(application, cluster)
     else:
         problems += [*application.problems, *project.violations(application, cluster, sources)]
-    if problems:
-        raise InvalidSpec("; ".join(problems))
+        problems += _unrenderable(hub, application.source_types, sources or application.sources)
+        if sources is not None:
+            problems.append(hub.parameters.forbids_operation(table(application.obj, "operation")))
+    _refuse_for(problems)
     return cluster, project
+
+
+def _unrenderable(hub: Hub, source_types: Obj, sources: list[Obj]) -> list[str]:
+    return [plugin_problem(source_types, sources), hub.parameters.forbids_sources(sources)]
+
+
+def _refuse_for(problems: Iterable[str]) -> None:
+    if said := "; ".join(filter(None, problems)):
+        raise InvalidSpec(said)
 
 
 @dataclass(frozen=True)
@@ -73,6 +99,7 @@ class Site:
     settings: Settings
     project: Project
     destination: Destination
+    source_types: Obj  # From the Application's status, which `for_keeping` drops.
 
     @classmethod
     async def of(
@@ -82,11 +109,13 @@ class Site:
         sources: list[Obj] | None = None,
         *,
         leaving: bool = False,
+        reading: bool = False,
     ) -> "Site":
         """`sources` are those of an operation that overrides the spec's."""
         settings = tools.hub.settings
-        cluster, project = vet(tools.hub, application, sources, leaving=leaving)
-        return cls(tools, application, settings, project, await tools.destinations.open(cluster))
+        cluster, project = vet(tools.hub, application, sources, leaving=leaving, reading=reading)
+        destination = await tools.destinations.open(cluster)
+        return cls(tools, application, settings, project, destination, application.source_types)
 
     def for_keeping(self) -> "Site":
         """Without the Application's status, which is most of its size and is soon out of date."""
@@ -105,6 +134,8 @@ class Site:
     async def render(self, sources: list[Obj], revisions: list[str], *, hard: bool = False) -> Rendered:
         if not all(self.project.permits_source(str(source.get("repoURL"))) for source in sources):
             raise InvalidSpec(f"project {self.application.project} does not permit its sources")
+        # A deletion is not vetted for these, and renders the sources if it has hooks to run.
+        _refuse_for([*self.project.distrust, *_unrenderable(self.tools.hub, self.source_types, sources)])
         return await self.tools.repositories.render(sources, revisions, await self._context(), hard=hard)
 
     def excludes(self, manifest: Manifest) -> bool:

@@ -66,12 +66,16 @@ async def prepared(
         {**application, "metadata": {"namespace": namespace, **table(application, "metadata")}}, namespace
     )
     async with kube.connect(kubeconfig, context) as client, tools_on(client, namespace, allow_local) as tools:
-        if not comparing and (live := tools.hub.application(view.name)) and live.deleting:
-            raise InvalidSpec(f"Application {view.name} is being deleted")
-        site = await Site.of(tools, view)
+        if live := tools.hub.application(view.name):
+            if live.deleting and not comparing:
+                raise InvalidSpec(f"Application {view.name} is being deleted")
+            if live.instance == view.instance and live.source_types:  # A file does not tell of a plugin.
+                view = Application({**view.obj, "status": live.source_types}, namespace)
+        site = await Site.of(tools, view, reading=comparing)
         closed = site.project.window_closed(view, site.destination.cluster, datetime.now(UTC), manual=True)
-        if closed and not comparing:
-            raise InvalidSpec(closed)
+        forbidden = closed or tools.hub.parameters.forbids_manual_sync([*view.sync_options, *options])
+        if forbidden and not comparing:
+            raise InvalidSpec(forbidden)
         pinned = await site.resolve(at_revisions(view.sources, revisions), 0)
         rendered = await site.render(view.sources, pinned, hard=hard)
         found = await site.destination.scan(view.instance, site.settings, time.monotonic())

@@ -6,6 +6,8 @@ from functools import cached_property
 
 from ebbtide.argo.application import RESOURCES_FINALIZERS, SET_RESOURCE, SYNC_OPTIONS, owning_set
 from ebbtide.argo.ignoring import Ignored, bad_pointers
+from ebbtide.argo.parameters import PARAMETERS as PARAMETERS
+from ebbtide.argo.parameters import Parameters
 from ebbtide.argo.sets.strategy import DELETION_ORDER, DELETION_STEPS, Strategy
 from ebbtide.argo.shapes import misfits
 from ebbtide.argo.values import listed, switch
@@ -17,8 +19,6 @@ SET_REFRESH = "argocd.argoproj.io/application-set-refresh"
 CONFIRM_DELETION = "ebbtide.dev/confirm-deletion"
 GUARD_COUNT = "ebbtide.dev/deletion-guard-count"
 GUARD_PERCENT = "ebbtide.dev/deletion-guard-percent"
-
-PARAMETERS = "argocd-cmd-params-cm"  # Where Argo CD's ApplicationSet controller gets its flags.
 
 _OUR_ANNOTATIONS = (
     CONFIRM_DELETION,
@@ -128,6 +128,10 @@ class ApplicationSet:
     def approved(self) -> frozenset[str]:
         return frozenset(annotation(self.obj, CONFIRM_DELETION).replace(",", " ").lower().split())
 
+    @property
+    def guards_removals(self) -> bool:
+        return (self._threshold(GUARD_PERCENT) or 0) < 100
+
     def is_mass_removal(self, lost: int, of: int) -> bool:
         count, percent = (self._threshold(key) or 0 for key in _GUARD)
         return lost > count and lost * 100 > percent * of
@@ -140,6 +144,7 @@ class ApplicationSet:
             problems.append(f"the policy must be one of {', '.join(_POLICIES)}, not {self.policy[:60]!r}")
         for index, entry in enumerate(tables(self.obj, "spec.ignoreApplicationDifferences")):
             problems += bad_pointers(entry, f"spec.ignoreApplicationDifferences[{index}]")
+        problems += filter(None, [Parameters(self.parameters).unreadable("applicationsetcontroller.dryrun")])
         problems += [f"{key} must be a whole number" for key in _GUARD if self._threshold(key) is None]
         for key, value in table(self.obj, "metadata.annotations").items():
             ours = key.startswith("ebbtide.dev/")
@@ -154,7 +159,7 @@ class ApplicationSet:
         return list(map(Ignored.of, tables(self.obj, "spec.ignoreApplicationDifferences")))
 
     def _parameter(self, key: str) -> str:
-        return str(self.parameters.get(f"applicationsetcontroller.{key}", "")).strip()
+        return Parameters(self.parameters).text(f"applicationsetcontroller.{key}")
 
     def _threshold(self, key: str) -> int | None:
         written = annotation(self.obj, key).strip() or str(_GUARD[key])

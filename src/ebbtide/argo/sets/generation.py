@@ -1,12 +1,13 @@
 """From an ApplicationSet to the manifests of its Applications."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ebbtide.argo.pushes import Event
 from ebbtide.argo.sets.generators import tree
 from ebbtide.argo.sets.generators.base import Job, within_limit
 from ebbtide.argo.sets.generators.table import GENERATORS
+from ebbtide.argo.sets.silence import Silences, fingerprint
 from ebbtide.argo.sets.surroundings import Surroundings
 from ebbtide.argo.sets.templates.application import check_templates, template_for
 from ebbtide.argo.sets.templates.renderer import Renderer
@@ -25,6 +26,7 @@ class Generated:
     applications: list[Obj]  # Empty and duplicate names are left in, for the caller to judge.
     poll_seconds: float | None  # None for a set that is never polled.
     warnings: list[str]
+    silences: Silences
 
 
 def check(appset: Obj) -> tuple[list[str], list[str]]:
@@ -49,15 +51,29 @@ async def generate(appset: Obj, surroundings: Surroundings, *, max_age: float = 
     job = Job(appset, surroundings, time.monotonic() - max_age, renderer, warnings, tree.parameters)
     namespace = text(appset, "metadata.namespace") or surroundings.namespace
     applications: list[Obj] = []
+    silences: dict[str, dict[str, str]] = {}
     for entry, where in tree.children(spec, "spec"):
+        job = replace(job, empty_runs=[])
         found = await job.run(entry, where)
+        silences[fingerprint(entry)] = _silences(entry, where, job.empty_runs)
         within_limit(len(applications) + len(found), "spec.generators")
         template = template_for(spec, *tree.own_template(entry, where), warnings)
         applications += await renderer.applications(
             template, text(spec, "templatePatch"), namespace, found, where
         )
     warnings += await in_thread(_spec_warnings, applications)
-    return Generated(applications, tree.poll_seconds(spec), list(dict.fromkeys(warnings))[:_MOST_WARNINGS])
+    warnings = list(dict.fromkeys(warnings))[:_MOST_WARNINGS]
+    return Generated(applications, tree.poll_seconds(spec), warnings, Silences(silences))
+
+
+def _silences(entry: Obj, where: str, empty_runs: list[tuple[str, Obj]]) -> dict[str, str]:
+    """A run keeps its fingerprint when its entry moves within spec.generators."""
+    own, expected = fingerprint(entry), tuple(tree.led_by_pull_requests(entry, where))
+    return {
+        fingerprint(own, place.removeprefix(where), fields): place
+        for place, fields in empty_runs
+        if not place.startswith(expected)
+    }
 
 
 def _spec_warnings(applications: list[Obj]) -> list[str]:

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ebbtide.argo.application import PROJECT_RESOURCE
 from ebbtide.argo.scripts import Scripts
 from ebbtide.argo.sets.surroundings import Surroundings
 from ebbtide.argo.settings import Settings
@@ -19,7 +20,7 @@ from ebbtide.sources.remote import Repositories, normalise_url
 async def surroundings_from(
     objects: Iterable[Obj], *, namespace: str = "argocd", checkouts: Mapping[str, Path] | None = None
 ) -> AsyncIterator[Surroundings]:
-    """Secrets and ConfigMaps count whatever namespace they name, and the last of a name wins.
+    """Secrets, ConfigMaps and projects count whatever namespace they name, and the last of a name wins.
 
     `checkouts` gives local folders for repositories, by URL. Other repositories are fetched, and plugins and
     pull-request APIs are asked.
@@ -44,6 +45,7 @@ async def surroundings_from(
                 namespace=namespace,
                 secrets=[each for each in secrets.values() if SECRET_TYPE in labels_of(each)],
                 settings=Settings.parse(config("argocd-cm")),
+                projects=named(PROJECT_RESOURCE.kind),
                 config=config,
                 secret=secret,
                 repositories=Repositories(Path(cache), allow_local=True),

@@ -28,8 +28,18 @@ def recorded_losses(appset: ApplicationSet) -> Losses:
     return Losses(frozenset(going), frozenset(unconfirmed))
 
 
-def losses(appset: ApplicationSet, owned: Mapping[str, Obj], wanted: Set[str], excused: Set[str]) -> Losses:
-    """The guard against a generator that has lost its memory. `excused` leave on purpose."""
+def losses(
+    appset: ApplicationSet,
+    owned: Mapping[str, Obj],
+    wanted: Set[str],
+    excused: Set[str],
+    *,
+    silenced: bool = False,
+) -> Losses:
+    """The guard against a generator that has lost its memory. `excused` leave on purpose.
+
+    With `silenced`, a generator has just gone from some results to none, so any loss is in doubt.
+    """
     earlier = recorded_losses(appset)
     lost = {name for name, obj in owned.items() if name not in wanted}
     settled = {name for name in lost if name in excused or name in earlier.going or terminating(owned[name])}
@@ -37,7 +47,7 @@ def losses(appset: ApplicationSet, owned: Mapping[str, Obj], wanted: Set[str], e
     known = {text(each, "name") for each in tables(appset.obj, "status.resources")} or owned.keys()
     size = len((owned.keys() & known | lost) - settled)
     doubtful = lost - settled
-    if not appset.is_mass_removal(len(doubtful), size):
+    if not (appset.is_mass_removal(len(doubtful), size) or (silenced and appset.guards_removals)):
         doubtful &= earlier.unconfirmed  # Approving some of a mass does not let the rest slip under the bar.
     unconfirmed = frozenset(doubtful - appset.approved)
     return Losses(frozenset(lost - unconfirmed), unconfirmed)

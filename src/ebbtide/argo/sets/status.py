@@ -35,6 +35,7 @@ class Findings:
     turns: Mapping[str, Turn] = field(default_factory=dict)
     remarks: Sequence[str] = ()
     questions: Sequence[str] = ()
+    silent: Sequence[str] = ()  # The places of the generators that give nothing.
 
 
 class _Condition(NamedTuple):
@@ -172,9 +173,10 @@ def _deletion(appset: ApplicationSet, found: Findings) -> Iterator[_Condition]:
     if said := [*filter(None, [_teardown(appset, found)]), *found.remarks]:
         yield _Condition("DeletionInProgress", True, "ApplicationsLeaving", _joined(said))
     if held := found.losses.unconfirmed:
+        cause = f"Nothing comes of {some(found.silent)}. " if found.silent else ""
         question = (
             f"{len(held)} of its {len(found.owned)} Applications are no longer generated: "
-            f"{some(sorted(held))}. "
+            f"{some(sorted(held))}. {cause}"
             f"If that is meant, run `ebbtide appset confirm-deletion {appset.name}`, "
             f"or list them in the annotation {CONFIRM_DELETION}"
         )

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ebbtide.argo.parameters import PARAMETERS, Parameters
 from ebbtide.argo.scripts import Scripts
 from ebbtide.argo.sets.generators.answers import Answers
 from ebbtide.argo.settings import Settings
@@ -16,6 +17,7 @@ class Surroundings:
     namespace: str  # The controller's.
     secrets: Sequence[Obj]  # Argo CD's cluster and repository Secrets.
     settings: Settings
+    projects: Mapping[str, Obj]  # By name.
     config: Callable[[str], Mapping[str, str]]  # A ConfigMap's data by name; empty if it is absent.
     secret: Callable[[str], Awaitable[Obj | None]]  # Any Secret of the namespace, by name.
     repositories: Repositories
@@ -24,3 +26,7 @@ class Surroundings:
     checkouts: Mapping[str, Path] = field(default_factory=dict)
     # `max_age` and rate limits are remembered only by a caller that passes the same one each time.
     answers: Answers = field(default_factory=Answers)
+
+    @property
+    def parameters(self) -> Parameters:
+        return Parameters(self.config(PARAMETERS))

@@ -11,7 +11,7 @@ from ebbtide.cli.applications import operations, reading, views, waiting
 from ebbtide.cli.applications.flags import Scope
 from ebbtide.cli.applications.following import Followed, Gone, chosen, listed, on_cluster, with_each, within
 from ebbtide.cli.plan_text import count
-from ebbtide.cli.terminal import ask
+from ebbtide.cli.terminal import ask, warn
 from ebbtide.kube import Client
 from ebbtide.model.errors import OperationError
 from ebbtide.model.objects import Obj, dig, tables, terminating, text
@@ -56,7 +56,7 @@ def show_history(scope: Scope, output: str) -> None:
 def sync(scope: Scope, order: operations.Order, output: str, detach: bool) -> None:
     async def act(app: Followed) -> None:
         user = await user_of(app.client)
-        if order.resources and not dig(app.obj, "status.resources"):
+        if _may_be_paused(app) or (order.resources and not dig(app.obj, "status.resources")):
             await waiting.refresh(app)
         await app.change(lambda obj: operations.sync(obj, order, user))
         if detach:
@@ -80,6 +80,8 @@ def sync(scope: Scope, order: operations.Order, output: str, detach: bool) -> No
 def rollback(scope: Scope, entry: int | None, prune: bool, output: str) -> None:
     async def act(app: Followed) -> None:
         user = await user_of(app.client)
+        if _may_be_paused(app):
+            await waiting.refresh(app)
         await app.change(lambda obj: operations.rollback(obj, entry, prune, user))
         await _see_through(app, output)
 
@@ -110,6 +112,8 @@ def delete(scope: Scope, cascade: bool, propagation_policy: str | None, yes: boo
         except Gone:
             pass
         else:
+            if pause := reading.view(app.obj).pause_message:
+                warn(f"{app}: {pause}")
             if not wait:
                 _print(f"{app}: deletion requested")
                 return
@@ -142,6 +146,11 @@ def confirm_deletion(scope: Scope) -> None:
         _print(f"{app}: deletion confirmed")
 
     _for_each(scope, act)
+
+
+def _may_be_paused(app: Followed) -> bool:
+    """Its cluster may have been resumed since the status was written, which a refresh will show."""
+    return bool(reading.view(app.obj).pause_message)
 
 
 def _for_each(

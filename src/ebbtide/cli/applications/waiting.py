@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ebbtide.argo.application import REFRESH
+from ebbtide.argo.application import REFRESH, SKIP_RECONCILE
 from ebbtide.cli.applications import reading
 from ebbtide.cli.applications.flags import Pattern
 from ebbtide.cli.applications.following import Followed, Gone
@@ -133,6 +133,11 @@ async def gone(app: Followed, tell: Tell) -> None:
 
 
 def _pending(app: Obj) -> str:
+    application = reading.view(app)
+    if application.pause_message:
+        return f"the operation to go on; {application.pause_message}"
+    if application.skips_reconcile and not application.managed:
+        return f"a controller to take the operation up; none does while the app has {SKIP_RECONCILE}"
     if not reading.running(app):
         return "a controller to start the operation"
     return "; ".join(filter(None, ("the operation to end", text(app, "status.operationState.message"))))

@@ -12,6 +12,7 @@ from ebbtide.argo.clusters import (
     clusters_in,
     is_abandoned,
     is_retiring,
+    pause_of,
 )
 from ebbtide.argo.sets.generators.answers import Answers
 from ebbtide.cli.applications import views
@@ -140,6 +141,6 @@ def _applications(hub: Hub, cluster: Cluster) -> list[Application]:
 def _state(secret: Obj, has_generated: bool) -> str:
     if awaits_decision(secret):
         return "deleted: retire or abandon it"
-    if is_retiring(secret):
-        return "retiring" if has_generated else "abandoned" if is_abandoned(secret) else "retired"
-    return "in use"
+    if is_retiring(secret) and not has_generated:
+        return "abandoned" if is_abandoned(secret) else "retired"
+    return "paused" if pause_of(secret) else "retiring" if is_retiring(secret) else "in use"

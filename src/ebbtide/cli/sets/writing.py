@@ -13,6 +13,7 @@ from ebbtide.argo.sets.generation import Surroundings
 from ebbtide.argo.sets.generators import tree
 from ebbtide.argo.sets.generators.answers import Answers
 from ebbtide.argo.sets.offline import surroundings_from
+from ebbtide.argo.sets.silence import FINGERPRINTS
 from ebbtide.argo.sets.updating import completed, is_valid_name
 from ebbtide.cli.applications import views
 from ebbtide.cli.applications.flags import Scope
@@ -123,6 +124,8 @@ def _fresh(manifest: Manifest, scope: Scope) -> Manifest:
     given = table(manifest.body, "metadata")
     metadata = {key: given[key] for key in ("name", "labels", "annotations", "finalizers") if given.get(key)}
     metadata["namespace"] = scope.app_namespace or given.get("namespace") or scope.home
+    if FINGERPRINTS in table(metadata, "annotations"):
+        metadata["annotations"] = {k: v for k, v in metadata["annotations"].items() if k != FINGERPRINTS}
     body = {key: value for key, value in manifest.body.items() if key != "status"}
     return Manifest({**body, "metadata": metadata}, manifest.origin)
 

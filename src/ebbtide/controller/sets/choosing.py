@@ -32,6 +32,7 @@ class Choosing:
         self._hub, self._consult = hub, consult
         self._lost_at: dict[str, float] = {}
         self._going: frozenset[str] = frozenset()
+        self.unconfirmed: frozenset[str] = frozenset()  # As last chosen.
 
     def choose(
         self, appset: ApplicationSet, owned: Mapping[str, Obj], harvest: Harvest | None, *, unsettled: bool
@@ -56,9 +57,11 @@ class Choosing:
             return frozenset(name for secret in secrets for name in harvest.tied.get(secret, ()))
 
         excused, now = retired | tied(is_retiring), time.monotonic()
-        lost = losses(appset, owned, harvest.wanted.keys() | (harvest.skipped.keys() - retired), excused)
-        if lost.going - excused - self._lost_at.keys():
+        staying = harvest.wanted.keys() | (harvest.skipped.keys() - retired)
+        lost = losses(appset, owned, staying, excused, silenced=harvest.silences.are_new_to(appset.obj))
+        if lost.going - excused - self._lost_at.keys() or lost.unconfirmed - self.unconfirmed:
             self._consult(appset)
+        self.unconfirmed = lost.unconfirmed
         self._lost_at = {name: self._lost_at.get(name, now) for name in lost.going}
         settled = {name for name, at in self._lost_at.items() if now - at >= SETTLE_FOR and not unsettled}
         awaiting = self._heirs(harvest, [apps[name] for name in lost.going - excused])

@@ -109,6 +109,9 @@ class Sets:
 
     def heard(self) -> None:
         self.credentials.wake()
+        for reconciler in self._reconcilers.values():
+            if reconciler.awaits_confirmation:  # The set that has answered may want those apps.
+                reconciler.wake()
 
     def consult(self, appset: ApplicationSet) -> None:
         """One commit, or one change of a cluster's labels, may move an app from that set to another."""

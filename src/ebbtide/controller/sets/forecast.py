@@ -11,7 +11,7 @@ from ebbtide.controller.commons import Commons
 from ebbtide.controller.deletions.departure import Departure, Held, precedences, prepare
 from ebbtide.controller.metrics import Metrics
 from ebbtide.controller.sets.removing import turns_in
-from ebbtide.controller.site import Tools
+from ebbtide.controller.site import ClusterPaused, Tools
 from ebbtide.controller.store import Store
 from ebbtide.controller.syncs.comparing import Comparer
 from ebbtide.engine.planning import make_plan
@@ -57,7 +57,7 @@ async def forecast(tools: Tools, leaving: Iterable[Application], options: Sequen
         try:
             departure = await prepare(commons, Comparer(commons), application)
         except EbbtideError as error:
-            (found.refusals if isinstance(error, Held) else found.unknown).append(
+            (found.refusals if isinstance(error, Held | ClusterPaused) else found.unknown).append(
                 f"Application {name}: {error}"
             )
             return

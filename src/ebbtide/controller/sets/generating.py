@@ -13,7 +13,9 @@ from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.generation import Generated, Surroundings, generate
 from ebbtide.argo.sets.generators import tree
 from ebbtide.argo.sets.generators.answers import Answers
+from ebbtide.argo.sets.silence import Silences
 from ebbtide.argo.sets.updating import completed, is_valid_name
+from ebbtide.controller.hub import Hub
 from ebbtide.controller.site import Tools
 from ebbtide.engine.records import SECRETS
 from ebbtide.model.errors import EbbtideError
@@ -34,6 +36,7 @@ class Harvest:
     # By the Secret of each cluster that is being deleted or retired, the apps that come of it.
     tied: Mapping[str, frozenset[str]] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    silences: Silences = field(default_factory=Silences)
     error: str = ""
 
     def without(self, unwanted: Callable[[Obj], bool]) -> "Harvest":
@@ -105,6 +108,7 @@ def surroundings(tools: Tools, answers: Answers) -> Surroundings:
         hub.namespace,
         hub.secrets,
         hub.settings,
+        hub.projects,
         hub.config,
         secret,
         tools.repositories,
@@ -122,6 +126,8 @@ async def harvest(
     wanted: dict[str, Obj] = {}
     skipped: dict[str, str] = {}
     unfit: dict[str, Obj] = {}
+    # A template may take the project from a commit, so each app is also judged by the project that it has.
+    from_git = "git" in dict(tree.walk(table(appset.obj, "spec")))
     for manifest in generated.applications:
         application = Application(manifest, hub.namespace)
         name = application.name
@@ -129,16 +135,31 @@ async def harvest(
             continue
         if name in wanted or name in skipped:
             skipped.setdefault(name, f"more than one Application is named {name}; the first stands")
-        elif fault := _fault(tools, application):
+        elif fault := _fault(tools, application) or (
+            from_git and (_distrust(hub, application) or _distrust(hub, hub.application(name)))
+        ):
             skipped[name], unfit[name] = fault, manifest
         else:
             wanted[name] = completed(appset, manifest)
+    for name, obj in hub.applications.items() if from_git else ():
+        if name not in wanted and appset.owns(obj) and (fault := _distrust(hub, hub.application(name))):
+            skipped.setdefault(name, fault)
     going = [text(each, "metadata.name") for each in around.secrets if terminating(each) or is_retiring(each)]
     try:
         tied = await tied_to(going, appset, around)
     except EbbtideError:  # The retired cluster may be the very one that the template fails on.
         tied = dict.fromkeys(going, frozenset())
-    return Harvest(wanted, skipped, unfit, tied, tuple(generated.warnings)), generated.poll_seconds
+    found = Harvest(wanted, skipped, unfit, tied, tuple(generated.warnings), generated.silences)
+    return found, generated.poll_seconds
+
+
+def _distrust(hub: Hub, application: Application | None) -> str:
+    """Why no commit may create, change or remove it. A project that is missing may be one that says so."""
+    try:
+        reasons = hub.project_of(application).distrust if application else []
+    except EbbtideError as error:
+        reasons = [str(error)]
+    return f"Application {application.name}: {'; '.join(reasons)}" if application and reasons else ""
 
 
 def _fault(tools: Tools, application: Application) -> str:

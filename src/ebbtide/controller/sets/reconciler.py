@@ -12,6 +12,7 @@ from ebbtide.argo.clusters import awaits_decision, decision_needed, is_retiring
 from ebbtide.argo.sets.applicationset import CONFIRM_DELETION, ORDERED_DELETION, SET_REFRESH, ApplicationSet
 from ebbtide.argo.sets.generators.answers import Answers
 from ebbtide.argo.sets.removal import Losses, recorded_losses
+from ebbtide.argo.sets.silence import FINGERPRINTS
 from ebbtide.argo.sets.status import Findings
 from ebbtide.controller.commons import Commons
 from ebbtide.controller.sets import rolling
@@ -21,7 +22,7 @@ from ebbtide.controller.sets.removing import Removing
 from ebbtide.controller.sets.store import SetStore
 from ebbtide.controller.sets.writing import Changes, Writing
 from ebbtide.model.errors import ApiError, EbbtideError
-from ebbtide.model.objects import Obj, terminating, text
+from ebbtide.model.objects import Obj, annotation, terminating, text
 from ebbtide.model.refs import some
 
 # In seconds.
@@ -86,6 +87,10 @@ class SetReconciler:
 
     def wants(self, application: str) -> bool:
         return bool(self.generating.harvest and application in self.generating.harvest.wanted)
+
+    @property
+    def awaits_confirmation(self) -> bool:
+        return bool(self._choosing.unconfirmed)
 
     def consult(self, max_age: float) -> None:
         self._answered, self._consulted_at = False, time.monotonic()
@@ -212,7 +217,7 @@ class SetReconciler:
                 lambda obj: is_retiring(self._hub.secret_of(Application(obj, self._hub.namespace)))
             )
         wanted, owned = harvest.wanted if harvest else {}, self._owned(appset)
-        self._size = max(len(owned), len(wanted))
+        self._size, unseen = max(len(owned), len(wanted)), self._writing.has_unseen
         changes = await self._writing.compare(appset, wanted)
         choice = self._choose(appset, owned, harvest, changes)
         findings = self._findings(appset, owned, harvest, changes, choice)
@@ -227,6 +232,7 @@ class SetReconciler:
         # What a restart must not forget is stored before anything is done about it.
         if findings.entries or choice.losses != recorded_losses(appset):
             appset = await self._store.publish(appset, findings, quietly=True)
+        appset = await self._record_generators(appset, harvest, unseen=unseen)
         if failures := await self._writing.write(appset, wanted, changes):
             findings.failures += failures
             self._look_again(_RECHECK)
@@ -236,6 +242,19 @@ class SetReconciler:
         await self._remove(appset, owned, choice, findings)
         appset = await self._store.publish(appset, findings)
         await self._tidy(appset, choice.losses, current, harvest)
+
+    async def _record_generators(
+        self, appset: ApplicationSet, harvest: Harvest | None, *, unseen: bool
+    ) -> ApplicationSet:
+        """Call it only once the losses that the last record puts in doubt are in the status."""
+        if not (harvest and harvest.is_sound):
+            return appset
+        spared = harvest.skipped.keys() - harvest.unfit.keys() - harvest.wanted.keys()
+        judged = appset.may_delete and not (spared or unseen)
+        recorded = harvest.silences.recorded(appset.obj, judged=judged)
+        if recorded == annotation(appset.obj, FINGERPRINTS):
+            return appset
+        return await self._store.patch(appset, {"annotations": {FINGERPRINTS: recorded}})
 
     def _choose(
         self, appset: ApplicationSet, owned: Mapping[str, Obj], harvest: Harvest | None, changes: Changes
@@ -252,7 +271,8 @@ class SetReconciler:
         self, appset: ApplicationSet, owned: Mapping[str, Obj], choice: Choice, findings: Findings
     ) -> None:
         asked = self._commons.turns.take_question(self._name)
-        if not (asked or choice.going or any(map(terminating, owned.values()))):
+        moving = any(self._siblings.heir_of(name, self._name) for name in choice.losses.unconfirmed)
+        if not (asked or moving or choice.going or any(map(terminating, owned.values()))):
             self._removing.rest(self._name)
             return
         self._look_again(_RECHECK)
@@ -281,6 +301,7 @@ class SetReconciler:
         )
         if harvest:
             findings.generated, findings.error, findings.warnings = True, harvest.error, harvest.warnings
+            findings.silent = harvest.silences.places
             findings.invalid = [
                 *harvest.skipped.values(),
                 *(f"Application {name} belongs to {owner}" for name, owner in changes.foreign.items()),
@@ -314,8 +335,15 @@ class SetReconciler:
             said = f"would do nothing: {'; '.join(reasons)}"
         else:
             changes = await self._writing.compare(appset, {} if appset.deleting else harvest.wanted)
-            lost = owned if appset.deleting else self._choose(appset, owned, harvest, Changes()).losses.going
-            deeds = {"create": changes.new, "update": changes.outdated, "delete": sorted(lost)}
+            lost = Losses(frozenset(owned))
+            if not appset.deleting:
+                lost = self._choose(appset, owned, harvest, Changes()).losses
+            deeds = {
+                "create": changes.new,
+                "update": changes.outdated,
+                "delete": sorted(lost.going),
+                "ask before deleting": sorted(lost.unconfirmed),
+            }
             said = "would " + (
                 "; ".join(f"{verb} {some(names)}" for verb, names in deeds.items() if names) or "do nothing"
             )

@@ -57,7 +57,9 @@ class Removing:
         """Any app that is marked already has a place too. While `held` says why, none has its turn."""
         going, paused = choice.going & owned.keys(), choice.going if held else choice.paused
         unmarked = {name for name in going if not terminating(owned[name])}
-        heirs = {name: heir for name in unmarked if (heir := self._heir_of(name))}
+        # Handing an app over deletes nothing, so that waits for no confirmation.
+        waiting = {name for name in choice.losses.unconfirmed & owned.keys() if not terminating(owned[name])}
+        heirs = {name: heir for name in unmarked | waiting if (heir := self._heir_of(name))}
         await gather(self._hand_over(appset, owned[name], heir) for name, heir in heirs.items())
         leaving = {n: obj for n, obj in owned.items() if n not in heirs and (n in going or terminating(obj))}
         given = dict.fromkeys(leaving, Turn(held=held)) if held else self._turns(appset, leaving)

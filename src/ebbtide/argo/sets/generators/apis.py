@@ -1,6 +1,6 @@
 """Asking an HTTP API with a token that goes to no other host."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from typing import TypeVar
 
@@ -10,6 +10,7 @@ from yarl import URL
 from ebbtide.argo.sets.generators.base import Job
 from ebbtide.argo.values import secret_fields
 from ebbtide.model.errors import EbbtideError
+from ebbtide.model.objects import Obj
 from ebbtide.sources.limits import MIB
 from ebbtide.sources.remote import web
 from ebbtide.sources.remote.access import WEB, Access, check_address
@@ -23,9 +24,11 @@ SECONDS = 30
 _MOST_REDIRECTS = 5
 
 
-async def token_in(job: Job, name: str, key: str) -> str:
+async def token_in(job: Job, name: str, key: str, forbids: Callable[[Obj], str] = lambda _: "") -> str:
     if (secret := await job.surroundings.secret(name)) is None:
         raise EbbtideError(f"there is no Secret {name} to take the token from")
+    if reason := forbids(secret):
+        raise EbbtideError(reason)
     token = secret_fields(secret).get(key, "").strip()
     if not token:
         raise EbbtideError(f"the Secret {name} has no {key}")

@@ -24,6 +24,8 @@ class Job:
     warnings: list[str]
     runner: Callable[[Obj, str, "Job"], Awaitable[list[Obj]]]
     outer: Obj = field(default_factory=dict)  # Inside a matrix's second child, the first's parameters.
+    # The place and fields of each run that gave nothing, where that may be an accident.
+    empty_runs: list[tuple[str, Obj]] = field(default_factory=list)
 
     @property
     def go(self) -> bool:

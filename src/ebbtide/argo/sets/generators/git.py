@@ -3,6 +3,8 @@
 import posixpath
 from collections.abc import Iterator
 
+from ebbtide.argo.parameters import HIDDEN_DIRECTORIES, NEW_GLOBBING
+from ebbtide.argo.projects import Project
 from ebbtide.argo.pushes import Event, Push
 from ebbtide.argo.repositories import credentials_for
 from ebbtide.argo.sets.generators.base import Generator, Job, within_limit
@@ -45,7 +47,11 @@ async def _produce(fields: Obj, where: str, job: Job) -> list[Obj]:
             raise EbbtideError(f"{kind}[{index}].path {reason}")
         if kind == "directories" and {"", ".", ".."} & set(pattern.split("/")):
             job.warnings.append(f"{where}.{kind}[{index}].path can match nothing; write it as in apps/*")
-    found, warnings = await _read(fields, (Directories if kind == "directories" else Files)(patterns), job)
+    parameters = job.surroundings.parameters
+    reader, key = (Directories, HIDDEN_DIRECTORIES) if kind == "directories" else (Files, NEW_GLOBBING)
+    if reason := parameters.unreadable(key):
+        raise EbbtideError(reason)
+    found, warnings = await _read(fields, reader(patterns, parameters.on(key)), job)
     job.warnings.extend(warnings)
     within_limit(len(found), where)
     prefix = text(fields, "pathParamPrefix").strip()
@@ -60,7 +66,11 @@ async def _read(fields: Obj, reader: Directories | Files, job: Job) -> tuple[lis
         return await in_thread(reader, Tree(real(folder), str(folder)))
     # A project that is itself a template is no project's name, so only Secrets of no project serve.
     project = text(job.appset, "spec.template.spec.project").strip()
-    secrets = list(around.secrets)
+    secrets, named = list(around.secrets), project or "default"
+    if named in around.projects and (
+        reasons := Project.find(named, around.projects, around.settings, secrets).distrust
+    ):
+        raise EbbtideError("; ".join(reasons))
     context = Context(
         app_name="",
         instance="",

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
+from ebbtide.argo import globs
 from ebbtide.argo.sets.generators.base import MOST_PARAMETER_SETS
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj
@@ -38,14 +39,18 @@ class Directories:
     """As Go's path.Match has it: a * stays within its segment."""
 
     patterns: Patterns
+    hidden: bool = False  # Names that begin with a dot count too.
 
     def __call__(self, tree: Tree) -> tuple[list[Found], list[str]]:
         wanted = [pattern.split("/") for pattern, excludes in self.patterns if not excludes]
 
+        def shows(path: str) -> bool:
+            return self.hidden or "/." not in f"/{path}"
+
         def enters(path: str) -> bool:
             segments = path.split("/")
             deeper = (each for each in wanted if len(each) > len(segments))
-            if segments[-1].startswith(".") or not any(all(map(_matches, each, segments)) for each in deeper):
+            if not (shows(path) and any(all(map(_matches, each, segments)) for each in deeper)):
                 return False
             tree.locate(path)  # It refuses a submodule, which would seem empty.
             return True
@@ -54,7 +59,7 @@ class Directories:
             parts, segments = pattern.split("/"), path.split("/")
             return len(parts) == len(segments) and all(map(_matches, parts, segments))
 
-        paths = (path for path, is_folder in _walk(tree, enters) if is_folder and "/." not in f"/{path}")
+        paths = (path for path, is_folder in _walk(tree, enters) if is_folder and shows(path))
         return [Found(path) for path in _chosen(paths, self.patterns, matches, tree)], []
 
 
@@ -63,17 +68,22 @@ class Files:
     """As `git ls-files` has it: a * crosses slashes, and a directory stands for all that is below it."""
 
     patterns: Patterns
+    doublestar: bool = False  # Argo CD's newer globbing instead: only ** crosses slashes, and {a,b} works.
 
     def __call__(self, tree: Tree) -> tuple[list[Found], list[str]]:
         patterns = tuple((posixpath.normpath(pattern), excludes) for pattern, excludes in self.patterns)
         if any(pattern.split("/")[0] in ("", "..") for pattern, _ in patterns):
             raise EbbtideError("the paths of files must be relative to the repository's root, and inside it")
+        if self.doublestar:
+            patterns = tuple((each, excludes) for whole, excludes in patterns for each in _unbraced(whole))
         starts = [re.split(r"[*?\[\\]|^\.$", pattern)[0] for pattern, excludes in patterns if not excludes]
 
         def enters(path: str) -> bool:
             return any(path.startswith(start) or start.startswith(f"{path}/") for start in starts)
 
         def matches(pattern: str, path: str) -> bool:
+            if self.doublestar:
+                return _matches_segments(pattern, path)
             return pattern in (".", path) or path.startswith(f"{pattern}/") or _matches(pattern, path)
 
         paths = (path for path, is_folder in _walk(tree, enters) if not is_folder)
@@ -123,6 +133,23 @@ def _walk(tree: Tree, enters: Callable[[str], bool], folder: str = "") -> Iterat
             yield (path := posixpath.join(folder, name)), is_folder
             if is_folder and enters(path):
                 yield from _walk(tree, enters, path)
+
+
+def _unbraced(pattern: str) -> list[str]:
+    if found := globs.without_braces(pattern):
+        return found
+    raise EbbtideError(f"the path {pattern!r} has a {{ that is never closed, or too many alternatives")
+
+
+def _matches_segments(pattern: str, path: str) -> bool:
+    """A segment that is ** stands for any number of them, or none."""
+    segments, reached = path.split("/"), {0}
+    for part in pattern.split("/"):
+        if part == "**" and reached:
+            reached = set(range(min(reached), len(segments) + 1))
+        else:
+            reached = {at + 1 for at in reached if at < len(segments) and _matches(part, segments[at])}
+    return len(segments) in reached
 
 
 def _matches(pattern: str, name: str) -> bool:

@@ -61,6 +61,7 @@ async def _produce(fields: Obj, where: str, job: Job) -> list[Obj]:
         if not fields.get("continueOnRepoNotFoundError"):
             raise
         job.warnings.append(f"{where} gives nothing, by continueOnRepoNotFoundError: {error}")
+        job.empty_runs.append((where, fields))  # A token that has lost its access gets a 404 too.
         return []
     wanted = set(texts(fields, "github.labels"))  # GitLab is asked to choose by label itself.
     found = [_parameters(pull, job.go) for pull in pulls if wanted.issubset(pull.labels)]
@@ -70,10 +71,14 @@ async def _produce(fields: Obj, where: str, job: Job) -> list[Obj]:
 async def _listed(fields: Obj, job: Job) -> list[Pull]:
     on_github = fields.get("github") is not None
     host = fields["github" if on_github else "gitlab"]
+    parameters = job.surroundings.parameters
+    if reason := parameters.forbids_scm(text(host, "api").strip()):
+        raise EbbtideError(reason)
     api, path = (hosts.github_address if on_github else hosts.gitlab_address)(host)
     token = authorities = ""
     if reference := table(host, "tokenRef"):
-        token = await apis.token_in(job, reference["secretName"].strip(), reference["key"].strip())
+        name, key = reference["secretName"].strip(), reference["key"].strip()
+        token = await apis.token_in(job, name, key, parameters.forbids_token)
     if reference := table(host, "caRef"):
         name, key = reference["configMapName"].strip(), reference["key"].strip()
         if not (authorities := job.surroundings.config(name).get(key, "")):

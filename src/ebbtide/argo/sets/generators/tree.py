@@ -63,7 +63,30 @@ async def parameters(entry: Obj, where: str, job: Job) -> list[Obj]:
     within_limit(len(found), inner)
     if not fields.get("flatList"):  # There, each cluster has had its values.
         found = await job.with_values(fields, inner, found)
-    return await in_thread(selected, entry["selector"], found) if entry.get("selector") else found
+    kept = await in_thread(selected, entry["selector"], found) if entry.get("selector") else found
+    # A matrix or merge that had nothing to select from is empty because a child is, which answers for it.
+    if not kept and (found or "generators" not in fields) and _may_be_empty_by_accident(name, entry, job):
+        job.empty_runs.append((inner, fields))
+    return kept
+
+
+def led_by_pull_requests(entry: Obj, where: str) -> Iterator[str]:
+    """The places of the generators that run once for each pull request, and whose results it decides."""
+    (name,) = _names(entry)
+    inside = children(entry[name], f"{where}.{name}")
+    if name == "matrix" and _has_pull_requests(inside[0][0]):
+        yield inside[1][1]
+    for child in inside:
+        yield from led_by_pull_requests(*child)
+
+
+def _may_be_empty_by_accident(name: str, entry: Obj, job: Job) -> bool:
+    """The last pull request does close, and a list is what the spec says, unless a matrix fills it in."""
+    return not _has_pull_requests(entry) and (name != "list" or bool(job.outer))
+
+
+def _has_pull_requests(entry: Obj) -> bool:
+    return "pullRequest" in dict(walk({"generators": [entry]}))
 
 
 def _names(entry: Obj) -> list[str]:

@@ -1,0 +1,41 @@
+"""Saying on the Applications of a paused cluster why nothing happens to them. They have no reconciler."""
+
+from collections.abc import Callable
+
+from ebbtide.argo.application import CLUSTER_PAUSED, REFRESH, Application
+from ebbtide.controller.deletions.departure import way_out
+from ebbtide.controller.hub import Hub
+from ebbtide.controller.store import Store, clone, timestamp
+from ebbtide.controller.syncs.status import set_conditions
+from ebbtide.health import State
+from ebbtide.model.objects import Obj, table
+
+
+def is_reported(hub: Hub, application: Application) -> bool:
+    edited = clone(application.obj)
+    _editor(hub)(edited)
+    return bool(edited == application.obj)
+
+
+async def report(hub: Hub, store: Store, application: Application) -> None:
+    await store.update(application, _editor(hub))
+
+
+def _editor(hub: Hub) -> Callable[[Obj], None]:
+    def edit(obj: Obj) -> None:
+        """An operation is left as it is, and goes on when the cluster is resumed."""
+        application, now = Application(obj, hub.namespace), timestamp()
+        if not (pause := hub.pause_of(application)):
+            return
+        conditions = [(CLUSTER_PAUSED, pause)]
+        if application.deleting and application.holds_up_deletion:
+            waiting = f"waiting for its paused cluster to be resumed; {way_out(application)}"
+            conditions.append(("DeletionInProgress", waiting))
+        set_conditions(obj, conditions, now)
+        status = obj["status"]
+        status["sync"] = table(status, "sync") | {"status": "Unknown"}
+        status.setdefault("health", {"status": State.UNKNOWN.value, "lastTransitionTime": now})
+        if application.refresh:  # Whoever asked is waiting for this to go.
+            del obj["metadata"]["annotations"][REFRESH]
+
+    return edit
