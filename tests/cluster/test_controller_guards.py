@@ -91,6 +91,18 @@ def test_an_app_that_a_discovered_plugin_rendered_is_left_alone(
     controller.wait_gone(name)
 
 
+def test_a_set_does_not_shed_a_plugin_by_renaming_its_app(controller, repository, kube, namespace):
+    appset = Set.of(controller, repository, namespace, {"a": [config_map(namespace, "a")]}).settled(1)
+    kube.patch(appset.apps()["a"], {"status": {"sourceType": "Plugin"}})
+    controller.wait_condition(appset.app("a"), "plugin")
+    appset.change(template={"metadata": {"name": f"{appset.name}-new-{{{{tier}}}}"}})
+    appset.says("ErrorOccurred", "a plugin renders its source")
+    appset.says("DeletionInProgress", "stays until")
+    assert set(appset.apps()) == {"a"} and not appset.marked()
+    appset.delete()
+    appset.wait_gone()
+
+
 def test_a_paused_cluster_gets_no_write_and_its_work_goes_on_when_it_is_resumed(
     controller, repository, kube, namespace, command, tmp_path
 ):
@@ -163,8 +175,9 @@ def test_an_unsigned_commit_removes_nothing_of_a_project_that_asks_for_signature
     appset.wait_gone()
 
 
+@pytest.mark.parametrize("recorded", [True, False])
 def test_a_generator_that_falls_silent_deletes_nothing_until_that_is_confirmed(
-    controller, repository, kube, namespace, command
+    controller, repository, kube, namespace, command, recorded
 ):
     def waits_for(*tiers):
         appset.refresh()
@@ -185,7 +198,8 @@ def test_a_generator_that_falls_silent_deletes_nothing_until_that_is_confirmed(
 
     controller.stop(signal.SIGKILL)
     repository.commit({"teams": None})
-    appset.annotate({FINGERPRINTS: None})  # As for a set that has never been recorded.
+    if not recorded:
+        appset.annotate({FINGERPRINTS: None})
     kube.request("DELETE", f"/apis/coordination.k8s.io/v1/namespaces/{controller.namespace}/leases")
     controller.start()
     waits_for("a", "b")

@@ -33,6 +33,14 @@ def test_a_discovered_plugin_binds_until_every_source_states_its_type(status, so
     assert bool(plugin_problem(status, sources)) == refused
 
 
+def test_argo_cds_error_from_a_plugin_stands_in_for_the_source_type():
+    error = {
+        "type": "ComparisonError",
+        "message": "rpc error: CMP processing failed for application",
+    }
+    assert plugin_problem(Application({"status": {"conditions": [error]}}, "argocd").source_types, [FOLDER])
+
+
 @pytest.mark.parametrize(
     ("value", "words"),
     [("true", "paused"), (" True ", "paused"), ("1", "paused"), ("yes", "neither"), ("false", ""), ("", "")],

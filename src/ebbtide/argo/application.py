@@ -41,6 +41,7 @@ PRUNE_UNREFERENCED_CONFIG = "ebbtide.dev/prune-unreferenced-config"
 _OUR_ANNOTATIONS = (MANAGED, DEPENDS_ON, SYNC_OPTIONS, AUTOMATED_SYNC_OPTIONS, PRUNE_UNREFERENCED_CONFIG)
 
 CLUSTER_PAUSED = "ClusterPausedWarning"  # A condition.
+_PLUGIN_FAILED = ("CMP processing failed", "plugin sidecar failed")  # As Argo CD 3.4 and 3.0 word it.
 
 RESOURCES_FINALIZER = "resources-finalizer.argocd.argoproj.io"
 RESOURCES_FINALIZERS = tuple(RESOURCES_FINALIZER + way for way in ("", "/foreground", "/background"))
@@ -222,6 +223,9 @@ class Application:
     def source_types(self) -> Obj:
         """The part of its status that says what rendered its sources."""
         status = table(self.obj, "status")
+        # Argo CD clears that part when a source fails, and then only its error tells of a plugin.
+        if any(words in said for said in texts(status, "conditions.message") for words in _PLUGIN_FAILED):
+            return {"sourceType": "Plugin"}
         return {key: status[key] for key in ("sourceType", "sourceTypes") if key in status}
 
     @property

@@ -31,9 +31,10 @@ def _editor(hub: Hub) -> Callable[[Obj], None]:
         if application.deleting and application.holds_up_deletion:
             waiting = f"waiting for its paused cluster to be resumed; {way_out(application)}"
             conditions.append(("DeletionInProgress", waiting))
+        source_types = application.source_types  # It may rest on a condition that is about to go.
         set_conditions(obj, conditions, now)
         status = obj["status"]
-        status["sync"] = table(status, "sync") | {"status": "Unknown"}
+        status |= {**source_types, "sync": table(status, "sync") | {"status": "Unknown"}}
         status.setdefault("health", {"status": State.UNKNOWN.value, "lastTransitionTime": now})
         if application.refresh:  # Whoever asked is waiting for this to go.
             del obj["metadata"]["annotations"][REFRESH]

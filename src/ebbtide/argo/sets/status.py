@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 from ebbtide.argo.application import RESOURCE, SKIP_RECONCILE, Application
 from ebbtide.argo.sets.applicationset import CONFIRM_DELETION, ApplicationSet
-from ebbtide.argo.sets.removal import UNCONFIRMED, Losses, Turn
+from ebbtide.argo.sets.removal import UNCONFIRMED, Losses, Turn, recorded_losses
 from ebbtide.argo.sets.rollout import Entry, Stage, current_step
 from ebbtide.argo.status import filled
-from ebbtide.model.objects import Obj, table, tables, text
+from ebbtide.model.objects import Obj, table, tables, text, texts
 from ebbtide.model.refs import some
 
 _LONGEST_MESSAGE = 4000
 _MOST = 3
-_ALARMS = ("ErrorOccurred", "InvalidRolloutConfig", "DeletionAwaitsConfirmation", "ClusterDeletionPending")
+_QUESTION = "DeletionAwaitsConfirmation"
+_ALARMS = ("ErrorOccurred", "InvalidRolloutConfig", _QUESTION, "ClusterDeletionPending")
 _OF_GENERATION = ("ErrorOccurred", "ParametersGenerated", "ResourcesUpToDate")
 _UP_TO_DATE = ("ApplicationSetUpToDate", "All applications have been generated successfully")
 
@@ -61,6 +62,11 @@ def status_of(appset: ApplicationSet, found: Findings, now: str) -> Obj:
         conditions += _generation(appset, found)
     else:
         standing = [*standing, *_OF_GENERATION]
+        # Only the generators can say why the apps are lost, so an earlier question keeps its wording.
+        held, asked = found.losses.unconfirmed, _QUESTION in texts(old, "conditions.type")
+        if asked and held and held == recorded_losses(appset).unconfirmed:
+            conditions = [each for each in conditions if each.type != _QUESTION]
+            standing.append(_QUESTION)
     return {
         **_with_conditions(old, conditions, standing, now),
         "applicationStatus": (entries or None) if appset.strategy.rolling else None,
@@ -180,7 +186,7 @@ def _deletion(appset: ApplicationSet, found: Findings) -> Iterator[_Condition]:
             f"If that is meant, run `ebbtide appset confirm-deletion {appset.name}`, "
             f"or list them in the annotation {CONFIRM_DELETION}"
         )
-        yield _Condition("DeletionAwaitsConfirmation", True, "MassDeletion", question)
+        yield _Condition(_QUESTION, True, "MassDeletion", question)
     if found.questions:
         yield _Condition("ClusterDeletionPending", True, "ClusterSecretDeleted", _joined(found.questions))
 

@@ -15,7 +15,7 @@ from ebbtide.argo.sets.generators import tree
 from ebbtide.argo.sets.generators.answers import Answers
 from ebbtide.argo.sets.silence import Silences
 from ebbtide.argo.sets.updating import completed, is_valid_name
-from ebbtide.controller.hub import Hub
+from ebbtide.controller.sets.screening import Screening
 from ebbtide.controller.site import Tools
 from ebbtide.engine.records import SECRETS
 from ebbtide.model.errors import EbbtideError
@@ -126,8 +126,7 @@ async def harvest(
     wanted: dict[str, Obj] = {}
     skipped: dict[str, str] = {}
     unfit: dict[str, Obj] = {}
-    # A template may take the project from a commit, so each app is also judged by the project that it has.
-    from_git = "git" in dict(tree.walk(table(appset.obj, "spec")))
+    screening = Screening(hub, appset)
     for manifest in generated.applications:
         application = Application(manifest, hub.namespace)
         name = application.name
@@ -135,15 +134,13 @@ async def harvest(
             continue
         if name in wanted or name in skipped:
             skipped.setdefault(name, f"more than one Application is named {name}; the first stands")
-        elif fault := _fault(tools, application) or (
-            from_git and (_distrust(hub, application) or _distrust(hub, hub.application(name)))
-        ):
+        elif fault := screening.against_writing(application):
             skipped[name], unfit[name] = fault, manifest
         else:
             wanted[name] = completed(appset, manifest)
-    for name, obj in hub.applications.items() if from_git else ():
-        if name not in wanted and appset.owns(obj) and (fault := _distrust(hub, hub.application(name))):
-            skipped.setdefault(name, fault)
+    for application in screening.owned:
+        if application.name not in wanted and (fault := screening.distrust(application)):
+            skipped.setdefault(application.name, fault)
     going = [text(each, "metadata.name") for each in around.secrets if terminating(each) or is_retiring(each)]
     try:
         tied = await tied_to(going, appset, around)
@@ -151,27 +148,6 @@ async def harvest(
         tied = dict.fromkeys(going, frozenset())
     found = Harvest(wanted, skipped, unfit, tied, tuple(generated.warnings), generated.silences)
     return found, generated.poll_seconds
-
-
-def _distrust(hub: Hub, application: Application | None) -> str:
-    """Why no commit may create, change or remove it. A project that is missing may be one that says so."""
-    try:
-        reasons = hub.project_of(application).distrust if application else []
-    except EbbtideError as error:
-        reasons = [str(error)]
-    return f"Application {application.name}: {'; '.join(reasons)}" if application and reasons else ""
-
-
-def _fault(tools: Tools, application: Application) -> str:
-    if not is_valid_name(application.name):
-        return f"{application.name[:300]!r} cannot name an Application, so none is removed either"
-    if application.project not in tools.hub.projects:
-        return f"Application {application.name}: there is no project {application.project}"
-    try:
-        tools.hub.cluster_of(application)
-    except EbbtideError as error:
-        return f"Application {application.name}: {error}"
-    return ""
 
 
 async def tied_to(

@@ -1,0 +1,69 @@
+"""Which generated Applications a set must leave as they are, and why."""
+
+from functools import cached_property
+
+from ebbtide.argo.application import Application
+from ebbtide.argo.sets.applicationset import ApplicationSet
+from ebbtide.argo.sets.generators import tree
+from ebbtide.argo.sets.updating import is_valid_name
+from ebbtide.argo.status import plugin_problem
+from ebbtide.controller.hub import Hub
+from ebbtide.model.errors import EbbtideError
+from ebbtide.model.objects import Obj, table, text
+from ebbtide.sources.urls import normalise_url
+
+
+class Screening:
+    """For one run of a set's generators. Each method gives a reason, or the empty string."""
+
+    def __init__(self, hub: Hub, appset: ApplicationSet) -> None:
+        self._hub = hub
+        self._from_git = "git" in dict(tree.walk(table(appset.obj, "spec")))
+        self.owned = [
+            Application(obj, hub.namespace) for obj in hub.applications.values() if appset.owns(obj)
+        ]
+
+    def against_writing(self, generated: Application) -> str:
+        hub, name = self._hub, generated.name
+        if not is_valid_name(name):
+            return f"{name[:300]!r} cannot name an Application, so none is removed either"
+        if generated.project not in hub.projects:
+            return f"Application {name}: there is no project {generated.project}"
+        try:
+            hub.cluster_of(generated)
+        except EbbtideError as error:
+            return f"Application {name}: {error}"
+        live = hub.application(name)
+        return self.distrust(generated) or (self.distrust(live) if live else self._needs_plugin(generated))
+
+    def distrust(self, application: Application) -> str:
+        """Why no commit may create, change or remove it.
+
+        A template may take the project from the commit, so the generator cannot always tell. A project that
+        is missing may be one that asks for signatures.
+        """
+        try:
+            reasons = self._hub.project_of(application).distrust if self._from_git else []
+        except EbbtideError as error:
+            reasons = [str(error)]
+        return f"Application {application.name}: {'; '.join(reasons)}" if reasons else ""
+
+    def _needs_plugin(self, new: Application) -> str:
+        """A new app has no status to tell of a discovered plugin, but a sibling of the same source has."""
+        for source in new.sources if self._rendered_by_plugins else ():
+            sibling = self._rendered_by_plugins.get(_folder(source))
+            if sibling and plugin_problem(sibling.source_types, [source]):
+                return (
+                    f"Application {new.name}: a plugin renders its source for {sibling.name}, "
+                    "and Ebbtide runs none"
+                )
+        return ""
+
+    @cached_property
+    def _rendered_by_plugins(self) -> dict[tuple[str, str], Application]:
+        found = (app for app in self.owned if plugin_problem(app.source_types, app.sources))
+        return {_folder(source): app for app in found for source in app.sources}
+
+
+def _folder(source: Obj) -> tuple[str, str]:
+    return normalise_url(text(source, "repoURL")), text(source, "chart") or text(source, "path").strip("/")
