@@ -51,7 +51,7 @@ class ApplicationPage:
     async def details(self, ref: Ref, connection: Connection) -> Obj:
         async with tools_on(self._client, self._subject.namespace, self._allow_local) as tools:
             application = await self._read()
-            site = await Site.of(tools, application, leaving=True)
+            site = await Site.of(tools, application, leaving=True, reading=True)
             here = connection if site.destination.is_hub else Connection()
             found = await details_of(site.destination.client, ref, here, self._censor)
             if (node := _nodes(application).get(ref)) and node.sync == "OutOfSync":
@@ -95,7 +95,7 @@ class ApplicationPage:
         nodes, said = _nodes(application), summaries.conditions_of(application.obj)
         try:
             async with asyncio.timeout(_PATIENCE):
-                site = await Site.of(tools, application, leaving=True)
+                site = await Site.of(tools, application, leaving=True, reading=True)
             reader = await read_live(site.destination.client, nodes, hints, self._censor)
             for ref in nodes.keys() - reader.objects.keys():  # The status stands still during a deletion.
                 if (ref.kind, ref.namespace) not in reader.unread:

@@ -67,6 +67,7 @@ def record_comparison(obj: Obj, application: Application, comparison: Comparison
     }
     status["controllerNamespace"] = application.namespace
     if resources is None:  # What was last seen of the objects stands.
+        status |= Application(obj, "").source_types  # It may rest on a condition that is about to go.
         status.setdefault("health", {"status": State.UNKNOWN.value, "lastTransitionTime": now})
         return
     set_health(status, _app_health(resources, comparison.healths), now)
