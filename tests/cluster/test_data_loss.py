@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from support.applications import App, results
+from support.appsets import Set, listing
 from support.changing import edited
 from support.controller import Controller
 from support.driver import uid, wave
@@ -136,6 +137,24 @@ def test_an_application_names_the_claim_and_waits_for_confirmation(
     assert kube.stays(lambda: stands(kube, two), 0.5)
     controller.delete(app.name)
     assert not kube.exists(two)
+
+
+def test_a_set_asks_before_an_application_takes_data_along(
+    controller, repository, ebbtide, kube, namespace, disk
+):
+    lost, moved = disk("lost"), disk("moved")
+    tiers = {"lost": [lost], "old": [moved], "plain": [config_map(namespace, "plain")]}
+    appset = Set.of(controller, repository, namespace, tiers).settled(3)
+    before = uid(kube.get(moved))
+    repository.commit({"new/app.yaml": [moved]})
+    appset.change(generators=listing("new"))
+    question = appset.says("DeletionAwaitsConfirmation", named(lost))
+    appset.until(lambda: appset.apps().keys() == {"lost", "new"})
+    assert named(moved) not in question and stands(kube, lost) and uid(kube.get(moved)) == before
+    ebbtide("appset", "confirm-deletion", appset.name, "-n", controller.namespace)
+    kube.wait_gone(lost)
+    appset.delete()
+    appset.wait_gone()
 
 
 @pytest.fixture

@@ -157,7 +157,7 @@ def replicas(kube, namespace):
     return kube.get("Deployment", namespace, "reader")["spec"]["replicas"]
 
 
-@pytest.mark.parametrize("how", ["reverted", "terminated", "killed and broken"])
+@pytest.mark.parametrize("how", ["reverted", "terminated", "killed, and its source broken"])
 def test_a_stopped_workload_is_started_again(controller, repository, kube, namespace, how):
     old = slow_to_stop(namespace, "old")
     app = App(controller, repository, namespace, old, policy={"automated": {}, "retry": {"limit": 0}})
@@ -172,7 +172,8 @@ def test_a_stopped_workload_is_started_again(controller, repository, kube, names
     elif how == "terminated":
         app.patch({"status": {"operationState": {"phase": "Terminating"}}})
     else:
-        app.patch({"spec": {"source": {"path": "absent"}}})
+        controller.stop(signal.SIGKILL)
+        app.patch({"spec": {"source": {"path": "absent"}}, "operation": None})
         restart(controller, signal.SIGKILL)
     kube.wait_until(lambda: replicas(kube, namespace) == 1)
     assert uid(kube.get(old[1])) == claim and not kube.terminating(old[1])

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from ebbtide.argo.install import manifests
+from ebbtide.argo.sets.applicationset import CONFIRM_DELETION
 from support.appsets import Set, cluster_secret, pull_requests, send_webhook, set_manifest, steps
 from support.controller import APPLICATION, Controller
 from support.examples import EXAMPLES, example
@@ -112,6 +113,10 @@ def test_the_platform_comes_down(platform, controller, mode, way):
     if way == "generator":
         kube.patch(
             "Secret", controller.namespace, "west", {"metadata": {"labels": {"example.com/platform": None}}}
+        )
+        appset.says("DeletionAwaitsConfirmation", "PersistentVolumeClaim/shop/uploads")
+        appset.annotate(
+            {CONFIRM_DELETION: ",".join(each["metadata"]["name"] for each in appset.apps().values())}
         )
         appset.until(lambda: not appset.apps())
     elif way == "controller-down":

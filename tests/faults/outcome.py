@@ -13,6 +13,8 @@ from support.kube import EBBTIDE, KubeError
 _COLLECTION = re.compile(r"(/api/v1|/apis/[^/]+/[^/]+)(/namespaces/[^/?]+(?=/(?!finalize)))?/[^/?]+")
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _HOOK_RUN = re.compile(r"(hook-[a-z]+-)[0-9a-z]+")
+_SUFFIX = re.compile(r'(?<=")[0-9a-f]{6}(?= P)|(?<="hookSuffix": ")[0-9a-f]{6}')
+_ATTEMPT = re.compile(r'("attempt": ")[^"]+')
 # Kubernetes makes and removes these as it goes, in numbers that depend on timing.
 _PASSING = ("pods", "endpoints", "endpointslices", "events", "leases")
 
@@ -24,6 +26,7 @@ class Outcome:
     gone: set  # Whoever deleted them.
     cloud: Counter  # Each creation and deletion.
     course: list  # The runs of hooks, and among them the first write to a Deployment.
+    synced_twice: bool = False
 
     def assert_like(self, undisturbed):
         for name in sorted({*self.objects, *undisturbed.objects}):
@@ -32,9 +35,9 @@ class Outcome:
         assert self.cloud == undisturbed.cloud, "the cloud has a leak, or lost something on the way"
         allowed = undisturbed.deleted | Counter(undisturbed.gone)
         assert list(dict.fromkeys(self.course)) == undisturbed.course, "a hook was missed, or ran out of turn"
-        # A sync that is run again runs its hooks again, and clears away the runs that it repeats.
+        # A command that has narrowed its record has done its sync, so running it again is another sync.
         repeated = Counter(self.course) - Counter(undisturbed.course)
-        assert max(repeated.values(), default=0) <= 1, "a hook ran more than twice"
+        assert max(repeated.values(), default=0) <= self.synced_twice, "a hook ran again"
         assert not self.deleted - allowed - repeated, "more was deleted"
 
 
@@ -127,5 +130,6 @@ def _essence(obj):
 
 
 def _plain(text):
+    text = _ATTEMPT.sub(r"\1RUN", _SUFFIX.sub("RUN", text))
     text = _HOOK_RUN.sub(r"\1RUN", _UID.sub("UID", text))
     return re.sub(r"/[0-9a-f]{8}$", "/UID", text)  # A disk's name ends in part of one.

@@ -4,10 +4,12 @@ import shlex
 import signal
 from collections.abc import Callable
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.client import HTTPException
 from pathlib import Path
 
+from ebbtide.engine import records
+from ebbtide.model.record import APP_LABEL
 from support.appsets import SET
 from support.controller import APPLICATION, AUTOMATED, Controller
 from support.examples import EXAMPLES, example
@@ -98,18 +100,23 @@ class Story(ExitStack):
                 proxies.append(make_next())
                 finished = play(act, proxies[-1], again=True)
                 assert len(proxies) < MOST_RUNS, "it gets no further"
+            synced = not finished and self._victim == "command" and self._has_finished_syncing()
             if not finished:
                 self._clear_leases()
                 assert play(act, Witness(self._kube.sandbox), again=True)
-            self._judge(number, observer)
+            self._judge(number, observer, synced)
         return proxies
 
-    def _judge(self, number, observer):
+    def _has_finished_syncing(self):
+        secrets = self._kube.list("Secret", self._namespace, labels=APP_LABEL)
+        return any(not records.decode(secret).operation for secret in secrets)
+
+    def _judge(self, number, observer, synced_twice):
         last = number == len(self._acts) - 1
         if number == len(self._undisturbed):
             self._undisturbed.append(observer.outcome(last))
         else:
-            observer.outcome(last).assert_like(self._undisturbed[number])
+            replace(observer.outcome(last), synced_twice=synced_twice).assert_like(self._undisturbed[number])
 
     def _run_command(self, act, proxy, again):
         """False if it has to be run again."""

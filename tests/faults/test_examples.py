@@ -78,6 +78,7 @@ def storm(story, seed):
         ("operator", "command", 6, None),
         ("bound-volume", "command", 4, 1),
         ("bound-volume", "controller", 7, 2),
+        ("hooks", "controller", 8, None),
     ],
 )
 def test_a_kill_and_a_storm(begun, kube, point, seed):

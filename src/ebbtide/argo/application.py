@@ -8,7 +8,12 @@ from ebbtide.argo.retry import AUTOMATED_RETRY as AUTOMATED_RETRY
 from ebbtide.argo.retry import retry_delay as retry_delay
 from ebbtide.argo.spec import check_spec
 from ebbtide.argo.values import listed, moment, switch
+from ebbtide.model import kinds
+from ebbtide.model.applications import listed_objects
 from ebbtide.model.catalog import Resource
+from ebbtide.model.finalizers import RESOURCES_FINALIZER as RESOURCES_FINALIZER
+from ebbtide.model.finalizers import RESOURCES_FINALIZERS as RESOURCES_FINALIZERS
+from ebbtide.model.finalizers import cascades
 from ebbtide.model.objects import (
     Obj,
     annotation,
@@ -24,9 +29,9 @@ from ebbtide.model.objects import (
 from ebbtide.model.options import nearest
 from ebbtide.model.refs import Kind, Ref
 
-RESOURCE = Resource(Kind("argoproj.io", "Application"), "v1alpha1", "applications", namespaced=True)
+RESOURCE = Resource(kinds.APPLICATION, "v1alpha1", "applications", namespaced=True)
 PROJECT_RESOURCE = Resource(Kind("argoproj.io", "AppProject"), "v1alpha1", "appprojects", namespaced=True)
-SET_RESOURCE = Resource(Kind("argoproj.io", "ApplicationSet"), "v1alpha1", "applicationsets", namespaced=True)
+SET_RESOURCE = Resource(kinds.APPLICATION_SET, "v1alpha1", "applicationsets", namespaced=True)
 
 ROLLOUT_USER = "applicationset-controller"  # Who asks for the syncs of a RollingSync.
 
@@ -43,8 +48,6 @@ _OUR_ANNOTATIONS = (MANAGED, DEPENDS_ON, SYNC_OPTIONS, AUTOMATED_SYNC_OPTIONS, P
 CLUSTER_PAUSED = "ClusterPausedWarning"  # A condition.
 _PLUGIN_FAILED = ("CMP processing failed", "plugin sidecar failed")  # As Argo CD 3.4 and 3.0 word it.
 
-RESOURCES_FINALIZER = "resources-finalizer.argocd.argoproj.io"
-RESOURCES_FINALIZERS = tuple(RESOURCES_FINALIZER + way for way in ("", "/foreground", "/background"))
 PRE_DELETE_FINALIZER = "pre-delete-finalizer.argocd.argoproj.io"
 POST_DELETE_FINALIZER = "post-delete-finalizer.argocd.argoproj.io"
 HOOK_FINALIZERS = tuple(
@@ -174,10 +177,7 @@ class Application:
     @property
     def resources(self) -> list[Ref]:
         """Its objects as last compared, those that are yet to be made included."""
-        return [
-            Kind(text(each, "group"), text(each, "kind")).ref(text(each, "namespace"), text(each, "name"))
-            for each in tables(self.obj, "status.resources")
-        ]
+        return listed_objects(self.obj)
 
     def children(self, kind: Kind) -> list[str]:
         """The names of its objects of that kind in the controller's namespace."""
@@ -197,7 +197,7 @@ class Application:
 
     @property
     def cascades(self) -> bool:
-        return any(name in RESOURCES_FINALIZERS for name in self.finalizers)
+        return cascades(self.obj)
 
     @property
     def holds_up_deletion(self) -> bool:

@@ -14,6 +14,7 @@ from ebbtide.argo.scripts import Scripts
 from ebbtide.controller.destinations import Destinations
 from ebbtide.controller.hub import Hub
 from ebbtide.controller.site import InvalidSpec, Site, Tools, at_revisions
+from ebbtide.controller.syncs.children import ParentJudge
 from ebbtide.model.app import Sync
 from ebbtide.model.objects import Obj, table
 from ebbtide.sources.remote import Repositories
@@ -83,4 +84,4 @@ async def prepared(
         app = site.app(
             rendered.manifests, [*view.sync_options, *options], neighbours, found=found, comparing=comparing
         )
-        yield Cluster(site.destination.client, site.judge), Sync(app, prune=prune, wait=not comparing)
+        yield Cluster(site.destination.client, ParentJudge(site)), Sync(app, prune=prune, wait=not comparing)

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from ebbtide.engine.judge import Judge
+from ebbtide.engine.child_finder import ChildFinder
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App
 from ebbtide.model.applications import listed_objects
-from ebbtide.model.errors import EbbtideError
+from ebbtide.model.catalog import Resource
+from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.finalizers import cascades
 from ebbtide.model.objects import Obj, ref_of, terminating, uid_of
 from ebbtide.model.refs import Ref
@@ -20,9 +21,11 @@ from ebbtide.plan.removing.data import is_marked_expendable
 
 PlanDeletion = Callable[[Client, Sequence[App]], Awaitable[Decision]]
 
+_CLAIMS = Resource(kinds.CLAIM, "v1", "persistentvolumeclaims", namespaced=True)
+
 
 async def forecast_children(
-    client: Client, decision: Decision, judge: Judge, plan_deletion: PlanDeletion
+    client: Client, decision: Decision, finder: ChildFinder, plan_deletion: PlanDeletion
 ) -> dict[Ref, Child]:
     """For each Application that the plan deletes, if data goes with it at any depth."""
     scene = decision.scene
@@ -40,7 +43,7 @@ async def forecast_children(
         for ref, wanted in goal.objects.items()
         if ref.kind == kinds.APPLICATION
     ]
-    children = await _Forecast(judge, plan_deletion, staying).of(client, leaving)
+    children = await Forecast(finder, plan_deletion, staying).of(client, leaving)
     return children if any(child.data for child in children.values()) else {}
 
 
@@ -53,8 +56,10 @@ def _leaving(decision: Decision) -> Iterator[tuple[Obj, str, bool]]:
 
 
 @dataclass
-class _Forecast:
-    judge: Judge
+class Forecast:
+    """`staying` are Applications as they are about to be, which may take objects over."""
+
+    finder: ChildFinder
     plan_deletion: PlanDeletion
     staying: Sequence[Obj]
     seen: set[str] = field(default_factory=set)  # Applications can deploy each other in a circle.
@@ -66,7 +71,7 @@ class _Forecast:
             self.seen.add(uid_of(obj))
             try:
                 obj = await _with_status(client, obj)
-                there, app = await self.judge.deployed_by(client, obj)
+                there, app = await self.finder.deployed_by(client, obj)
                 by_cluster[there].append((obj, app))
             except EbbtideError:
                 found[ref_of(obj)] = _guessed(obj)
@@ -80,8 +85,10 @@ class _Forecast:
     async def _on_one_cluster(
         self, client: Client, there: Client, pairs: Sequence[tuple[Obj, App]]
     ) -> dict[Ref, Child]:
+        if not await _may_have_data(there, [app for _, app in pairs]):
+            return {}
         refs = {app.instance: ref_of(obj) for obj, app in pairs}
-        wants = await self.judge.wanted_by(client, there, self.staying)
+        wants = await self.finder.wanted_by(client, there, self.staying)
         others = {name: wanted for name, wanted in wants.items() if name not in refs}
         apps = [replace(app, terms=replace(app.terms, neighbours=others)) for _, app in pairs]
         decision = await self.plan_deletion(there, apps)
@@ -106,6 +113,16 @@ class _Forecast:
             else _guessed(obj)
             for obj, app in pairs
         }
+
+
+async def _may_have_data(client: Client, apps: Sequence[App]) -> bool:
+    """On a cluster with no claims, one list spares planning the deletion of a whole fleet."""
+    if any(ref.kind in (kinds.APPLICATION, kinds.APPLICATION_SET) for app in apps for ref in app.terms.found):
+        return True
+    try:
+        return bool(await client.list(_CLAIMS, metadata_only=True))
+    except ApiError:
+        return True
 
 
 def _is_understood(app: App, decision: Decision) -> bool:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import replace
+from functools import partial
 
 from ebbtide.engine import records
 from ebbtide.engine.children import forecast_children
@@ -19,6 +20,7 @@ from ebbtide.model.catalog import Catalog
 from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.objects import ref_of, version_of
 from ebbtide.model.refs import Kind, Ref
+from ebbtide.model.rules import Rule
 from ebbtide.model.snapshot import Progress, Snapshot
 from ebbtide.model.tracking import Tracking, is_ebbtide
 from ebbtide.needs.declared import DELETE_AFTER, DEPENDS_ON, named_in
@@ -46,16 +48,18 @@ async def observe(
     earlier: Snapshot | None = None,
 ) -> Decision:
     decision = await _observe(client, goals, catalog, judge, progress, earlier)
-
-    async def plan_deletion(there: Client, apps: Sequence[App]) -> Decision:
-        served, stored = await there.discover(), await records.read_all(there, apps)
-        known = {name: each.record for name, each in stored.items()}
-        return await _observe(
-            there, resolve(list(map(Delete, apps)), served, known, goals[0].rules), served, judge
-        )
-
-    children = await forecast_children(client, decision, judge, plan_deletion)
+    rules = goals[0].rules if goals else ()
+    children = await forecast_children(client, decision, judge.children, partial(plan_deletion, rules))
     return decide(goals, replace(decision.scene.snapshot, children=children)) if children else decision
+
+
+async def plan_deletion(rules: Sequence[Rule], client: Client, apps: Sequence[App]) -> Decision:
+    """What deleting the apps would do, short of what their child Applications have."""
+    catalog, stored = await client.discover(), await records.read_all(client, apps)
+    goals = resolve(
+        list(map(Delete, apps)), catalog, {name: each.record for name, each in stored.items()}, rules
+    )
+    return await _observe(client, goals, catalog, Judge())
 
 
 async def _observe(

@@ -11,6 +11,7 @@ from ebbtide.model.objects import Obj, labels_of, tables, terminating, text
 
 # As a health message, since older CRDs of Argo CD's drop `requiresDeletionConfirmation`.
 UNCONFIRMED = "its deletion awaits confirmation"
+HOLDS_DATA = "its deletion would destroy data, and awaits confirmation"
 
 
 class Losses(NamedTuple):
@@ -18,14 +19,18 @@ class Losses(NamedTuple):
 
     going: frozenset[str] = frozenset()
     unconfirmed: frozenset[str] = frozenset()
+    holding_data: frozenset[str] = frozenset()  # Those of the unconfirmed that only their data holds back.
 
 
 def recorded_losses(appset: ApplicationSet) -> Losses:
     """As the set's status has them."""
     listed = tables(appset.obj, "status.resources")
     going = (text(each, "name") for each in listed if each.get("requiresPruning"))
-    unconfirmed = (text(each, "name") for each in listed if text(each, "health.message") == UNCONFIRMED)
-    return Losses(frozenset(going), frozenset(unconfirmed))
+    doubtful, holding_data = (
+        frozenset(text(each, "name") for each in listed if text(each, "health.message") == message)
+        for message in (UNCONFIRMED, HOLDS_DATA)
+    )
+    return Losses(frozenset(going), doubtful | holding_data, holding_data)
 
 
 def losses(
@@ -35,10 +40,12 @@ def losses(
     excused: Set[str],
     *,
     silenced: bool = False,
+    with_data: Set[str] = frozenset(),
 ) -> Losses:
     """The guard against a generator that has lost its memory. `excused` leave on purpose.
 
     With `silenced`, a generator has just gone from some results to none, so any loss is in doubt.
+    `with_data` are those whose deletion would destroy the data of a volume.
     """
     earlier = recorded_losses(appset)
     lost = {name for name, obj in owned.items() if name not in wanted}
@@ -48,9 +55,11 @@ def losses(
     size = len((owned.keys() & known | lost) - settled)
     doubtful = lost - settled
     if not (appset.is_mass_removal(len(doubtful), size) or (silenced and appset.guards_removals)):
-        doubtful &= earlier.unconfirmed  # Approving some of a mass does not let the rest slip under the bar.
-    unconfirmed = frozenset(doubtful - appset.approved)
-    return Losses(frozenset(lost - unconfirmed), unconfirmed)
+        # Approving some of a mass does not let the rest slip under the bar.
+        doubtful &= earlier.unconfirmed - earlier.holding_data
+    holding_data = frozenset((lost & with_data) - settled - doubtful - appset.approved)
+    unconfirmed = holding_data | (doubtful - appset.approved)
+    return Losses(frozenset(lost - unconfirmed), unconfirmed, holding_data)
 
 
 @dataclass(frozen=True, slots=True)

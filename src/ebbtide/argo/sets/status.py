@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from ebbtide.argo.application import RESOURCE, SKIP_RECONCILE, Application
 from ebbtide.argo.sets.applicationset import CONFIRM_DELETION, ApplicationSet
-from ebbtide.argo.sets.removal import UNCONFIRMED, Losses, Turn, recorded_losses
+from ebbtide.argo.sets.removal import HOLDS_DATA, UNCONFIRMED, Losses, Turn, recorded_losses
 from ebbtide.argo.sets.rollout import Entry, Stage, current_step
 from ebbtide.argo.status import filled
 from ebbtide.model.objects import Obj, table, tables, text, texts
-from ebbtide.model.refs import some
+from ebbtide.model.refs import Ref, some
 
 _LONGEST_MESSAGE = 4000
 _MOST = 3
@@ -37,6 +37,7 @@ class Findings:
     remarks: Sequence[str] = ()
     questions: Sequence[str] = ()
     silent: Sequence[str] = ()  # The places of the generators that give nothing.
+    claims: Sequence[Ref] = ()  # Those whose data the unconfirmed would take along.
 
 
 class _Condition(NamedTuple):
@@ -180,13 +181,17 @@ def _deletion(appset: ApplicationSet, found: Findings) -> Iterator[_Condition]:
         yield _Condition("DeletionInProgress", True, "ApplicationsLeaving", _joined(said))
     if held := found.losses.unconfirmed:
         cause = f"Nothing comes of {some(found.silent)}. " if found.silent else ""
+        if found.claims:
+            cause += f"Deleting them would destroy the data of {some(found.claims, 20)}. "
         question = (
             f"{len(held)} of its {len(found.owned)} Applications are no longer generated: "
             f"{some(sorted(held))}. {cause}"
             f"If that is meant, run `ebbtide appset confirm-deletion {appset.name}`, "
             f"or list them in the annotation {CONFIRM_DELETION}"
         )
-        yield _Condition(_QUESTION, True, "MassDeletion", question)
+        yield _Condition(
+            _QUESTION, True, "DataLoss" if held == found.losses.holding_data else "MassDeletion", question
+        )
     if found.questions:
         yield _Condition("ClusterDeletionPending", True, "ClusterSecretDeleted", _joined(found.questions))
 
@@ -231,7 +236,9 @@ def _resource(name: str, application: Obj, losses: Losses) -> Obj:
         "status": text(application, "status.sync.status"),
         "health": {
             "status": text(application, "status.health.status"),
-            "message": UNCONFIRMED * (name in losses.unconfirmed),
+            "message": HOLDS_DATA
+            if name in losses.holding_data
+            else UNCONFIRMED * (name in losses.unconfirmed),
         },
         "requiresPruning": name in losses.going,
         "requiresDeletionConfirmation": name in losses.unconfirmed,

@@ -82,7 +82,8 @@ def confirm_deletion(app: Obj, now: datetime) -> Obj:
     pending = (
         reading.time(app, path) for path in ("metadata.deletionTimestamp", "status.operationState.startedAt")
     )
-    stamp = max([now, *pending]).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    asked = (reading.time(each, "lastTransitionTime") for each in tables(app, "status.conditions"))
+    stamp = max([now, *pending, *asked]).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     return {"metadata": {"annotations": {DELETION_APPROVED: stamp}}}
 
 

@@ -11,15 +11,13 @@ from ebbtide.argo.application import (
     POST_DELETE_FINALIZER,
     PRE_DELETE_FINALIZER,
     RESOURCES_FINALIZERS,
-    SYNC_OPTIONS,
     Application,
 )
 from ebbtide.argo.clusters import is_retiring
 from ebbtide.argo.sets.removal import Turn
-from ebbtide.argo.values import listed
 from ebbtide.controller.commons import Commons
 from ebbtide.controller.deletions import farewell
-from ebbtide.controller.hub import Hub
+from ebbtide.controller.deletions.options import deletion_options
 from ebbtide.controller.site import InvalidSpec, Site
 from ebbtide.controller.store import timestamp
 from ebbtide.controller.syncs.comparing import Comparer
@@ -30,7 +28,7 @@ from ebbtide.health import State
 from ebbtide.model.app import App, Delete
 from ebbtide.model.errors import ClusterError, EbbtideError
 from ebbtide.model.manifest import Manifest
-from ebbtide.model.objects import Obj, annotation, text, texts
+from ebbtide.model.objects import Obj, text, texts
 from ebbtide.model.options import Options
 from ebbtide.model.refs import some
 from ebbtide.model.terms import Precedence
@@ -141,13 +139,6 @@ def precedences(turn: Turn, dependants: tuple[str, ...]) -> tuple[Precedence, ..
     why = "it holds the controller" if turn.last else f"it is in deletion step {turn.step}"
     both = (Precedence(turn.after, why), Precedence(dependants, f"it is named in {DEPENDS_ON}"))
     return tuple(each for each in both if each.apps)
-
-
-def deletion_options(hub: Hub, application: Application) -> list[str]:
-    """A generated app cannot be edited for long, so its set and its retiring cluster may add options."""
-    appset, secret = hub.set_of(application), hub.secret_of(application)
-    of_cluster = listed(annotation(secret, SYNC_OPTIONS)) if appset and is_retiring(secret) else []
-    return [*(appset.sync_options if appset else ()), *of_cluster, *application.sync_options]
 
 
 async def _dependants_first(commons: Commons, application: Application, *, begun: bool) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Which Applications a set that is staying lets go of now."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from ebbtide.argo.application import Application
@@ -35,7 +35,13 @@ class Choosing:
         self.unconfirmed: frozenset[str] = frozenset()  # As last chosen.
 
     def choose(
-        self, appset: ApplicationSet, owned: Mapping[str, Obj], harvest: Harvest | None, *, unsettled: bool
+        self,
+        appset: ApplicationSet,
+        owned: Mapping[str, Obj],
+        harvest: Harvest | None,
+        with_data: Set[str],
+        *,
+        unsettled: bool,
     ) -> Choice:
         """While `unsettled`, Applications may be on their way that want what the lost ones have."""
         hub = self._hub
@@ -49,7 +55,8 @@ class Choosing:
             # What was leaving keeps its place in the order, but only a retirement goes on.
             earlier = recorded_losses(appset)
             going = earlier.going.intersection(owned) | retired
-            lost = Losses(going, earlier.unconfirmed.intersection(owned) - retired)
+            waiting = earlier.unconfirmed.intersection(owned) - retired
+            lost = Losses(going, waiting, earlier.holding_data & waiting)
             return Choice(lost, going & self._going | retired, going - retired)
 
         def tied(fits: Callable[[Obj], bool]) -> frozenset[str]:
@@ -58,7 +65,14 @@ class Choosing:
 
         excused, now = retired | tied(is_retiring), time.monotonic()
         staying = harvest.wanted.keys() | (harvest.skipped.keys() - retired)
-        lost = losses(appset, owned, staying, excused, silenced=harvest.silences.are_new_to(appset.obj))
+        lost = losses(
+            appset,
+            owned,
+            staying,
+            excused,
+            silenced=harvest.silences.are_new_to(appset.obj),
+            with_data=with_data,
+        )
         if lost.going - excused - self._lost_at.keys() or lost.unconfirmed - self.unconfirmed:
             self._consult(appset)
         self.unconfirmed = lost.unconfirmed

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from typing import Protocol
 
@@ -17,6 +17,7 @@ from ebbtide.argo.sets.status import Findings
 from ebbtide.controller.commons import Commons
 from ebbtide.controller.sets import rolling
 from ebbtide.controller.sets.choosing import SETTLE_FOR, Choice, Choosing
+from ebbtide.controller.sets.data_loss import data_at_stake
 from ebbtide.controller.sets.generating import Generating, Harvest
 from ebbtide.controller.sets.removing import Removing
 from ebbtide.controller.sets.store import SetStore
@@ -219,8 +220,12 @@ class SetReconciler:
         wanted, owned = harvest.wanted if harvest else {}, self._owned(appset)
         self._size, unseen = max(len(owned), len(wanted)), self._writing.has_unseen
         changes = await self._writing.compare(appset, wanted)
-        choice = self._choose(appset, owned, harvest, changes)
+        data = await data_at_stake(self._commons.tools, appset, owned, harvest)
+        choice = self._choose(appset, owned, harvest, changes, data.keys())
         findings = self._findings(appset, owned, harvest, changes, choice)
+        findings.claims = sorted(
+            {claim for name in choice.losses.unconfirmed for claim in data.get(name, ())}
+        )
         if harvest and not harvest.error and appset.strategy.rolling:
             findings.entries, findings.rollout_held = await rolling.advance(
                 self._commons,
@@ -257,12 +262,17 @@ class SetReconciler:
         return await self._store.patch(appset, {"annotations": {FINGERPRINTS: recorded}})
 
     def _choose(
-        self, appset: ApplicationSet, owned: Mapping[str, Obj], harvest: Harvest | None, changes: Changes
+        self,
+        appset: ApplicationSet,
+        owned: Mapping[str, Obj],
+        harvest: Harvest | None,
+        changes: Changes,
+        with_data: Set[str],
     ) -> Choice:
         if appset.problems:
             return Choice(recorded_losses(appset), frozenset(), frozenset())
         unborn = self._writing.has_unseen or self._siblings.are_unsettled(appset, self._changed_at)
-        choice = self._choosing.choose(appset, owned, harvest, unsettled=unborn)
+        choice = self._choosing.choose(appset, owned, harvest, with_data, unsettled=unborn)
         if unborn or changes.new or (choice.losses.going != choice.going and not choice.remarks):
             self._look_again(SETTLE_FOR / 2 if harvest and harvest.is_sound else _RECHECK)
         return choice
@@ -337,7 +347,8 @@ class SetReconciler:
             changes = await self._writing.compare(appset, {} if appset.deleting else harvest.wanted)
             lost = Losses(frozenset(owned))
             if not appset.deleting:
-                lost = self._choose(appset, owned, harvest, Changes()).losses
+                data = await data_at_stake(self._commons.tools, appset, owned, harvest)
+                lost = self._choose(appset, owned, harvest, Changes(), data.keys()).losses
             deeds = {
                 "create": changes.new,
                 "update": changes.outdated,

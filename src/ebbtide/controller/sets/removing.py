@@ -15,8 +15,8 @@ from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.removal import Turn, recorded_losses, turns
 from ebbtide.argo.sets.updating import disown, drop_finalizers
 from ebbtide.controller.commons import Commons
-from ebbtide.controller.deletions.departure import deletion_options
 from ebbtide.controller.deletions.farewell import holds_the_controller
+from ebbtide.controller.deletions.options import deletion_options
 from ebbtide.controller.mirror import Lean
 from ebbtide.controller.sets.choosing import Choice
 from ebbtide.engine.reader import gather

@@ -1,12 +1,14 @@
-"""A judge that finds a parent's child Applications on whichever cluster they deploy to."""
+"""Finding a parent's child Applications on whichever cluster they deploy to."""
 
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 
 from ebbtide.argo.application import Application
 from ebbtide.argo.status import is_current
-from ebbtide.controller.site import Site
+from ebbtide.controller.deletions.options import deletion_options
+from ebbtide.controller.site import Site, Tools
 from ebbtide.controller.syncs.judging import ScriptedJudge
+from ebbtide.engine.child_finder import ChildFinder
 from ebbtide.kube import Client
 from ebbtide.model.app import App, Sync
 from ebbtide.model.applications import listed_objects
@@ -20,33 +22,48 @@ _RECENT = 5.0  # Seconds for which a branch is taken not to have moved.
 
 class ParentJudge(ScriptedJudge):
     def __init__(self, site: Site) -> None:
-        super().__init__(site.tools.scripts, site.settings, site.application, on_hub=site.destination.is_hub)
-        self._tools, self._hub = site.tools, site.tools.hub
-        self._destinations = {site.destination.client: site.destination}
+        on_hub = site.destination.is_hub
+        super().__init__(site.tools.scripts, site.settings, site.application, on_hub=on_hub)
+        self.children = HubChildFinder(
+            site.tools, site.destination.client if on_hub else site.tools.hub.client
+        )
+
+
+class HubChildFinder(ChildFinder):
+    """`hub_client` is a connection to the controller's own cluster."""
+
+    def __init__(self, tools: Tools, hub_client: Client) -> None:
+        self._tools, self._hub = tools, tools.hub
+        self._hub_clients = {hub_client}
+        self._servers: dict[Client, str] = {}
 
     async def deployed_by(self, client: Client, application: Obj) -> tuple[Client, App]:
         if not self._is_run_here(client, application):
             return await super().deployed_by(client, application)
         child = Application(application, self._hub.namespace)
-        site = await Site.of(self._tools, child, leaving=True)
-        self._destinations[site.destination.client] = site.destination
-        return site.destination.client, site.app((), child.sync_options, {}, found=tuple(child.resources))
+        site = await Site.of(self._tools, child, leaving=True, reading=True)
+        there = site.destination.client
+        self._servers[there] = site.destination.cluster.server
+        self._hub_clients.update([there] if site.destination.is_hub else [])
+        return there, site.app((), deletion_options(self._hub, child), {}, found=tuple(child.resources))
 
     async def wanted_by(
         self, client: Client, there: Client, staying: Sequence[Obj]
     ) -> Mapping[str, Set[Ref]]:
-        if there not in self._destinations:
+        if there not in self._servers:
             return await super().wanted_by(client, there, staying)
         known = {name: Application(obj, self._hub.namespace) for name, obj in self._hub.applications.items()}
         coming = {
-            ref_of(obj).name: Application(obj, self._hub.namespace)
+            ref_of(obj).name: Application(
+                self._hub.applications.get(ref_of(obj).name, {}) | obj, self._hub.namespace
+            )
             for obj in staying
             if self._is_run_here(client, obj)
         }
         wants = {}
         for name, other in (known | coming).items():
             cluster = self._hub.known_cluster(other)
-            if cluster and cluster.server == self._destinations[there].cluster.server and not other.deleting:
+            if cluster and cluster.server == self._servers[there] and not other.deleting:
                 uncompared = name in coming and not (is_current(other) and other.resources)
                 wants[name] = (
                     await self._rendered(other) if uncompared else set(listed_objects(other.obj, wanted=True))
@@ -66,7 +83,4 @@ class ParentJudge(ScriptedJudge):
         return set()
 
     def _is_run_here(self, client: Client, application: Obj) -> bool:
-        destination = self._destinations.get(client)
-        return (
-            bool(destination and destination.is_hub) and ref_of(application).namespace == self._hub.namespace
-        )
+        return client in self._hub_clients and ref_of(application).namespace == self._hub.namespace

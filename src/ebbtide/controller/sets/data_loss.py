@@ -1,0 +1,50 @@
+"""The data that would go with the Applications that a set no longer generates."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from ebbtide.api.rules import shipped_rules
+from ebbtide.argo.application import RESOURCES_FINALIZER, Application
+from ebbtide.argo.clusters import is_abandoned, is_retiring
+from ebbtide.argo.sets.applicationset import ApplicationSet
+from ebbtide.argo.sets.generators import tree
+from ebbtide.argo.sets.removal import recorded_losses
+from ebbtide.controller.sets.generating import Harvest
+from ebbtide.controller.site import Tools
+from ebbtide.controller.syncs.children import HubChildFinder
+from ebbtide.engine.children import Forecast
+from ebbtide.engine.observe import plan_deletion
+from ebbtide.model.objects import Obj, table
+from ebbtide.model.refs import Ref
+
+
+async def data_at_stake(
+    tools: Tools, appset: ApplicationSet, owned: Mapping[str, Obj], harvest: Harvest | None
+) -> dict[str, list[Ref]]:
+    """By Application, the claims whose data nobody has yet agreed to lose."""
+    if harvest is None or not harvest.is_sound or not appset.may_delete:
+        return {}
+    hub, names = tools.hub, owned.keys() - harvest.wanted.keys() - harvest.skipped.keys()
+    if not names or _needs_no_asking(appset):
+        return {}
+    undecided = sorted(names - recorded_losses(appset).going - appset.approved)
+    lost = [
+        application.obj
+        for application in (Application(owned[name], hub.namespace) for name in undecided)
+        if application.cascades
+        and not application.deleting
+        and not (is_retiring(secret := hub.secret_of(application)) or is_abandoned(secret))
+    ]
+    finder, staying = HubChildFinder(tools, hub.client), list(harvest.wanted.values())
+    children = await Forecast(finder, partial(plan_deletion, shipped_rules()), staying).of(hub.client, lost)
+    claims = {
+        ref.name: [each.claim for each in child.data if not each.allowed] for ref, child in children.items()
+    }
+    return {name: found for name, found in claims.items() if found}
+
+
+def _needs_no_asking(appset: ApplicationSet) -> bool:
+    """Whoever closes a pull request says that its preview may go."""
+    spec = table(appset.obj, "spec")
+    keeps_objects = appset.preserves_resources and RESOURCES_FINALIZER not in str(spec)
+    return keeps_objects or "pullRequest" in dict(tree.walk(spec))
