@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ebbtide.engine import records
+from ebbtide.engine.generated import keep_generated
 from ebbtide.engine.judge import Judge
 from ebbtide.engine.observe import observe
 from ebbtide.engine.server_warnings import listening
@@ -25,7 +26,7 @@ class Context:
     """What a plan was made from, so that the engine can make it again."""
 
     server: str
-    requests: Sequence[Request]
+    requests: Sequence[Request]  # With the live values in place of generated ones.
     rules: Sequence[Rule]
     judge: Judge
     suffix: str
@@ -50,6 +51,7 @@ async def make_plan(
     stored = await records.read_all(client, [request.app for request in requests])
     if recent and not _covers(recent, requests, stored.values()):
         catalog = await client.discover()
+    requests, notes, warnings = await keep_generated(client, catalog, requests, stored)
     goals = resolve(requests, catalog, {name: each.record for name, each in stored.items()}, rules, suffix)
     decision = await observe(client, goals, catalog, judge)
     unknown = [
@@ -60,7 +62,11 @@ async def make_plan(
         and goal.app.instance not in stored
         and all(s.app != str(goal.app) for s in decision.plan.steps)
     ]
-    plan = replace(decision.plan, warnings=(*decision.plan.warnings, *unknown, *heard))
+    plan = replace(
+        decision.plan,
+        notes=(*decision.plan.notes, *notes),
+        warnings=(*decision.plan.warnings, *warnings, *unknown, *heard),
+    )
     decision = replace(decision, plan=plan)
     return replace(
         plan,

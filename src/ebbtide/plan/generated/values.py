@@ -1,0 +1,132 @@
+"""The fields in which two renders differ, each beside its live value."""
+
+import base64
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from ebbtide.model import kinds
+from ebbtide.model.manifest import Manifest
+from ebbtide.model.objects import Obj, kind_of, ref_of, table, text
+from ebbtide.model.refs import Ref
+from ebbtide.plan.generated.pieces import fixed_parts, live_pieces, random_spans
+
+Path = tuple[str | int, ...]
+
+
+@dataclass(slots=True)
+class Value:
+    """One field. `pieces` are its random parts, and `found` has the live one of each, or the empty string."""
+
+    index: int  # Of its manifest.
+    ref: Ref
+    path: Path
+    fresh: Any = field(repr=False)
+    live: Any = field(repr=False)
+    is_base64: bool = False
+    fixed: list[str] = field(default_factory=list, repr=False)
+    pieces: list[str] = field(default_factory=list, repr=False)
+    found: list[str] = field(default_factory=list, repr=False)
+
+    def written(self, pieces: list[str]) -> Any:
+        """The field with these pieces in it."""
+        if pieces == self.found and len(pieces) == 1 and not "".join(self.fixed).strip():
+            return self.live
+        whole = "".join(part + piece for part, piece in zip(self.fixed, [*pieces, ""], strict=True))
+        return encoded(whole) if self.is_base64 else whole
+
+
+def encoded(plain: str) -> str:
+    return base64.b64encode(plain.encode(errors="surrogateescape")).decode()
+
+
+def decoded(written: str) -> str:
+    """The empty string for what is not base64."""
+    with suppress(ValueError):
+        return base64.b64decode(written, validate=True).decode(errors="surrogateescape")
+    return ""
+
+
+def as_stored(body: Obj) -> Obj:
+    """With a Secret's `stringData` in its `data`, where the live one has it."""
+    if kind_of(body) != kinds.SECRET or "stringData" not in body:
+        return body
+    data = table(body, "data") | {key: encoded(value) for key, value in table(body, "stringData").items()}
+    return {key: value for key, value in body.items() if key != "stringData"} | {"data": data}
+
+
+def differing(first: Sequence[Manifest], second: Sequence[Manifest]) -> dict[int, Obj]:
+    """For each manifest that the second render has otherwise, by index, that other body."""
+    names = {ref_of(each.body) for each in first} & {ref_of(each.body) for each in second}
+
+    def keys(manifests: Sequence[Manifest]) -> Iterator[Hashable]:
+        """An object whose very name is random is known by its place in its template."""
+        seen = Counter[Hashable]()
+        for each in manifests:
+            key = ref if (ref := ref_of(each.body)) in names else (ref.kind, each.origin.file)
+            seen[key] += 1
+            yield key, seen[key]
+
+    others = dict(zip(keys(second), second, strict=True))
+    twins = ((index, others.get(key)) for index, key in enumerate(keys(first)))
+    return {index: twin.body for index, twin in twins if twin and twin.body != first[index].body}
+
+
+def values_of(index: int, ref: Ref, first: Obj, second: Obj, live: Obj | None) -> Iterator[Value]:
+    for path, fresh, other, current in _fields((), as_stored(first), as_stored(second), live):
+        is_base64 = path[-1] == "caBundle" or (ref.kind, path[0]) in (
+            (kinds.SECRET, "data"),
+            (kinds.CONFIG_MAP, "binaryData"),
+        )
+        value = Value(index, ref, path, fresh, current, is_base64)
+        if not (isinstance(fresh, str) and isinstance(other, str)):
+            yield value
+            continue
+        texts = [fresh, other, current if isinstance(current, str) else ""]
+        ours, theirs, alive = map(decoded, texts) if is_base64 else texts
+        if spans := random_spans(ours, theirs):
+            value.fixed, value.pieces = fixed_parts(ours, spans), [ours[start:end] for start, end in spans]
+            value.found = live_pieces(ours, spans, alive)
+            yield value
+
+
+def _fields(path: Path, first: Any, second: Any, live: Any) -> Iterator[tuple[Path, Any, Any, Any]]:
+    if first == second:
+        return
+    if isinstance(first, dict) and isinstance(second, dict):
+        for key in (key for key in first if key in second):
+            inner = live.get(key) if isinstance(live, dict) else None
+            yield from _fields((*path, key), first[key], second[key], inner)
+    elif isinstance(first, list) and isinstance(second, list):
+        for index, item in enumerate(first):
+            if item not in second and (twin := _counterpart(first, index, second, by_place=True)) is not None:
+                yield from _fields((*path, index), item, twin, _live_item(first, index, twin, live))
+    elif not isinstance(first, dict | list) and not isinstance(second, dict | list):
+        yield path, first, second, None if isinstance(live, dict | list) else live
+
+
+def _counterpart(items: list[Any], index: int, others: list[Any], *, by_place: bool) -> Any:
+    """The item of that name. Failing that, the one in the same place among those that `items` lacks."""
+    if name := text(items[index], "name"):
+        rank = sum(text(item, "name") == name for item in items[:index])
+        if namesakes := [other for other in others if text(other, "name") == name]:
+            return namesakes[min(rank, len(namesakes) - 1)]
+    rank = sum(item not in others for item in items[:index])
+    return next(iter([other for other in others if other not in items][rank:]), None) if by_place else None
+
+
+def _live_item(items: list[Any], index: int, twin: Any, live: Any) -> Any:
+    item = items[index]
+    if not isinstance(live, list):
+        return None
+    if isinstance(item, str) and isinstance(twin, str):
+        # Among a command's arguments, `--token=RANDOM` is known by how it begins, wherever it has moved.
+        start = fixed_parts(item, random_spans(item, twin))[0]
+        if len(start) > 1:
+            rank = sum(str(each).startswith(start) and each not in live for each in items[:index])
+            found = [each for each in live if str(each).startswith(start) and each not in items]
+            return next(iter(found[rank:]), None)
+    name = text(item, "name")
+    return _counterpart(items, index, live, by_place=not name or name != text(twin, "name"))
