@@ -1,10 +1,13 @@
 """A cluster to plan against and run on."""
 
+import asyncio
 import os
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 from ebbtide import kube
+from ebbtide.api.kubeconfig import kubeconfig_of
 from ebbtide.api.rules import shipped_rules
 from ebbtide.engine.approval import Approve
 from ebbtide.engine.judge import Judge
@@ -12,7 +15,7 @@ from ebbtide.engine.operation import run_plan
 from ebbtide.engine.planning import make_plan
 from ebbtide.engine.server_warnings import hear
 from ebbtide.engine.status import status_of, statuses
-from ebbtide.model.app import App, Request
+from ebbtide.model.app import App, Request, Sync
 from ebbtide.model.events import Event
 from ebbtide.model.plan import Plan
 from ebbtide.model.status import AppStatus
@@ -21,8 +24,15 @@ from ebbtide.model.status import AppStatus
 class Cluster:
     """Get one from `connect`."""
 
-    def __init__(self, client: kube.Client, judge: Judge | None = None) -> None:
-        self._client, self._judge = client, judge or Judge()
+    def __init__(
+        self, client: kube.Client, judge: Judge | None = None, *, credentials: kube.Credentials | None = None
+    ) -> None:
+        self._client, self._judge, self._credentials = client, judge or Judge(), credentials
+
+    @property
+    def kubeconfig(self) -> bytes:
+        """The engine's own: what Helm is given, so that `lookup` sees this cluster."""
+        return kubeconfig_of(self._credentials) if self._credentials else b""
 
     @property
     def namespace(self) -> str:
@@ -36,7 +46,16 @@ class Cluster:
 
     async def plan(self, *requests: Request) -> Plan:
         """What these syncs and deletions would do, as one graph. It only reads, and makes dry runs."""
-        return await make_plan(self._client, requests, shipped_rules(), self._judge)
+        rendered = [await self._with_lookups(request) for request in requests]
+        return await make_plan(self._client, rendered, shipped_rules(), self._judge)
+
+    async def _with_lookups(self, request: Request) -> Request:
+        if not (isinstance(request, Sync) and request.app.seeing and self._credentials):
+            return request
+        manifests, empty = await asyncio.to_thread(request.app.seeing, self.kubeconfig)
+        return replace(
+            request, app=replace(request.app, manifests=manifests, empty_sources=empty, seeing=None)
+        )
 
     def run(
         self,
@@ -66,6 +85,7 @@ async def connect(
     kubeconfig: str | os.PathLike[str] | None = None, context: str | None = None
 ) -> AsyncIterator[Cluster]:
     """The cluster that kubectl would use, given the same arguments."""
-    async with kube.connect(None if kubeconfig is None else os.fspath(kubeconfig), context) as client:
+    credentials = kube.load_credentials(None if kubeconfig is None else os.fspath(kubeconfig), context)
+    async with kube.Client(credentials) as client:
         client.on_warning = hear
-        yield Cluster(client)
+        yield Cluster(client, credentials=credentials)

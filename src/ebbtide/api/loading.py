@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ebbtide.api.rules import read_rules
 from ebbtide.model.app import App
 from ebbtide.model.errors import InputError, Problem
-from ebbtide.model.manifest import Manifest
 from ebbtide.model.options import Options
 from ebbtide.model.rules import Rule
-from ebbtide.sources import ChartSettings, read
+from ebbtide.sources import ChartSettings, read_each
+
+if TYPE_CHECKING:
+    from ebbtide.api.cluster import Cluster
 
 Source = str | os.PathLike[str]
 
@@ -24,9 +27,11 @@ def load(
     helm_set: Sequence[str] = (),
     kube_version: str = "",
     api_versions: Sequence[str] = (),
+    cluster: "Cluster | None" = None,
 ) -> App:
     """Read an app from files, folders, `-`, and Kustomize or Helm folders. To delete one, give no sources.
 
+    Helm's `lookup` sees `cluster`. Without one, a chart that calls it is rendered again for each plan.
     Raises InputError with every problem found.
     """
     for listed in (options, rules, helm_values, helm_set, api_versions):
@@ -40,12 +45,12 @@ def load(
         tuple(helm_set),
         kube_version,
         tuple(api_versions),
+        cluster.kubeconfig if cluster else b"",
     )
-    manifests: list[Manifest] = []
     declared: tuple[Rule, ...] = ()
     problems: list[Problem] = []
     try:
-        manifests = read(sources, chart)
+        reading = read_each(sources, chart)
     except InputError as error:
         problems += error.problems
     try:
@@ -54,4 +59,12 @@ def load(
         problems += error.problems
     if problems:
         raise InputError(problems)
-    return App(name, namespace, tuple(manifests), Options.parse(options), declared)
+    return App(
+        name,
+        namespace,
+        tuple(reading.manifests),
+        Options.parse(options),
+        declared,
+        empty_sources=reading.empty_sources,
+        seeing=reading.seeing if reading.is_blind else None,
+    )

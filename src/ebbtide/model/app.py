@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 
 from ebbtide.model import kinds
@@ -26,6 +27,11 @@ class App:
     options: Options = field(default_factory=Options)
     rules: tuple[Rule, ...] = ()
     terms: Terms = field(default_factory=Terms, repr=False)
+    empty_sources: tuple[str, ...] = ()  # Each source that gave no object, as the user named it.
+    # Set where Helm's `lookup` saw no cluster. It takes a kubeconfig to `manifests` and `empty_sources`.
+    seeing: Callable[[bytes], tuple[tuple[Manifest, ...], tuple[str, ...]]] | None = field(
+        default=None, repr=False, compare=False
+    )
 
     def __post_init__(self) -> None:
         problems = [

@@ -1,8 +1,9 @@
 """YAML documents into plain values, from libyaml's events. No message quotes a document."""
 
+import io
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from yaml import (
@@ -27,6 +28,8 @@ _UNSEEN = object()
 _UNFINISHED = object()
 # A Unicode noncharacter, set aside for a program's own use.
 _BACKSLASH = "\ufdd0"
+_REMEMBERED = 50_000  # Plain keys, and as many plain values.
+_ANCHOR_NODES = 2  # An anchor takes about as much memory as that.
 
 
 class BadYaml(Exception):
@@ -37,23 +40,17 @@ class BadYaml(Exception):
         self.line = line
 
 
-@dataclass(slots=True)
-class Allowance:
-    """What aliases may still add to a file."""
-
-    values: int = limits.MAX_ALIASED_VALUES
-    text: int = limits.MAX_ALIASED_TEXT
-
-    @property
-    def spent(self) -> bool:
-        return self.values < 0 or self.text < 0
+class OutOfNodes(Exception):
+    """The document has more nodes than the builder was allowed."""
 
 
-def events(text: str) -> NextEvent:
+def events(source: bytes) -> NextEvent:
     """libyaml's events, allowing also \\' between double quotes, as go-yaml does."""
-    if "\\'" not in text or _BACKSLASH in text:
-        return CParser(text).get_event
-    parser = CParser(re.sub(r"\\.", lambda pair: f"{_BACKSLASH}'" if pair[0] == "\\'" else pair[0], text))
+    if b"\\'" not in source or _BACKSLASH.encode() in source:
+        return CParser(source).get_event
+    # UTF-8 has no byte 0xFF, so that can hold the place of each escaped backslash meanwhile.
+    source = source.replace(b"\\\\", b"\xff").replace(b"\\'", f"{_BACKSLASH}'".encode())
+    parser = CParser(source.replace(b"\xff", b"\\\\"))
 
     def next_event() -> Any:
         event = parser.get_event()
@@ -64,23 +61,24 @@ def events(text: str) -> NextEvent:
     return next_event
 
 
-def _explain(error: MarkedYAMLError, text: str) -> BadYaml:
+def _explain(error: MarkedYAMLError, source: bytes) -> BadYaml:
     """libyaml's own phrases are constants, so they are safe to show."""
     problem = error.problem or ""
     # These are noticed some way after the place that needs mending.
     unclosed = problem in ("could not find expected ':'", "found unexpected end of stream")
     mark = error.context_mark if unclosed and error.context_mark else error.problem_mark
-    lines = text.removesuffix("\n").split("\n")
-    line = min(mark.line if mark else 0, len(lines) - 1)
+    line = min(mark.line if mark else 0, source.count(b"\n", 0, -1))
+    first = max(line - 2, 0)
+    near = [each[:4096].decode(errors="replace") for each in islice(io.BytesIO(source), first, line + 1)]
     if "nesting depth" in problem:  # libyaml looks ahead, and can reach its own limit first.
         return BadYaml(limits.TOO_DEEP, line)
-    if text.lstrip().startswith("%"):
+    if re.match(rb"\s*%", source):
         return BadYaml("kubectl does not take a %YAML or %TAG directive; remove it", line)
-    if slip := slip_near(lines, line):
-        problem, line = slip
+    if slip := slip_near(near, line - first):
+        problem, line = slip[0], first + slip[1]
     elif "<document start>" in problem:
         problem = "more follows the end of the document; check the indentation, or put --- before it"
-    elif "{{" in lines[line]:
+    elif "{{" in near[-1]:
         problem += "; is this a template that was not rendered?"
     elif error.context:
         problem += f" {error.context}"
@@ -97,28 +95,37 @@ class Builder:
     _next: NextEvent
 
     def __init__(self) -> None:
-        self.allowance = Allowance()
+        self.nodes = 0  # Of the last document, like `aliased_text`.
+        self.aliased_text = 0
+        self._most_nodes = 0
+        self._alias_values_left = limits.MAX_ALIASED_VALUES
+        self._alias_text_left = limits.MAX_ALIASED_TEXT
         self._anchors: dict[str, list[Any]] = {}
         # Plain scalars repeat a great deal; remembering them saves both time and memory.
         self._keys: dict[str, str] = {}
         self._values: dict[str, scalars.Scalar] = {}
 
-    def build(self, text: str) -> tuple[Any, int]:
+    @property
+    def aliases_spent(self) -> bool:
+        return self._alias_values_left < 0 or self._alias_text_left < 0
+
+    def build(self, source: bytes, most_nodes: int) -> tuple[Any, int]:
         """The document's value, which is None if it is empty, and the line on which that begins."""
+        self.nodes, self.aliased_text, self._most_nodes = 0, 0, most_nodes
         try:
-            self._next, self._anchors = events(text), {}
+            self._next, self._anchors = events(source), {}
             return self._document()
         except ReaderError as error:
-            line = text.encode()[: error.position].count(b"\n")
+            line = source.count(b"\n", 0, error.position)
             raise BadYaml("invalid YAML: control characters are not allowed", line) from None
         except MarkedYAMLError as error:
-            raise _explain(error, text) from None
+            raise _explain(error, source) from None
 
     def _document(self) -> tuple[Any, int]:
         self._next()  # The start of the stream.
         if type(self._next()) is StreamEndEvent:
             return None, 0
-        first = self._next()
+        first, self.nodes = self._next(), 1
         value = self._value(first, 0)
         self._next()  # The end of the document.
         if type(extra := self._next()) is not StreamEndEvent:
@@ -133,7 +140,9 @@ class Builder:
                 return event.value
             value = self._values.get(event.value, _UNSEEN)
             if value is _UNSEEN:
-                value = self._values[event.value] = self._converted(scalars.as_value, event, depth)
+                value = self._converted(scalars.as_value, event, depth)
+                if len(self._values) < _REMEMBERED:
+                    self._values[event.value] = value
             return value
         if kind is MappingStartEvent and event.anchor is None and depth < limits.MAX_DEPTH:
             return self._mapping(depth + 1)
@@ -154,6 +163,7 @@ class Builder:
                 value = event.value if event.style else scalars.plain(event.value)
             if event.anchor is not None:
                 self._anchors[event.anchor] = [value]
+                self.nodes += _ANCHOR_NODES
             return convert(value)
         except ValueError as error:
             raise BadYaml(str(error), event.start_mark.line) from None
@@ -166,12 +176,16 @@ class Builder:
             return fill(depth + 1)
         # The name is taken now, so that an anchor of the same name further in wins over this one.
         cell = self._anchors[start.anchor] = [_UNFINISHED]
+        self.nodes += _ANCHOR_NODES
         cell[0] = fill(depth + 1)
         return cell[0]
 
     def _sequence(self, depth: int) -> list[Any]:
         items = []
         while type(event := self._next()) is not SequenceEndEvent:
+            self.nodes += 1
+            if self.nodes > self._most_nodes:
+                raise OutOfNodes
             items.append(self._value(event, depth))
         return items
 
@@ -179,13 +193,16 @@ class Builder:
         mapping: dict[str, Any] = {}
         next_event, keys, value = self._next, self._keys, self._value
         while (kind := type(event := next_event())) is not MappingEndEvent:
+            self.nodes += 2
+            if self.nodes > self._most_nodes:
+                raise OutOfNodes
             simple = kind is ScalarEvent and not event.style and event.tag is None and event.anchor is None
             if not (simple and (key := keys.get(event.value))):
                 if kind is ScalarEvent and _is_merge(event):
                     self._merge(mapping, depth)
                     continue
                 key = self._converted(scalars.as_key, event, depth)
-                if simple:
+                if simple and len(keys) < _REMEMBERED:
                     keys[event.value] = key
             mapping[key] = value(next_event(), depth)
         return mapping
@@ -210,13 +227,18 @@ class Builder:
 
     def _copy(self, value: Any, depth: int) -> Any:
         """An alias gets a copy, so that editing one place never changes another."""
-        allowance = self.allowance
-        allowance.values -= 1
+        text = 0
         if isinstance(value, str):
-            allowance.text -= len(value)
+            text = len(value)
         elif isinstance(value, dict):
-            allowance.text -= sum(map(len, value))
-        if allowance.spent:
+            text = sum(map(len, value))
+            self.nodes += 2 * len(value)
+        elif isinstance(value, list):
+            self.nodes += len(value)
+        self.aliased_text += text
+        self._alias_text_left -= text
+        self._alias_values_left -= 1
+        if self.aliases_spent:
             raise ValueError(
                 f"aliases add more than {limits.MAX_ALIASED_VALUES:,} values"
                 f" or {limits.MAX_ALIASED_TEXT // limits.MIB} MiB of text to the file"

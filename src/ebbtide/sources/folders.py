@@ -1,5 +1,6 @@
 """What a source is made of: the files to read and the folders to render."""
 
+import io
 import os
 import re
 import stat
@@ -9,13 +10,13 @@ from enum import Enum, auto
 from pathlib import Path
 
 from ebbtide.model.errors import Origin, Problem
-from ebbtide.sources import helm, kustomize
+from ebbtide.sources import helm, kustomize, opaque
 from ebbtide.sources.files import unreadable
-from ebbtide.sources.stream import decode
+from ebbtide.sources.stream import searchable
 from ebbtide.sources.validation import SKIP_MARKER
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_SKIP_COMMENT = re.compile(r"(?:\S.*\s)?#")
+_SKIP_COMMENT = re.compile(rb"(?:\S.*\s)?#")
 
 
 class Form(Enum):
@@ -86,13 +87,14 @@ def _file(path: Path, mode: int) -> Iterator[Part | Problem]:
 
 def passed_over(path: Path, data: bytes) -> bool:
     """Whether a file found in a folder is marked to be skipped, or is some tool's hidden settings."""
-    hidden = path.name.startswith(".")
-    text = decode(data, errors="replace")
-    if not hidden and SKIP_MARKER not in text:
+    if opaque.cause(data):  # Nobody can tell whether it is a manifest.
+        return False
+    source = searchable(data)
+    if not path.name.startswith(".") and SKIP_MARKER.encode() not in source:
         return False
     # Two signs are enough, so that a typo in a manifest is reported and does not hide it.
-    if sum(word in text.lower() for word in ("apiversion", "kind", "metadata")) < 2:
+    if sum(word in source.lower() for word in (b"apiversion", b"kind", b"metadata")) < 2:
         return True
     # In a manifest the marker counts only as a comment, or a ConfigMap that mentions it would be pruned.
-    before_markers = (line.partition(SKIP_MARKER)[0] for line in text.split("\n") if SKIP_MARKER in line)
-    return any(_SKIP_COMMENT.match(before) for before in before_markers)
+    splits = (line.partition(SKIP_MARKER.encode()) for line in io.BytesIO(source))
+    return any(marker and _SKIP_COMMENT.match(before) for before, marker, _ in splits)

@@ -2,7 +2,15 @@
 
 MIB = 1024 * 1024
 
-MAX_BYTES = 64 * MIB  # One file, or one program's output.
+# These hold for all the sources of one app together, and keep a command within 1 GB of address space.
+MAX_BYTES = 64 * MIB
+MAX_NODES = 3_000_000  # Keys and values. A byte of JSON can cost 25 in memory, so bytes are not enough.
+MAX_DOCUMENTS = 200_000  # Empty ones too, and each file is at least one.
+MAX_OBJECTS = 50_000
+MAX_PROBLEMS = 1000
+
+MAX_NAME = 4096  # Characters of a name, namespace, kind or version, which messages and plans repeat.
+MAX_CHART_BYTES = 128 * MIB
 MAX_DEPTH = 200
 MAX_ALIASED_VALUES = 500_000  # What aliases may add to one file.
 MAX_ALIASED_TEXT = 32 * MIB
@@ -24,6 +32,10 @@ MAX_REMOTE_BASES = 100  # For one source.
 TREE_TOO_LARGE = (
     f"holds more than {MAX_TREE_BYTES // MIB:,} MiB, {MAX_TREE_FILES:,} files"
     f" or {MAX_TREE_DEPTH} levels of folders"
+)
+CHART_TOO_LARGE = (
+    f"the chart holds more than {MAX_CHART_BYTES // MIB} MiB or {MAX_TREE_FILES:,} files;"
+    " list what it does not need in .helmignore"
 )
 
 

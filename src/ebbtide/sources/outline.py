@@ -41,7 +41,7 @@ def outline(document: Document) -> tuple[Node, set[str]]:
         if document.is_json
         else document.text
     )
-    next_event = events(source)
+    next_event = events(source.encode())
     starts = [0, *(found.end() for found in _BREAK.finditer(source))]
     aliased: set[str] = set()
 

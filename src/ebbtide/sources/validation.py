@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ebbtide.model.kinds import SECRET
 from ebbtide.model.objects import Obj, kind_of, table, text
+from ebbtide.sources import limits
 from ebbtide.sources.document import FieldPath
 from ebbtide.sources.scalars import one_line_base64
 
@@ -12,6 +13,7 @@ Fault = tuple[FieldPath, str]
 
 SKIP_MARKER = "+argocd:skip-file-rendering"
 
+_NAMES = ("apiVersion", "kind", "metadata.name", "metadata.generateName", "metadata.namespace")
 _API_VERSION = re.compile(r"([A-Za-z0-9][A-Za-z0-9.-]*/)?[A-Za-z0-9][A-Za-z0-9-]*")
 _KIND = re.compile(r"[A-Za-z0-9-]+")
 _SECRET_KEY = re.compile(r"[-._A-Za-z0-9]+")
@@ -33,6 +35,8 @@ def faults(obj: Obj) -> Iterator[Fault]:
     """Each faulty field, with a message that names the object and never quotes a Secret's value."""
     if kind_of(obj).group == "kustomize.config.k8s.io":
         yield (), "this is for Kustomize; call the file kustomization.yaml and give its folder"
+    elif overlong := [path for path in _NAMES if len(text(obj, path)) > limits.MAX_NAME]:
+        yield tuple(overlong[0].split(".")), f"{overlong[0]} has more than {limits.MAX_NAME:,} characters"
     elif {"kind", "metadata"}.isdisjoint(map(str.lower, obj)):
         advice = f"if it belongs in this folder, mark the file with the comment '# {SKIP_MARKER}'"
         yield (), f"not a Kubernetes object, as it has no kind or metadata; {advice}"

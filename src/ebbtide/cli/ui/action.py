@@ -12,8 +12,9 @@ import click
 
 import ebbtide
 from ebbtide import kube
-from ebbtide.cli.actions import load_app, sync_of
+from ebbtide.cli.actions import sync_of
 from ebbtide.cli.flags import Flags
+from ebbtide.cli.loading import ChartTarget, load_app
 from ebbtide.explain.why import Connection
 from ebbtide.model.app import Sync
 from ebbtide.sources import is_chart
@@ -25,15 +26,14 @@ from ebbtide.web.server import serving
 def serve(flags: Flags, port: int, *, read_only: bool, allow_local: bool) -> None:
     async def load(cluster: ebbtide.Cluster) -> Sync:
         """Again before each sync, so that a plan is of the files as they are then."""
-        version, api_versions = (
-            await cluster.capabilities() if any(map(is_chart, flags.sources)) else ("", [])
-        )
+        target = await ChartTarget.of(cluster) if any(map(is_chart, flags.sources)) else ChartTarget()
         namespace = flags.namespace or cluster.namespace
-        return sync_of(await asyncio.to_thread(load_app, flags, namespace, version, api_versions), flags)
+        return sync_of(await asyncio.to_thread(load_app, flags, namespace, target), flags)
 
     async def listen() -> None:
-        async with kube.connect(flags.kubeconfig, flags.context) as client:
-            read = partial(load, ebbtide.Cluster(client))
+        credentials = kube.load_credentials(flags.kubeconfig, flags.context)
+        async with kube.Client(credentials) as client:
+            read = partial(load, ebbtide.Cluster(client, credentials=credentials))
             source = Source(await read(), None if "-" in flags.sources else read) if flags.sources else None
             connection = Connection(flags.context, flags.kubeconfig)
             console = Console(client, connection, flags.namespace or "", source, read_only, allow_local)

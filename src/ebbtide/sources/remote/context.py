@@ -35,3 +35,4 @@ class Rendered:
     manifests: list[Manifest]
     source_types: list[str]
     warnings: list[str]
+    empty_sources: list[str] = field(default_factory=list)  # Those that gave no object, `ref`s aside.

@@ -1,24 +1,27 @@
 """Plain folders, read by Argo CD's rules."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from ebbtide.model.errors import Problem
+from ebbtide.model.errors import Origin, Problem
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import text
-from ebbtide.sources import limits
+from ebbtide.sources import limits, opaque
 from ebbtide.sources.document import Document
 from ebbtide.sources.files import content
 from ebbtide.sources.remote import globs, jsonnet
 from ebbtide.sources.remote.job import Job
 from ebbtide.sources.remote.sharing import in_thread
-from ebbtide.sources.stream import decode, parse
+from ebbtide.sources.stream import parse, searchable
 from ebbtide.sources.trees import entries
 from ebbtide.sources.validation import SKIP_MARKER
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonnet")
-_SIGNS = ("apiVersion:", "kind:", "metadata:")
+_SIGNS = (b"apiVersion:", b"kind:", b"metadata:")
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1a]")
 
 
 async def render(job: Job) -> list[Manifest]:
@@ -39,7 +42,7 @@ def _files(job: Job) -> dict[Path, bytes]:
         data = content(path)
         if (total := total + len(data)) > limits.MAX_BYTES:
             raise job.refusal(f"the files are together {limits.TOO_LARGE}")
-        if SKIP_MARKER not in decode(data, errors="replace"):
+        if SKIP_MARKER.encode() not in searchable(data):
             files[path] = data
     return files
 
@@ -73,18 +76,29 @@ def _chosen(job: Job) -> Iterator[Path]:
 
 def _documents(job: Job, path: Path, data: bytes) -> list[Document | Problem]:
     """Nothing, for YAML that does not begin with an object and does not look as if it was meant to."""
-    found = list(parse(data, str(path)))
+    found = list(parse(data, str(path), job.supply.allowance))
     if (
         not found
         or path.suffix == ".json"
         or (isinstance(found[0], Document) and text(found[0].value, "kind"))
     ):
         return found
-    written = decode(data, errors="replace")
-    # Skipping a manifest that has merely lost its kind would get its object pruned.
+    written = searchable(data)
+    # Skipping a manifest that cannot be read, or has merely lost its kind, would get its object pruned.
+    if path.name.endswith(_SUFFIXES):
+        if opaque.cause(data) or (isinstance(found[0], Document) and _is_sealed_whole(found[0].value)):
+            return found
+        # macOS leaves a binary ._NAME beside each file.
+        if _CONTROL.search(written, 0, 1024) and "\ufffd".encode() in written and path.name[:2] != "._":
+            return [Problem("this is not text; is it encrypted or compressed?", Origin(str(path)))]
     named = any(isinstance(each, Document) and text(each.value, "metadata.name") for each in found)
-    if all(sign in written for sign in _SIGNS) or (named and "apiversion:" in written.lower()):
+    if all(sign in written for sign in _SIGNS) or (named and b"apiversion:" in written.lower()):
         return found
     if sum(sign.lower() in written.lower() for sign in _SIGNS) >= 2:
         job.warnings.append(f"{job.tree.show(path)} is skipped: it does not begin with a Kubernetes object")
     return []
+
+
+def _is_sealed_whole(value: Any) -> bool:
+    """SOPS leaves keys in the clear, except where it took the file for binary."""
+    return isinstance(value, dict) and value.keys() == {"data", "sops"} and bool(opaque.cause_in(value))

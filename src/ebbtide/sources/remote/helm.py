@@ -39,7 +39,7 @@ async def render(job: Job) -> list[Manifest]:
         if MISSING_DEPENDENCIES not in str(error):
             raise
         output = await template(*await with_dependencies(job))
-    return await in_thread(job.checked, rendered(output, job.folder))
+    return await in_thread(job.checked, rendered(output, job.folder, job.supply.allowance))
 
 
 def _options(job: Job) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ebbtide.model.errors import Origin, Problem
 from ebbtide.sources import jsontext
+from ebbtide.sources.allowance import Allowance
 from ebbtide.sources.document import Document
 from ebbtide.sources.remote.job import Job
 from ebbtide.sources.remote.sharing import in_thread
@@ -41,13 +42,16 @@ async def evaluate(job: Job, files: list[Path]) -> dict[Path, list[Document | Pr
     )
     results = zip(files, output.split(b"\0")[:-1], strict=True)
     return await in_thread(
-        lambda: {path: _documents(text.decode(), Origin(str(path))) for path, text in results}
+        lambda: {path: _documents(data, Origin(str(path)), job.supply.allowance) for path, data in results}
     )
 
 
-def _documents(text: str, origin: Origin) -> list[Document | Problem]:
+def _documents(data: bytes, origin: Origin, allowance: Allowance) -> list[Document | Problem]:
+    allowance.spend(origin, size=len(data))
     try:
-        value, _ = jsontext.value_at(text, 0)
+        value, _ = jsontext.Reader(data, allowance).value_at(0, origin)
     except (ValueError, jsontext.NotJson) as error:
         return [Problem(str(error), origin)]
-    return [Document(item, origin, "", 0) for item in (value if isinstance(value, list) else [value])]
+    items = value if isinstance(value, list) else [value]
+    allowance.spend(origin, documents=len(items))
+    return [Document(item, origin, b"", 0) for item in items]

@@ -8,7 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from ebbtide.model.errors import InputError, Problem
+from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj
+from ebbtide.sources import limits, opaque
+from ebbtide.sources.allowance import TooMuch
 from ebbtide.sources.files import content, refusal
 from ebbtide.sources.helm import FILE as CHART_FILE
 from ebbtide.sources.kustomize import FILES as KUSTOMIZATION_FILES
@@ -86,12 +89,28 @@ async def render(
                     partial(turn, source.repo_url),
                     warnings,
                 )
-                result.manifests.extend(await _RENDERERS[kind][0](job))
+                manifests = await _rendered(kind, job)
             except InputError as error:
                 raise tree.error(error) from None
+        if not manifests:
+            result.empty_sources.append(f"{where} ({tree.show(folder)})")
+        result.manifests.extend(manifests)
+        if len(result.manifests) > limits.MAX_OBJECTS:
+            raise TooMuch(f"{limits.MAX_OBJECTS:,} objects", manifests[-1].origin)
         result.source_types.append(kind)
         result.warnings.extend(warnings)
     return result
+
+
+async def _rendered(kind: str, job: Job) -> list[Manifest]:
+    try:
+        return await _RENDERERS[kind][0](job)
+    except TooMuch:
+        raise
+    except InputError as error:
+        if kind == "Directory":  # It reads each file itself, and has named every cause already.
+            raise
+        raise await in_thread(opaque.explained, error, job.folder, job.tree) from None
 
 
 def _where(raw: Sequence[Obj], index: int) -> str:

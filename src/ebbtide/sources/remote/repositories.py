@@ -3,9 +3,9 @@
 import asyncio
 import hashlib
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 from weakref import WeakValueDictionary
@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from ebbtide.model.errors import EbbtideError, InputError, Problem
+from ebbtide.model.manifest import Manifest, repeatable
 from ebbtide.model.objects import Obj
 from ebbtide.sources.remote import rendering
 from ebbtide.sources.remote.access import GIT
@@ -102,15 +103,21 @@ class Repositories:
         if len(revisions) != len(sources):
             raise InputError([Problem(f"{len(revisions)} revisions were given for {len(sources)} sources")])
         inputs = _digest(sources, revisions, context)
+
+        async def repeat() -> list[Manifest]:
+            return (
+                await self._render(sources, revisions, Supply(self._store, context, self._allow_local))
+            ).manifests
+
         for known in () if hard else self._results.get(context.instance, ()):
             if known.inputs == inputs and known.receipt.holds_for(context):
-                return self._keep(context.instance, known)
+                return self._keep(context.instance, known, repeat)
 
         async def work() -> _Result:
             supply = Supply(self._store, context, self._allow_local, hard)
-            with _local_failures():
-                async with supply.held:
-                    rendered = await rendering.render(sources, revisions, supply, self._turn)
+            rendered = await self._render(sources, revisions, supply)
+            if {"Helm", "Kustomize"} & set(rendered.source_types):  # Kustomize can render charts too.
+                rendered = replace(rendered, manifests=repeatable(rendered.manifests, repeat))
             # Most commits to a repository of many apps change nothing of this one.
             earlier = (each.rendered for each in self._results.get(context.instance, ()) if not hard)
             same = next((each for each in earlier if _are_same(each, rendered)), rendered)
@@ -119,9 +126,17 @@ class Repositories:
         result = await (work() if hard else self._rendering.share(inputs, work))
         if not result.receipt.holds_for(context):  # It was begun with other credentials.
             result = await work()
-        return self._keep(context.instance, result)
+        return self._keep(context.instance, result, repeat)
 
-    def _keep(self, app: str, result: _Result) -> Rendered:
+    async def _render(self, sources: Sequence[Obj], revisions: Sequence[str], supply: Supply) -> Rendered:
+        with _local_failures():
+            async with supply.held:
+                return await rendering.render(sources, revisions, supply, self._turn)
+
+    def _keep(self, app: str, result: _Result, repeat: Callable[[], Awaitable[list[Manifest]]]) -> Rendered:
+        # The render may date from a revision that is gone, or from credentials that have been replaced.
+        if result.rendered.manifests and (render := result.rendered.manifests[0].render):
+            render.repeat = repeat
         others = [other for other in self._results.pop(app, []) if other.inputs != result.inputs]
         self._results[app] = [result, *others][:_RENDERS_PER_APP]
         if len(self._results) > _MAX_APPS:

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from ebbtide.model.errors import InputError
 from ebbtide.sources import versions
+from ebbtide.sources.allowance import Allowance
 from ebbtide.sources.remote import web
 from ebbtide.sources.remote.access import GIT, OCI, WEB, Access
 from ebbtide.sources.remote.archives import unpack
@@ -54,6 +55,7 @@ class Supply:
     hard: bool = False
     held: AsyncExitStack = field(default_factory=AsyncExitStack)
     receipt: Receipt = field(default_factory=Receipt)
+    allowance: Allowance = field(default_factory=Allowance)
 
     @property
     def max_age(self) -> float:

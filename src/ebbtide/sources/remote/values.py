@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from ebbtide.sources.files import content
+from ebbtide.sources.opaque import require_plain
 from ebbtide.sources.remote import globs
 from ebbtide.sources.remote.access import WEB, check_address
 from ebbtide.sources.remote.job import Job
@@ -48,6 +49,8 @@ class Values:
             )
         elif helm.values:
             files.append(_File("helm.values", helm.values.encode()))
+        for file in files:
+            require_plain(file.data, file.name)
         options = [f"--values={await self._copy(file)}" for file in files]
         for name, path in {each.name.strip(): each.path for each in helm.file_parameters}.items():
             # Otherwise the name could bring a path of its own, as in a=/some/file,b.
