@@ -114,8 +114,18 @@ def test_a_random_value_stays_and_the_text_around_it_changes(alphabet, text):
 
 
 def test_a_value_that_someone_set_by_hand_stays():
-    live = {"s": as_stored(secret("s", whole="my own\npassword", url="db://u:p@ss@host/db"))}
-    assert sync(lambda: [secret("s", whole=word(), url=f"db://u:{word()}@host/db")], live) == live
+    def render():
+        return [secret("s", whole=word(), key=f"{word(22)}==", url=f"db://u:{word()}@host/db")]
+
+    live = {"s": as_stored(secret("s", whole="my own\npassword", key="mine!", url="db://u:p@ss@host/db"))}
+    assert sync(render, live) == live
+
+
+@pytest.mark.parametrize("spelling", [str, b64, lambda login: json.dumps({"auth": b64(login)})])
+def test_a_short_name_beside_a_password_changes_also_inside_base64(spelling):
+    live = {"s": as_stored(secret("s", key=spelling(f"me:{(password := word())}")))}
+    after = sync(lambda: [secret("s", key=spelling(f"us:{word()}"))], live)
+    assert data(after, "s") == {"key": spelling(f"us:{password}")}
 
 
 @pytest.mark.parametrize("entry", ["- name: {0}\n  password: {1}\n", "- password: {1}\n  name: {0}\n"])
@@ -130,6 +140,23 @@ def test_each_user_keeps_their_password_when_one_joins_and_one_leaves(entry):
     before, joined = passwords(live), passwords(sync(users("ann", "new", "bob"), live))
     assert joined.pop("new") not in before.values() and joined == before
     assert passwords(sync(users("bob"), live)) == {"bob": before["bob"]}
+
+
+def test_a_sign_that_two_random_values_share_by_chance_is_part_of_them():
+    values = iter(["7MAX!3o.hL", "Qp!9zRk2Lm"])
+    live = {"s": as_stored(secret("s", conf="password = Pe{JS6V2OF\n"))}
+    assert sync(lambda: [secret("s", conf=f"password = {next(values)}\n")], live) == live
+
+
+def test_two_random_values_side_by_side_reach_their_copies():
+    def render():
+        user, password = word(), word()
+        return [secret("s", user=user, password=password), secret("url", url=f"db://{user}:{password}@host")]
+
+    live = sync(render)
+    assert sync(render, without(live, "url")) == live
+    after = sync(render, without(live, "s"))
+    assert data(after, "url")["url"] == "db://{user}:{password}@host".format(**data(after, "s"))
 
 
 def test_text_that_leaves_from_beside_a_value_goes():

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ebbtide.engine import records
-from ebbtide.engine.generated import keep_generated
 from ebbtide.engine.judge import Judge
 from ebbtide.engine.observe import observe
 from ebbtide.engine.server_warnings import listening
@@ -51,7 +50,11 @@ async def make_plan(
     stored = await records.read_all(client, [request.app for request in requests])
     if recent and not _covers(recent, requests, stored.values()):
         catalog = await client.discover()
-    requests, notes, warnings = await keep_generated(client, catalog, requests, stored)
+    notes, warnings = list[str](), list[str]()
+    if any(manifest.render for request in requests for manifest in request.app.manifests):
+        from ebbtide.engine.generated import keep_generated  # Only a chart with a Secret pays for the import.
+
+        requests, notes, warnings = await keep_generated(client, catalog, requests, stored)
     goals = resolve(requests, catalog, {name: each.record for name, each in stored.items()}, rules, suffix)
     decision = await observe(client, goals, catalog, judge)
     unknown = [

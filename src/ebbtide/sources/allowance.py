@@ -21,7 +21,7 @@ class Allowance:
     nodes: int = limits.MAX_NODES
     documents: int = limits.MAX_DOCUMENTS
 
-    def spend(self, origin: Origin, *, size: int = 0, nodes: int = 0, documents: int = 0) -> None:
+    def spend(self, origin: Origin | None, *, size: int = 0, nodes: int = 0, documents: int = 0) -> None:
         self.size -= size
         self.nodes -= nodes
         self.documents -= documents

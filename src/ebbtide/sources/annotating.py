@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -19,6 +20,8 @@ from yaml import YAMLError
 from ebbtide.model.errors import InputError, Origin, Problem
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, ref_of
+from ebbtide.sources import limits
+from ebbtide.sources.allowance import Allowance, TooMuch
 from ebbtide.sources.document import Document, FieldPath
 from ebbtide.sources.files import content, refusal
 from ebbtide.sources.manifests import manifests
@@ -51,6 +54,7 @@ def annotate(key: str, edits: Sequence[Edit]) -> Callable[[Manifest], Manifest]:
     for edit in edits:
         by_file.setdefault(resolved(edit[0].origin.file), []).append(edit)
     old = {path: content(path) for path in by_file}
+    _require_room(old)
     new = {path: annotated(old[path], key, each) for path, each in by_file.items()}
     moved = {
         (path, before.origin.line, ref_of(before.body)): after
@@ -67,6 +71,16 @@ def annotate(key: str, edits: Sequence[Edit]) -> Callable[[Manifest], Manifest]:
         return Manifest(found.body, Origin(file, found.origin.line)) if found else manifest
 
     return now
+
+
+def _require_room(files: Mapping[Path, bytes]) -> None:
+    allowance = Allowance(limits.MAX_EDITED_BYTES, limits.MAX_EDITED_NODES)
+    for path, data in files.items():
+        try:
+            deque(parse(data, str(path), allowance), maxlen=0)
+        except TooMuch:
+            most = f"{limits.MAX_EDITED_BYTES // limits.MIB} MiB or {limits.MAX_EDITED_NODES:,} nodes"
+            raise refusal(f"the files to edit hold more than {most}, so nothing was written", path) from None
 
 
 def annotated(data: bytes, key: str, edits: Sequence[Edit]) -> bytes:

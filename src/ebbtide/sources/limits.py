@@ -9,6 +9,10 @@ MAX_DOCUMENTS = 200_000  # Empty ones too, and each file is at least one.
 MAX_OBJECTS = 50_000
 MAX_PROBLEMS = 1000
 
+# In the files that `lint --fix` edits, which it holds several times over in order to check its edits.
+MAX_EDITED_BYTES = 24 * MIB
+MAX_EDITED_NODES = 750_000
+
 MAX_NAME = 4096  # Characters of a name, namespace, kind or version, which messages and plans repeat.
 MAX_CHART_BYTES = 128 * MIB
 MAX_DEPTH = 200

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from ebbtide.model.errors import InputError, Origin, Problem
 from ebbtide.model.kinds import SECRET
@@ -57,12 +56,12 @@ def require_plain(data: bytes, file: str) -> bytes:
 
 def cause_in(obj: Obj) -> str:
     """As `cause`, for an object that is well formed and holds ciphertext in place of its values."""
+    if "sops" not in obj and obj.get("kind") != SECRET.name:
+        return ""
     kind = kind_of(obj)
     # A SopsSecret and its like are meant to be applied as they are: their operator decrypts them.
     if text(obj, "sops.mac") and "sops" not in f"{kind.group} {kind.name}".lower():
-        fields = [value for key, value in obj.items() if key != "sops"]
-        if any(value.startswith("ENC[AES256_GCM,") for value in _strings(fields)):
-            return _SOPS
+        return _SOPS if any("ENC[AES256_GCM," in str(obj[key]) for key in obj if key != "sops") else ""
     # A chart's values file or a Kustomize generator's file may have been left encrypted.
     for key, value in _secret_entries(obj) if kind == SECRET else ():
         if value.startswith("\0GITCRYPT\0"):
@@ -70,14 +69,6 @@ def cause_in(obj: Obj) -> str:
         if _SOPS_VALUE.fullmatch(value):
             return f"the value of key {key!r} is still encrypted with SOPS; decrypt its file first"
     return ""
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
 
 
 def _secret_entries(secret: Obj) -> Iterator[tuple[str, str]]:

@@ -102,26 +102,27 @@ def _yaml_documents(
 ) -> Iterator[Document | Problem]:
     builder, file, line = Builder(), origin.file, origin.line - 1
     for after_separator, body in _pieces(source, start):
-        here = Origin(file, line + 1)
-        allowance.spend(here, documents=1)
+        found: Document | Problem | None = None
+        nodes = aliased = 0
         if after_separator.decode().strip()[:1] not in ("", "#"):
-            yield Problem("only a comment may follow --- on its line", Origin(file, line))
-        elif body.strip(b"\n"):
-            found: Document | Problem | None = None
+            found = Problem("only a comment may follow --- on its line", Origin(file, line))
+        elif body:
             try:
                 value, offset = builder.build(body, allowance.nodes)
                 if value is not None:
                     found = Document(value, Origin(file, line + 1 + offset), body, line + 1)
             except BadYaml as error:
                 found = Problem(str(error), Origin(file, line + 1 + error.line))
+                if builder.aliases_spent:
+                    yield found
+                    return
             except OutOfNodes:
-                pass  # The allowance says so.
-            if found and builder.aliases_spent:
-                yield found
-                return
-            allowance.spend(here, nodes=builder.nodes, size=builder.aliased_text)
-            if found:
-                yield found
+                pass  # Spending them raises the error.
+            nodes, aliased = builder.nodes, builder.aliased_text
+        here = found.origin if found else Origin(file, line + 1)
+        allowance.spend(here, size=aliased, nodes=nodes, documents=1)
+        if found:
+            yield found
         line += body.count(b"\n") + 1
 
 

@@ -13,7 +13,8 @@ Fault = tuple[FieldPath, str]
 
 SKIP_MARKER = "+argocd:skip-file-rendering"
 
-_NAMES = ("apiVersion", "kind", "metadata.name", "metadata.generateName", "metadata.namespace")
+_TOO_LONG = f"has more than {limits.MAX_NAME:,} characters"
+_SHOWN = 253  # The longest name that Kubernetes takes for most kinds.
 _API_VERSION = re.compile(r"([A-Za-z0-9][A-Za-z0-9.-]*/)?[A-Za-z0-9][A-Za-z0-9-]*")
 _KIND = re.compile(r"[A-Za-z0-9-]+")
 _SECRET_KEY = re.compile(r"[-._A-Za-z0-9]+")
@@ -35,15 +36,13 @@ def faults(obj: Obj) -> Iterator[Fault]:
     """Each faulty field, with a message that names the object and never quotes a Secret's value."""
     if kind_of(obj).group == "kustomize.config.k8s.io":
         yield (), "this is for Kustomize; call the file kustomization.yaml and give its folder"
-    elif overlong := [path for path in _NAMES if len(text(obj, path)) > limits.MAX_NAME]:
-        yield tuple(overlong[0].split(".")), f"{overlong[0]} has more than {limits.MAX_NAME:,} characters"
     elif {"kind", "metadata"}.isdisjoint(map(str.lower, obj)):
         advice = f"if it belongs in this folder, mark the file with the comment '# {SKIP_MARKER}'"
         yield (), f"not a Kubernetes object, as it has no kind or metadata; {advice}"
     else:
         for field, message in _field_faults(obj):
             name = text(obj, "metadata.name") or text(obj, "metadata.generateName")
-            subject = "/".join(_printable(part) for part in (text(obj, "kind"), name) if part)
+            subject = "/".join(_printable(part[:_SHOWN]) for part in (text(obj, "kind"), name) if part)
             yield field, f"{subject}: {message}" if subject else message
 
 
@@ -66,11 +65,11 @@ def settle(obj: Obj) -> Obj:
 def _field_faults(obj: Obj) -> Iterator[Fault]:
     yield from _required_text(obj, ("apiVersion",))
     if (version := text(obj, "apiVersion")) and not _API_VERSION.fullmatch(version):
-        yield ("apiVersion",), f"apiVersion {version!r} is not of the form VERSION or GROUP/VERSION"
+        yield ("apiVersion",), f"apiVersion {version[:_SHOWN]!r} is not of the form VERSION or GROUP/VERSION"
     yield from _required_text(obj, ("kind",))
     kind = text(obj, "kind")
     if kind and not _KIND.fullmatch(kind):
-        yield ("kind",), f"kind {kind!r} holds more than letters, digits and '-'"
+        yield ("kind",), f"kind {kind[:_SHOWN]!r} holds more than letters, digits and '-'"
         return
     if kind.lower() == "list" and "items" in obj and kind != "List":
         yield ("kind",), f"write List, not {kind}"
@@ -91,6 +90,8 @@ def _metadata_faults(obj: Obj) -> Iterator[Fault]:
         value, field = metadata.get(key), ("metadata", key)
         if value is not None and not isinstance(value, str):
             yield _not_text(value, field, f"metadata.{key}")
+        elif value and len(value) > limits.MAX_NAME:
+            yield field, f"metadata.{key} {_TOO_LONG}"
         elif value and (value in (".", "..") or "/" in value or "%" in value or not value.isprintable()):
             yield field, f"metadata.{key} cannot be . or .., nor hold /, % or an invisible character"
     for key in ("labels", "annotations"):
@@ -124,6 +125,8 @@ def _required_text(obj: Obj, field: tuple[str]) -> Iterator[Fault]:
         yield _missing(obj, field)
     elif not isinstance(value, str):
         yield _not_text(value, field, field[0])
+    elif len(value) > limits.MAX_NAME:
+        yield field, f"{field[0]} {_TOO_LONG}"
 
 
 def _missing(parent: Obj, field: tuple[str, ...]) -> Fault:

@@ -49,7 +49,7 @@ class Choice:
             from ebbtide.plan.generated.certificates import to_renew  # Its library is slow to import.
 
             renewed |= to_renew(pems, renewed, verify=self._unfinished)
-        return renewed
+        return renewed | {fresh for fresh, _ in _pairs(values) if held_by(fresh, renewed)}
 
     def of(self, value: Value, *, own: bool = True) -> Any:
         """What the field is to hold. Without `own`, its own live value is out of date."""
@@ -66,7 +66,7 @@ class Choice:
                 fresh: live for fresh, live in kept.items() if value.is_base64 or not _NOT_TEXT.search(live)
             }
 
-        if plain(piece) in self._renewed or held_by(piece, self._renewed):
+        if plain(piece) in self._renewed:
             return substituted(piece, copies(self._in_secrets))
         if found and value.ref.kind == kinds.SECRET and not self._unfinished:
             return found

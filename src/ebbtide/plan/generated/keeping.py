@@ -1,7 +1,6 @@
 """A render, with live values in place of its generated ones."""
 
 import copy
-import re
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,12 +14,10 @@ from ebbtide.plan.changing.drift import drift
 from ebbtide.plan.changing.ignore import with_live_values
 from ebbtide.plan.generated.choice import Choice, written_at
 from ebbtide.plan.generated.copies import DIGEST
-from ebbtide.plan.generated.pieces import PEM
+from ebbtide.plan.generated.pieces import PEM, SALTED
 from ebbtide.plan.generated.rotation import ROTATE
 from ebbtide.plan.generated.values import Value, as_stored, values_of
 from ebbtide.plan.goals.hooks import is_hook
-
-_SALTED = re.compile(r"\$2[aby]\$\d\d\$")  # What Helm's `bcrypt` and `htpasswd` give.
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,8 +82,7 @@ def _has_pem(value: Value) -> bool:
 
 
 def _is_salted(value: Value) -> bool:
-    whole = "".join(part + piece for part, piece in zip(value.fixed, value.pieces, strict=False))
-    return bool(value.pieces) and len(_SALTED.findall(whole)) == len(value.pieces)
+    return bool(value.pieces) and all(map(SALTED.search, value.pieces))
 
 
 def _is_checksum(value: Value) -> bool:

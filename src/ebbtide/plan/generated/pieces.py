@@ -10,12 +10,15 @@ from difflib import SequenceMatcher
 Span = tuple[int, int]
 
 PEM = re.compile(r"-----BEGIN [A-Z0-9 ]+-----[^-]+-----END [A-Z0-9 ]+-----")
+SALTED = re.compile(r"\$2[aby]\$\d\d\$")  # How what Helm's `bcrypt` and `htpasswd` give begins.
 
 _ALPHANUMERIC = "A-Za-z0-9"
 _ENCODED = "A-Za-z0-9+/_.$-"  # What base64, UUIDs and password hashes are written in.
 _WORDS = (re.compile(f"[{_ALPHANUMERIC}]+"), re.compile(f"[{_ENCODED}]+=*"))
 _TOKEN = re.compile(f"[{_ALPHANUMERIC}]+|.", re.DOTALL)
-_ENCODED_GAP = re.compile(f"[{_ENCODED}]{{0,7}}")
+_LONG_WORD = re.compile(f"[{_ALPHANUMERIC}]{{12,}}")  # Too long to be a run within random punctuation.
+_BASE64_END = re.compile(f"[+/]*(={{1,2}}(?![={_ENCODED}]))?")
+_CHANCE_GAP = re.compile(f"[{_ENCODED}]{{0,7}}|.")
 _NEW_ENTRY = re.compile(r"\n(?= *- |\[|\n)|[{}]")  # Of a list, a section or an object.
 
 _BY_CHANCE = 3  # So many characters of two random texts may agree, and are not taken for the source's own.
@@ -36,9 +39,15 @@ def random_spans(first: str, second: str) -> list[Span]:
             found = [(0, len(one))] if index % 2 else _merged(one, _in_lines(one, other))
             spans += [(offset + start, offset + end) for start, end in found]
         offset += len(one)
-    if len(ours) == 1 and len(first) - sum(end - start for start, end in spans) <= _BY_CHANCE:
+    is_one_word = len(spans) == 1 and _LONG_WORD.fullmatch(first, *spans[0])
+    if len(ours) == 1 and not is_one_word and len("".join(fixed_parts(first, spans))) <= _BY_CHANCE:
         return [(0, len(first))]
     return spans
+
+
+def is_one_token(text: str) -> bool:
+    """Whether the text could be a password or a key as a whole, with no syntax around it."""
+    return bool(_WORDS[1].fullmatch(text))
 
 
 def _in_lines(first: str, second: str) -> Iterator[Span]:
@@ -53,7 +62,7 @@ def _in_lines(first: str, second: str) -> Iterator[Span]:
 
 
 def _in_line(first: str, second: str) -> list[Span]:
-    for word in _WORDS:
+    for word in _WORDS[1:] if SALTED.search(first) else _WORDS:
         if word.split(first) == word.split(second):
             pairs = zip(word.finditer(first), word.findall(second), strict=True)
             return [_with_base64_signs(first, *ours.span()) for ours, theirs in pairs if ours[0] != theirs]
@@ -70,15 +79,16 @@ def _in_line(first: str, second: str) -> list[Span]:
 
 
 def _with_base64_signs(text: str, start: int, end: int) -> Span:
-    """Both renders of a base64 value may happen to begin or end with the same + or /."""
-    return len(text[:start].rstrip("+/")), len(text) - len(text[end:].lstrip("+/"))
+    """Both renders of a base64 value have its padding, and may happen to begin or end with one + or /."""
+    signs = _BASE64_END.match(text, end)
+    return len(text[:start].rstrip("+/")), signs.end() if signs else end
 
 
 def _merged(text: str, spans: Iterator[Span]) -> list[Span]:
-    """The groups of a UUID, say, are one value."""
+    """The groups of a UUID are one value, and so are two runs with a sign between that agrees by chance."""
     merged: list[Span] = []
     for start, end in spans:
-        if merged and (start <= merged[-1][1] or _ENCODED_GAP.fullmatch(text, merged[-1][1], start)):
+        if merged and (start <= merged[-1][1] or _CHANCE_GAP.fullmatch(text, merged[-1][1], start)):
             merged[-1] = (merged[-1][0], end)
         else:
             merged.append((start, end))
@@ -131,7 +141,8 @@ def _candidates(fresh: str, span: Span, live: str, exact: list[Span]) -> Iterato
     piece = fresh[slice(*span)]
     before = _NEW_ENTRY.split(fresh[max(span[0] - _CONTEXT, 0) : span[0]])[-1]
     after = _NEW_ENTRY.split(fresh[span[1] : span[1] + _CONTEXT])[0]
-    left, right = before.rpartition("\n")[2][-12:], after.partition("\n")[0][:4]
+    left = fresh[max(span[0] - 12, 0) : span[0]].rpartition("\n")[2]
+    right = fresh[span[1] : span[1] + 4].partition("\n")[0]
 
     def score(start: int, end: int) -> int:
         ahead = live[max(start - _CONTEXT, 0) : start]

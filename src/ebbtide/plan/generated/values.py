@@ -11,7 +11,7 @@ from ebbtide.model import kinds
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, kind_of, ref_of, table, text
 from ebbtide.model.refs import Ref
-from ebbtide.plan.generated.pieces import fixed_parts, live_pieces, random_spans
+from ebbtide.plan.generated.pieces import fixed_parts, is_one_token, live_pieces, random_spans
 
 Path = tuple[str | int, ...]
 
@@ -32,9 +32,9 @@ class Value:
 
     def written(self, pieces: list[str]) -> Any:
         """The field with these pieces in it."""
-        if pieces == self.found and len(pieces) == 1 and not "".join(self.fixed).strip():
-            return self.live
-        whole = "".join(part + piece for part, piece in zip(self.fixed, [*pieces, ""], strict=True))
+        # A live value that stands for the whole field has its own line break at the end, or none.
+        is_whole = pieces == self.found and len(pieces) == 1 and not "".join(self.fixed).strip()
+        whole = pieces[0] if is_whole else _joined(self.fixed, pieces)
         return encoded(whole) if self.is_base64 else whole
 
 
@@ -87,9 +87,28 @@ def values_of(index: int, ref: Ref, first: Obj, second: Obj, live: Obj | None) -
         texts = [fresh, other, current if isinstance(current, str) else ""]
         ours, theirs, alive = map(decoded, texts) if is_base64 else texts
         if spans := random_spans(ours, theirs):
+            found = live_pieces(ours, spans, alive)
+            if alive and not any(found) and is_one_token(ours):  # Someone has set it, in a form of their own.
+                spans, found = [(0, len(ours))], [alive]
             value.fixed, value.pieces = fixed_parts(ours, spans), [ours[start:end] for start, end in spans]
-            value.found = live_pieces(ours, spans, alive)
+            twins = [theirs[start:end] for start, end in random_spans(theirs, ours)]
+            is_paired = len(twins) == len(spans)
+            value.found = list(map(_updated_within, value.pieces, twins, found)) if is_paired else found
             yield value
+
+
+def _updated_within(piece: str, twin: str, found: str) -> str:
+    """The live piece. If it is base64 of a text such as USER:PASSWORD, that text follows the source too."""
+    ours, theirs, alive = map(decoded, (piece, twin, found))
+    if not all(text and text.isascii() and text.isprintable() for text in (ours, theirs, alive)):
+        return found
+    spans = random_spans(ours, theirs)
+    inner = live_pieces(ours, spans, alive) if spans else [""]
+    return encoded(_joined(fixed_parts(ours, spans), inner)) if all(inner) else found
+
+
+def _joined(fixed: list[str], pieces: list[str]) -> str:
+    return "".join(part + piece for part, piece in zip(fixed, [*pieces, ""], strict=True))
 
 
 def _fields(path: Path, first: Any, second: Any, live: Any) -> Iterator[tuple[Path, Any, Any, Any]]:
