@@ -15,7 +15,7 @@ from support.objects import config_map
 
 CHART = "{apiVersion: v2, name: chart, version: 1.0.0}"
 LOOKUP = """
-{{- $old := lookup "v1" "Secret" .Release.Namespace "key" }}
+{{ $old := lookup "v1" "Secret" .Release.Namespace "key" }}
 apiVersion: v1
 kind: Secret
 metadata: {name: key}
@@ -26,7 +26,9 @@ kind: ConfigMap
 metadata: {name: seen}
 data: {key: {{ dig "data" "key" "nothing" (lookup "v1" "ConfigMap" .Release.Namespace "outside") }} }
 """
-HOOK = "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: hook, annotations: {helm.sh/hook: post-install}}}"
+HOOK = """---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: hook, annotations: {helm.sh/hook: post-install}}}
+"""
 RANDOM = """
 {{- $ca := genCA "ca" 365 }}
 {{- $pair := genSignedCert "web" nil (list "web.svc") 365 $ca }}
@@ -170,7 +172,7 @@ def test_an_application_is_blind_keeps_its_values_and_ends_synced(
     tools, controller, repository, kube, namespace
 ):
     kube.create(config_map(namespace, "outside"))
-    app = App(controller, repository, namespace, files(f"{RANDOM}---\n{LOOKUP.replace('{{-', '{{')}"))
+    app = App(controller, repository, namespace, files(f"{RANDOM}---\n{LOOKUP}"))
     app.settled()
     first, key = state(kube, namespace), kube.get("Secret", namespace, "key")["data"]
     assert app.value("seen") == "nothing"

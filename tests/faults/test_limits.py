@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from ebbtide.sources.limits import MAX_BYTES, MIB
+from ebbtide.sources.limits import MAX_BYTES, MAX_DOCUMENTS, MAX_NODES, MIB
 from support.command import COMMAND
 
 MEMORY = 300 * MIB
@@ -19,6 +19,8 @@ HOSTILE = {
     "deep-yaml": "a: " + "[" * 1_000_000,
     "deep-json": '{"a":' * 1_000_000,
     "large": None,
+    "wide-json": '{"a":[' + "{}," * MAX_NODES + "{}]}",
+    "documents": "---\n" * (MAX_DOCUMENTS + 1),
 }
 READERS = {
     "manifests": ["plan", "app", "--offline", "-f"],
@@ -32,6 +34,7 @@ QUICK = {
     ("manifests", "aliases"),
     ("manifests", "deep-yaml"),
     ("manifests", "large"),
+    ("lint", "wide-json"),
     ("kubeconfig", "merges"),
 }
 
@@ -47,6 +50,7 @@ def cap():
         pytest.param(reader, attack, marks=() if (reader, attack) in QUICK else pytest.mark.soak)
         for reader in READERS
         for attack in HOSTILE
+        if reader != "kubeconfig" or attack not in ("wide-json", "documents")  # It has a reader of its own.
     ],
 )
 def test_it_is_refused_by_name(reader, attack, tmp_path):
@@ -69,3 +73,28 @@ def test_it_is_refused_by_name(reader, attack, tmp_path):
     assert any(words in done.stderr for words in ("more than", "larger than", "at most", "nesting depth")), (
         done.stderr
     )
+
+
+def costliest(size):
+    """The most nodes, of the kind that takes the most memory, and text that takes four bytes a character."""
+    nests = (
+        "".join(f'{{"k{item}_{level}":' for level in range(50)) + "0" + "}" * 50
+        for item in range(MAX_NODES // 101 - 1)
+    )
+    text = f'{{"apiVersion":"v1","kind":"ConfigMap","metadata":{{"name":"a"}},"x":[{",".join(nests)}],"y":"'
+    return text + "\N{WATER WAVE}".ljust(size - len(text) - 10, "x") + '"}'
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("reader", ["lint", "manifests"])
+@pytest.mark.parametrize("start", ["", "# This makes it YAML.\n"])
+def test_input_at_the_limits_runs_in_a_gigabyte(reader, start, tmp_path):
+    (path := tmp_path / "large.yaml").write_text(start + costliest(MAX_BYTES - len(start)))
+    done = subprocess.run(
+        [*COMMAND, *READERS[reader], path],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (1_000_000 * 1024,) * 2),
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr[-2000:]
