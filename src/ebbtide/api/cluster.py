@@ -64,13 +64,15 @@ class Cluster:
         timeout: float | None = None,
         confirm_deletion: bool = False,
         approve: Approve | None = None,
+        as_shown: bool = True,
     ) -> AsyncGenerator[Event]:
         """Carry the plan out, yielding events. The stream ends in OperationError unless all went well.
 
         If finishing comes to need deletions that the plan did not show, `approve` is asked about them,
-        and without it the operation stops. Cancelling stops it cleanly.
+        and without it the operation stops. It also stops rather than write anything else that the plan did
+        not show, unless `as_shown` is false. Cancelling stops it cleanly.
         """
-        return run_plan(self._client, plan, timeout=timeout, confirmed=confirm_deletion, approve=approve)
+        return run_plan(self._client, plan, timeout=timeout, confirmed=confirm_deletion, approve=approve, as_shown=as_shown)
 
     async def status(self, name: str, namespace: str = "") -> AppStatus:
         return await status_of(self._client, App(name, namespace or self.namespace))

@@ -47,6 +47,9 @@ class _Ebbtide(click.Group):
             complain(*error.reasons)
         except EbbtideError as error:
             complain(str(error))
+        except MemoryError as error:
+            error.__traceback__ = None  # Its frames hold what filled the memory.
+            complain("out of memory; allow the command more, or split the app")
         raise SystemExit(1)
 
 

@@ -14,6 +14,7 @@ import click
 import ebbtide
 from ebbtide.cli import plan_graph, plan_text, startup, tables
 from ebbtide.cli.flags import Flags
+from ebbtide.cli.loading import ChartTarget, load_app
 from ebbtide.cli.progress import Progress, open_progress
 from ebbtide.cli.terminal import ask, can_ask
 from ebbtide.engine.approval import PlanChanged, confirming_data
@@ -96,30 +97,15 @@ def show_apps(flags: Flags) -> None:
 
 def _request(flags: Flags, *, deleting: bool, offline: bool) -> Request:
     """Sources are read outside the event loop, where Ctrl-C interrupts a pipe or Helm at once."""
-    namespace, version, api_versions = flags.namespace, "", list[str]()
+    namespace = flags.namespace
     renders = not offline and any(map(is_chart, flags.sources))
     if not offline and not renders:
         startup.import_http_without_authorities()
     if not offline and not namespace:
         namespace = _on_cluster(flags, _default_namespace)
-    if renders:
-        version, api_versions = _on_cluster(flags, lambda cluster: cluster.capabilities())
-    app = load_app(flags, namespace or "default", version, api_versions)
+    target = _on_cluster(flags, ChartTarget.of) if renders else ChartTarget()
+    app = load_app(flags, namespace or "default", target)
     return ebbtide.Delete(app) if deleting else sync_of(app, flags)
-
-
-def load_app(flags: Flags, namespace: str, version: str, api_versions: Sequence[str]) -> ebbtide.App:
-    return ebbtide.load(
-        flags.name,
-        *flags.sources,
-        namespace=namespace,
-        options=flags.options,
-        rules=flags.rules,
-        helm_values=flags.values,
-        helm_set=flags.settings,
-        kube_version=version,
-        api_versions=api_versions,
-    )
 
 
 def sync_of(app: ebbtide.App, flags: Flags) -> ebbtide.Sync:

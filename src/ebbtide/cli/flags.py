@@ -100,7 +100,7 @@ def source(command: F) -> F:
             "--set", "settings", multiple=True, metavar="KEY=VALUE", help="A value for a Helm chart. Repeats."
         ),
         click.option("--prune", is_flag=True, help="Delete the app's objects that the source no longer has."),
-        click.option("--allow-empty", is_flag=True, help="Let an empty source prune everything."),
+        click.option("--allow-empty", is_flag=True, help="Prune even if a source is empty."),
         click.option("--no-wait", is_flag=True, help="Do not wait for health, unless a later step needs it."),
     )(command)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ebbtide import cache
 from ebbtide.sources import limits
+from ebbtide.sources.capture import captured
 from ebbtide.sources.files import refusal
 
 _MAX_COMPLAINT = 2000
@@ -29,9 +30,7 @@ def run(program: str, arguments: list[str], folder: Path) -> bytes:
     """What the program prints. Raises InputError, against the folder, unless it succeeds."""
     command = f"{program} {arguments[0]}"
     try:
-        result = subprocess.run(
-            [program, *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=limits.MAX_SECONDS
-        )
+        result = captured([program, *arguments])
     except FileNotFoundError:
         raise refusal(f"rendering this folder needs {cache.absent(program)}", folder) from None
     except subprocess.TimeoutExpired:

@@ -155,6 +155,7 @@ class Comparer:
             resources=resources,
             healths=healths,
             manifests=rendered.manifests,
+            empty_sources=tuple(rendered.empty_sources),
             contested=_contested(plan, resources),
             conditions=[*_warnings(site, rendered, plan, resources), *_withheld(pruning)],
             withheld=[ref for ref, _ in pruning.withheld],

@@ -1,6 +1,7 @@
 """From an operation to a plan."""
 
 from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
 
 from ebbtide.api.rules import shipped_rules
 from ebbtide.controller.site import Site
@@ -24,6 +25,7 @@ async def draft(
     watched: bool,
     attempt: str = "",
     resumes: bool = False,
+    empty_sources: Sequence[str] = (),
 ) -> Plan:
     sync, policy = table(operation, "sync"), site.application.policy
     strategy, options = table(sync, "syncStrategy"), texts(sync, "syncOptions")
@@ -42,6 +44,7 @@ async def draft(
         resumes=resumes,
         confirmed_data=confirmed_in(operation),
     )
+    app = replace(app, empty_sources=tuple(empty_sources))
     allow_empty = not dig(operation, "initiatedBy.automated") or bool(policy and policy.allow_empty)
     request = Sync(app, prune=bool(sync.get("prune")), wait=False, allow_empty=allow_empty)
     recent = await site.destination.recent_catalog()

@@ -12,6 +12,7 @@ from ebbtide.model.objects import Obj, every, number, table, tables, text, texts
 from ebbtide.model.options import Options
 from ebbtide.model.refs import Ref
 from ebbtide.plan.comparison import Compared
+from ebbtide.plan.removing.silence import silence
 
 SUPERSEDED = "superseded by a change to its revision or its Application"
 
@@ -41,6 +42,8 @@ def automate(application: Application, comparison: Comparison, now: datetime) ->
         return Verdict(
             error="the source is empty, so everything would be pruned; if that is meant, set allowEmpty"
         )
+    if comparison.empty_sources and not automated.allow_empty and any(each.extra for each in due):
+        return Verdict(error=silence(comparison.empty_sources, is_application=True))
 
     last = _last_attempt(application)
     if not _was_for(last, application, comparison):

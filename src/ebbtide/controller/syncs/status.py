@@ -35,6 +35,7 @@ class Comparison:
     conditions: Sequence[tuple[str, str]] = ()
     delete_hooks: frozenset[str] = frozenset()  # Their phases.
     manifests: Sequence[Manifest] = ()
+    empty_sources: tuple[str, ...] = ()
     contested: str = ""  # What it wants that another app has yet to give up.
     withheld: Sequence[Ref] = ()  # What a guard keeps from being pruned.
     withheld_data: Sequence[Ref] = ()  # The claims whose data is the reason for some of that.

@@ -232,6 +232,7 @@ class Syncing:
             watched=watched,
             attempt=attempt,
             resumes=self._has_run,
+            empty_sources=rendered.empty_sources,
         )
 
     def _rehearse(self, plan: Plan) -> str:

@@ -14,6 +14,7 @@ from ebbtide.needs.world import fits
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.hooks import is_hook, wave_of
 from ebbtide.plan.ownership import by_owner, extras
+from ebbtide.plan.removing.silence import refusal_of_silence
 from ebbtide.plan.scene import Scene
 
 HELM_KEEPS = "helm.sh/resource-policy is keep"
@@ -214,6 +215,10 @@ def _propagation(options: Options, pruning: bool) -> str:
 
 
 def _guard_empty_source(scene: Scene, goal: Goal, targets: dict[Ref, Exit]) -> None:
+    count = sum(1 for target in targets.values() if target.goal is goal) if goal.app.empty_sources else 0
+    if refusal := refusal_of_silence(goal, count):
+        scene.refusals.append(refusal)
+        return
     if (
         goal.deleting
         or goal.allow_empty

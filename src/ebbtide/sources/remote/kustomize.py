@@ -39,7 +39,8 @@ async def render(job: Job) -> list[Manifest]:
             Problem(stage.retell(each.message), each.origin) for each in error.problems
         ) from None
     origin = Origin(str(job.folder))
-    return await in_thread(job.checked, (replace(item, origin=origin) for item in parse(output, origin.file)))
+    found = parse(output, origin.file, job.supply.allowance)
+    return await in_thread(job.checked, (replace(item, origin=origin) for item in found))
 
 
 def _additions(job: Job) -> Obj:

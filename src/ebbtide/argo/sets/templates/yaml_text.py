@@ -25,7 +25,7 @@ class _Dumper(yaml.CSafeDumper):
 
 
 def to_yaml(value: Any) -> str:
-    node = _node(jsontext.value_at(to_raw_json(value), 0)[0])
+    node = _node(jsontext.value_of(to_raw_json(value)))
     written: str = yaml.serialize(node, Dumper=_Dumper, allow_unicode=True)
     return written.removesuffix("...\n").removesuffix("\n") if written.endswith("\n...\n") else written[:-1]
 
