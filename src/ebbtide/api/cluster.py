@@ -72,7 +72,14 @@ class Cluster:
         and without it the operation stops. It also stops rather than write anything else that the plan did
         not show, unless `as_shown` is false. Cancelling stops it cleanly.
         """
-        return run_plan(self._client, plan, timeout=timeout, confirmed=confirm_deletion, approve=approve, as_shown=as_shown)
+        return run_plan(
+            self._client,
+            plan,
+            timeout=timeout,
+            confirmed=confirm_deletion,
+            approve=approve,
+            as_shown=as_shown,
+        )
 
     async def status(self, name: str, namespace: str = "") -> AppStatus:
         return await status_of(self._client, App(name, namespace or self.namespace))

@@ -80,7 +80,7 @@ class Comparer:
     async def look(
         self, application: Application, max_age: float | None = None, *, hard: bool = False
     ) -> Comparison:
-        self._commons.others.expect(application.name, (application.sources, []))
+        self._commons.others.expect(application.name, (application.sources, []), fetching=max_age == 0)
         comparison = await self._look(application, max_age, hard)
         is_silent = comparison.resources is None and application.name not in self._commons.others.wants
         # What it wanted before the controller started is still not for another app to delete.

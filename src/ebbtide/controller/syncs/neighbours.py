@@ -3,7 +3,6 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Set
-from contextlib import suppress
 from typing import Any
 
 from ebbtide.controller.site import Site
@@ -11,9 +10,6 @@ from ebbtide.controller.syncs.status import Target
 from ebbtide.model.objects import text
 from ebbtide.model.refs import Ref
 from ebbtide.sources.urls import normalise_url
-
-_PATIENCE = 10.0  # Seconds for which a sync waits for others to catch up.
-
 
 Wants = Mapping[str, Set[Ref] | None]
 
@@ -51,6 +47,10 @@ class Neighbours:
         self._wake = wake
         # By app and branch, the revision that it has seen, or None until it is looked at.
         self._seen: dict[str, dict[tuple[str, str], str | None]] = {}
+        # Looks that ask the repositories are numbered. By app, the one under way, and the last that ended.
+        self._fetches = 0
+        self._fetching: dict[str, int] = {}
+        self._fetched: dict[str, int] = {}
         self._snapshots: dict[str, Wants] = {}  # By unit.
         self._heard = asyncio.Event()
 
@@ -89,14 +89,17 @@ class Neighbours:
         self.unheard.discard(name)
         for listener in self._listeners.pop(name, ()):
             self._wake(listener, None)
+        self._heard.set()
 
     def _release(self, released: Set[Ref]) -> None:
         for other, (_, wanted) in self.wants.items() if released else ():
             if not released.isdisjoint(wanted):
                 self._wake(other, None)
 
-    def expect(self, name: str, target: Target) -> None:
-        """It follows these sources, and is about to be looked at."""
+    def expect(self, name: str, target: Target, *, fetching: bool = False) -> None:
+        """It follows these sources, and is about to be looked at, perhaps `fetching` them anew."""
+        self._fetches += fetching
+        self._fetching[name] = self._fetches if fetching else 0
         self.unheard.update([name] if name not in self.wants and name not in self.failing else [])
         known = self._seen.get(name, {})
         self._seen[name] = {branch: known.get(branch) for branch in _branches(target)}
@@ -104,35 +107,34 @@ class Neighbours:
     def looked(self, name: str, target: Target) -> None:
         """With no revisions, its repositories could not be read, and it is not waited for."""
         self._seen[name] = {branch: at for branch, at in _branches(target).items() if at}
+        self._fetched[name] = self._fetching.pop(name, 0) or self._fetched.get(name, 0)
         (self.failing.discard if name in self.wants else self.failing.add)(name)
         self._heard_from(name)
-        self._heard.set()
 
     def forget(self, name: str) -> None:
         if self.wants.pop(name, None) or name in self._leaving:
             self._snapshots.clear()
-        self._seen.pop(name, None)
+        for by_app in (self._seen, self._fetching, self._fetched):
+            by_app.pop(name, None)
         self._leaving.discard(name)
         self.failing.discard(name)
         self._heard_from(name)
 
     async def catch_up(self, name: str, target: Target) -> None:
         """Have the others on its branches see the same commits, since one commit may hand an object over."""
-        ours = _branches(target)
+        ours, since = _branches(target), self._fetches
 
         def behind(other: str) -> bool:
-            return other != name and any(
-                ours.get(key, at) != at for key, at in self._seen.get(other, {}).items()
-            )
+            """One that has fetched since, and still differs, has seen a later commit."""
+            differs = any(ours.get(key, at) != at for key, at in self._seen.get(other, {}).items())
+            return other != name and differs and self._fetched.get(other, 0) <= since
 
         late = list(filter(behind, self._seen))
         for other in late:
             self._wake(other, 0)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE):
-                while late := list(filter(behind, late)):
-                    self._heard.clear()
-                    await self._heard.wait()
+        while late := list(filter(behind, late)):
+            self._heard.clear()
+            await self._heard.wait()
 
 
 def _branches(target: Target) -> dict[tuple[str, str], str | None]:

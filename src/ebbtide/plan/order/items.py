@@ -196,4 +196,6 @@ def _runs_afresh(scene: Scene, change: Change) -> bool:
     for member in family:
         family += set(scene.now.index(dependants).get(scene.uid(member), ())).difference(family)
     holds_data = any(member.kind in (kinds.CLAIM, kinds.VOLUME) for member in family)
+    if any(member.kind in kinds.CONTAINERS for member in family):
+        return False
     return not holds_data or change.wanted.options.on("AllowDataLoss")
