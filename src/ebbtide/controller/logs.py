@@ -3,13 +3,17 @@
 import json
 import logging
 import re
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from ebbtide.model.censor import Censor
 from ebbtide.model.errors import InputError, Problem
+from ebbtide.model.objects import Obj
 
 _LEVELS = {"debug": 10, "info": 20, "warn": 30, "warning": 30, "error": 40}
 _BUILT_IN = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+_FREE_TEXT = ("message", "exception")
 
 
 def configure(format: Literal["json", "text"], level: str | int = "info") -> None:
@@ -29,7 +33,20 @@ def configure(format: Literal["json", "text"], level: str | int = "info") -> Non
         logger.setLevel(max(least, threshold))
 
 
+def hide_values_of(secrets: Callable[[], Iterable[Obj]]) -> None:
+    """Keep the controller's own credentials out of the log. An app's Secrets are censored earlier."""
+    for handler in logging.getLogger("ebbtide").handlers:
+        if isinstance(handler.formatter, _Json):
+            handler.formatter.secrets = secrets
+
+
 class _Json(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.secrets: Callable[[], Iterable[Obj]] = list
+        self._censor = Censor()
+        self._learnt: list[Obj] = []
+
     def format(self, record: logging.LogRecord) -> str:
         return json.dumps(self.fields(record), default=str)
 
@@ -43,7 +60,10 @@ class _Json(logging.Formatter):
         fields |= {key: value for key, value in vars(record).items() if key not in {*_BUILT_IN, *fields}}
         if record.exc_info:
             fields["exception"] = self.formatException(record.exc_info)
-        return fields
+        if (secrets := list(self.secrets())) != self._learnt:
+            self._learnt = secrets
+            self._censor.learn(secrets)
+        return fields | {key: self._censor.hide(fields[key]) for key in _FREE_TEXT if key in fields}
 
 
 class _Text(_Json):

@@ -7,13 +7,13 @@ from ebbtide.engine.awaiting import until_gone
 from ebbtide.engine.run import Obstructed, Outdated, Run, StepError, back_off
 from ebbtide.kube import Client
 from ebbtide.model.catalog import Resource
+from ebbtide.model.censor import Censor
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, annotation, owner_uids, ref_of, terminating, text, texts, uid_of
 from ebbtide.model.options import SYNC_OPTIONS
 from ebbtide.model.plan import Step
 from ebbtide.model.refs import Ref
 from ebbtide.plan.changing.fields import MANAGER
-from ebbtide.plan.secrecy import redact
 
 _MOST_RETURNS = 5
 
@@ -87,7 +87,8 @@ async def _remove(run: Run, step: Step, planned: Obj, *, wait: bool) -> str:
             break
         except ApiError as error:
             live = await run.client.get(resource, ref.namespace, ref.name)
-            message = run.hide(redact(error.message, live))  # The plan read only a Secret's metadata.
+            # The plan read only a Secret's metadata, and the user may have no right to list Secrets.
+            message = Censor([live]).hide(error.message, ref)
             if "failed calling webhook" in message:
                 run.wait(step, message)
                 await asyncio.sleep(next(delays))

@@ -14,7 +14,6 @@ from ebbtide.engine.run import Obstructed, Outdated, Run, StepError
 from ebbtide.model.errors import ApiError
 from ebbtide.model.events import Failed, Finished, Skipped, Started
 from ebbtide.model.plan import Action, Step
-from ebbtide.plan.secrecy import redact
 
 _PERFORM: dict[Action, Callable[[Run, Step], Awaitable[str]]] = {
     Action.APPLY: apply,
@@ -164,14 +163,11 @@ class Executor:
                 del self._obstructed[name]
                 self._fail(step, error)
             else:
-                self._run.wait(step, f"to be tried again after other deletions: {self._reason(step, error)}")
-
-    def _reason(self, step: Step, error: Exception) -> str:
-        return self._run.hide(redact(str(error), step.work.body, step.work.live))
+                self._run.wait(step, f"to be tried again after other deletions: {error}")
 
     def _fail(self, step: Step, error: Exception) -> None:
         hint = f" ({step.work.hint})" if step.action is Action.APPLY and step.work.hint else ""
-        reason = self._reason(step, error) + hint
+        reason = f"{error}{hint}"
         self.failures[step.id] = f"{step}: {reason}"
         self._run.waiting.pop(step.id, None)
         self._run.emit(Failed(step, reason))

@@ -19,7 +19,6 @@ from ebbtide.model.objects import Obj, annotation, drop_managed_fields, labels_o
 from ebbtide.model.record import APP_LABEL, FORMAT, Record
 from ebbtide.plan.changing.fields import MANAGER
 from ebbtide.plan.journal import storable
-from ebbtide.plan.secrecy import HIDDEN
 
 SECRETS = Resource(kinds.SECRET, "v1", "secrets", namespaced=True)
 INSTANCE_KEY = "ebbtide.dev/instance"  # The record of a command-line app does not have it.
@@ -85,7 +84,6 @@ async def write(client: Client, app: App, record: Record) -> None:
         raise EbbtideError(
             f"the record of app {app} would be over the 1 MiB that a Secret holds; split the app"
         )
-    encoded = base64.b64encode(packed).decode()
     secret = {
         "apiVersion": "v1",
         "kind": "Secret",
@@ -99,14 +97,12 @@ async def write(client: Client, app: App, record: Record) -> None:
                 **({INSTANCE_KEY: app.instance} if app.terms.instance else {}),
             },
         },
-        "data": {"record": encoded},
+        "data": {"record": base64.b64encode(packed).decode()},
     }
     try:
         await client.apply(SECRETS, secret, manager=MANAGER)
     except ApiError as error:
-        # The server may echo what it refuses, and a record can hold Secrets.
-        reason = error.message.replace(encoded, HIDDEN)
-        raise ClusterError(f"cannot write the record of app {app}: {reason}") from None
+        raise ClusterError(f"cannot write the record of app {app}: {error}") from None
 
 
 async def remove(client: Client, app: App) -> None:

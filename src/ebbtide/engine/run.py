@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
-from functools import cached_property
 
 from ebbtide.engine.judge import Judge
 from ebbtide.engine.lease import Lease
@@ -19,11 +18,9 @@ from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Progress
 from ebbtide.model.tracking import Tracking
 from ebbtide.plan.goals.goal import Goal
-from ebbtide.plan.secrecy import hide, secret_values
 
 # Fewer than the client allows, so that a Lease's renewal never queues behind a thousand applies.
 _WRITES_AT_ONCE = 30
-_TELLING_LENGTH = 8  # A shorter value is hidden only in messages about its own Secret.
 
 
 class StepError(EbbtideError):
@@ -62,7 +59,7 @@ class Run:
         self.waiting: dict[str, tuple[Step | None, str]] = {}  # By step id, with the reason.
         self.busy: set[str] = set()  # Hooks that are at work, and must not be cut short.
         self._warned: set[str] = set()
-        self._goals, self._by_app = goals, {str(goal.app): goal for goal in goals}
+        self._by_app = {str(goal.app): goal for goal in goals}
         self._slots = asyncio.Semaphore(_WRITES_AT_ONCE)
 
     def progress(self) -> Progress:
@@ -97,17 +94,6 @@ class Run:
             if message not in self._warned:
                 self._warned.add(message)
                 self.emit(Warned(message))
-
-    def hide(self, message: str) -> str:
-        """A message from a server or controller, less any of the apps' Secret values."""
-        return hide(message, self._secrets)
-
-    @cached_property
-    def _secrets(self) -> list[str]:
-        wanted = (each for goal in self._goals for each in (*goal.objects.values(), *goal.hooks))
-        return [
-            value for value in secret_values(each.body for each in wanted) if len(value) >= _TELLING_LENGTH
-        ]
 
 
 def back_off() -> Iterator[float]:

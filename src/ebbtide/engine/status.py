@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from ebbtide.engine import records
+from ebbtide.engine.censoring import censored
 from ebbtide.engine.observe import read_refs
-from ebbtide.engine.reader import Reader
+from ebbtide.engine.reader import Reader, gather
 from ebbtide.health import Health, State, assess, worst
 from ebbtide.kube import Client
 from ebbtide.model import kinds
@@ -24,7 +25,7 @@ async def status_of(client: Client, app: App) -> AppStatus:
         raise EbbtideError(
             f"there is no app {app.name} in namespace {app.namespace}; `ebbtide list` shows all apps"
         )
-    return _status(app, stored.record, await _read(client, [stored.record]))
+    return await _censored(client, _status(app, stored.record, await _read(client, [stored.record])))
 
 
 async def statuses(client: Client, namespace: str) -> list[AppStatus]:
@@ -44,7 +45,7 @@ async def statuses(client: Client, namespace: str) -> list[AppStatus]:
         except EbbtideError as error:
             damaged.append(AppStatus(app.name, app.namespace, State.UNKNOWN.value, message=str(error)))
     reader = await _read(client, [record for _, record in readable])
-    found = [_status(app, record, reader) for app, record in readable]
+    found = await gather(_censored(client, _status(app, record, reader)) for app, record in readable)
     return sorted(found + damaged, key=lambda status: (status.namespace, status.name))
 
 
@@ -52,6 +53,12 @@ async def _read(client: Client, found: list[Record]) -> Reader:
     reader = Reader(client, await client.discover())
     await read_refs(reader, {ref: "" for record in found for ref in record.objects + record.leftovers})
     return reader
+
+
+async def _censored(client: Client, status: AppStatus) -> AppStatus:
+    """The app's Secrets were read as metadata, and are read whole only if there is a message to show."""
+    refs = [each.ref for each in status.objects]
+    return await censored(client, status, refs) if any(each.message for each in status.objects) else status
 
 
 def _status(app: App, record: Record, reader: Reader) -> AppStatus:

@@ -1,6 +1,7 @@
 """Turning failed replies and connections into errors that a user can act on."""
 
 import os
+import re
 import ssl
 from http import HTTPStatus
 from typing import Any
@@ -8,11 +9,14 @@ from typing import Any
 import aiohttp
 import msgspec
 
+from ebbtide.model.censor import Censor
+from ebbtide.model.censor.values import values_of
 from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.objects import number, tables, text
 
 _REASONS = {status.value: status.phrase.replace(" ", "") for status in HTTPStatus}
 _REASONS |= {422: "Invalid", 500: "InternalError", 504: "Timeout"}
+_OF_SECRETS = re.compile(r"^/api/v1/namespaces/[^/]+/secrets(/|$)")
 
 
 class Unreachable(ClusterError):
@@ -42,6 +46,15 @@ def reply_error(code: int, body: bytes, server: str) -> ApiError:
     words = " ".join(body[:200].decode(errors="replace").split())
     detail = f": {words}" if words and words.isprintable() and not words.startswith("<") else ""
     return ApiError(code, reason, f"{server} answered {code} {reason}{detail}")
+
+
+def censored(error: ApiError, path: str, sent: bytes | None) -> ApiError:
+    """The server and its webhooks echo what they refuse, and not every Secret is written by a plan."""
+    if sent and _OF_SECRETS.search(path) and text(body := msgspec.json.decode(sent), "kind") == "Secret":
+        censor = Censor([body])
+        censor.learn_values(values_of(body))  # Also those of a record, which the censor passes over.
+        censor.clean(error)
+    return error
 
 
 def too_deep(path: str) -> ClusterError:

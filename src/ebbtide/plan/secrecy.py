@@ -1,20 +1,16 @@
-"""The one place that decides what of an object may be shown."""
+"""Differences as a plan shows them: those of a Secret are masked whole, and the censor sees to the rest."""
 
-import base64
-import binascii
 import json
-import re
 from collections.abc import Iterable
 from typing import Any
 
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, kind_of, table
+from ebbtide.model.censor import HIDDEN
 from ebbtide.model.plan import Difference
 from ebbtide.model.refs import Kind
 from ebbtide.plan.changing.drift import Drift, Path
 from ebbtide.plan.goals.normalise import LAST_APPLIED
 
-HIDDEN = "(hidden)"
 _SHOWN_OF_A_SECRET = (("type",), ("immutable",), ("metadata", "labels"), ("metadata", "finalizers"))
 
 
@@ -39,34 +35,3 @@ def _shown(kind: Kind, path: Path, value: Any) -> str | None:
     )
     hidden = LAST_APPLIED in path or LAST_APPLIED in shown or (kind == kinds.SECRET and not harmless)
     return HIDDEN if hidden else shown
-
-
-def redact(message: str, *objects: Obj | None) -> str:
-    """A server's message, less any value of those objects that are Secrets. Servers do echo them."""
-    return hide(message, secret_values(objects))
-
-
-def secret_values(objects: Iterable[Obj | None]) -> list[str]:
-    """Longest first, so that no value is cut short by hiding a part of it."""
-    secrets = (obj for obj in objects if obj and kind_of(obj) == kinds.SECRET)
-    values = {
-        form for obj in secrets for value in table(obj, "data").values() for form in _spellings(str(value))
-    }
-    return sorted(filter(None, values), key=len, reverse=True)
-
-
-def hide(message: str, values: Iterable[str]) -> str:
-    for value in values:
-        if value in message:
-            # A short value is hidden only as a whole word, or it would garble the message and so show.
-            pattern = re.escape(value) if len(value) > 5 else rf"(?<!\w){re.escape(value)}(?!\w)"
-            message = re.sub(pattern, HIDDEN, message)
-    return message
-
-
-def _spellings(encoded: str) -> list[str]:
-    try:
-        plain = base64.b64decode(encoded).decode(errors="replace")
-    except (binascii.Error, ValueError):
-        return [encoded]
-    return [encoded, plain.strip(), json.dumps(plain)[1:-1]]

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from ebbtide.explain.why import Connection
 from ebbtide.kube import Client
+from ebbtide.model.censor import Censor
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj
 from ebbtide.web.applications import ApplicationPage
 from ebbtide.web.apps import AppPage, Source
-from ebbtide.web.censor import Censor
 from ebbtide.web.picture import Subject
 from ebbtide.web.proposals import Proposal
 from ebbtide.web.sets import SetPage

@@ -8,11 +8,11 @@ from ebbtide.controller.sets.forecast import Forecast, forecast
 from ebbtide.controller.site import Site, Tools
 from ebbtide.controller.standalone import tools_on
 from ebbtide.kube import Client
+from ebbtide.model.censor import Censor
 from ebbtide.model.errors import ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, ref_of, terminating, uid_of
 from ebbtide.model.plan import Step
 from ebbtide.model.refs import some
-from ebbtide.web.censor import Censor
 from ebbtide.web.hints import Hints
 from ebbtide.web.picture import Node, Picture, Subject, remarks
 from ebbtide.web.plans import Mark, picture_of

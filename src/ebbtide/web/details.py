@@ -1,14 +1,15 @@
 """What is read about one object only when someone looks at it: its events, and what it is waiting for."""
 
+from ebbtide.engine.censoring import read_secrets
 from ebbtide.engine.reader import gather
 from ebbtide.explain.why import Connection, ask
 from ebbtide.health import State, assess
 from ebbtide.kube import Client
 from ebbtide.model.catalog import Resource
+from ebbtide.model.censor import Censor
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, number, terminating, text
 from ebbtide.model.refs import Kind, Ref
-from ebbtide.web.censor import Censor
 
 _EVENTS = Resource(Kind("", "Event"), "v1", "events", namespaced=True)
 _MOST_EVENTS = 30
@@ -35,7 +36,10 @@ async def details_of(client: Client, ref: Ref, connection: Connection, censor: C
             kind = ".".join(filter(None, (ref.kind.name, ref.kind.group)))
             found["why"] = (await ask(client, kind, ref.name, ref.namespace)).to_dict(connection)
 
-    await gather([events(), why(), censor.read(client, [ref.namespace])])
+    async def secrets() -> None:
+        censor.learn(await read_secrets(client, [ref.namespace]))
+
+    await gather([events(), why(), secrets()])
     return found
 
 

@@ -9,9 +9,9 @@ import msgspec
 from aiohttp import web
 
 from ebbtide.engine.reader import gather
+from ebbtide.model.censor import Censor
 from ebbtide.model.errors import ClusterError, EbbtideError
 from ebbtide.model.objects import Obj
-from ebbtide.web.censor import Censor
 from ebbtide.web.console import Console
 from ebbtide.web.layout import drawing
 from ebbtide.web.picture import Subject, View
@@ -22,11 +22,13 @@ _PULSE, _SILENCE = 2.0, 5.0  # How often the cluster is asked whether it is ther
 
 
 async def subject_feed(console: Console, subject: Subject) -> AsyncGenerator[Obj]:
-    async with aclosing(console.page(subject).views()) as views:
-        async for view in views:
-            running = console.running(subject)
-            under_way = running and {"id": running.id, "action": running.action}
-            yield await _drawn(view, console.censors[subject]) | {"running": under_way}
+    censor = console.censors[subject]
+    with censor.cleaning():
+        async with aclosing(console.page(subject).views()) as views:
+            async for view in views:
+                running = console.running(subject)
+                under_way = running and {"id": running.id, "action": running.action}
+                yield await _drawn(view, censor) | {"running": under_way}
 
 
 async def plan_feed(console: Console, name: str) -> AsyncGenerator[Obj]:
@@ -42,9 +44,9 @@ async def plan_feed(console: Console, name: str) -> AsyncGenerator[Obj]:
 
 
 async def _drawn(view: View, censor: Censor) -> Obj:
-    shown = msgspec.structs.asdict(view)
+    shown = msgspec.structs.asdict(censor.passed(view))
     shown["drawing"] = await asyncio.to_thread(drawing, shown.pop("picture"))
-    return dict(censor.passed(shown))
+    return shown
 
 
 async def stream(

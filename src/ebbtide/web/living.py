@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE
 from ebbtide.argo.values import moment
+from ebbtide.engine.censoring import read_secrets
 from ebbtide.engine.observe import read_refs
 from ebbtide.engine.reader import Reader, gather
 from ebbtide.explain.why import ask
@@ -13,12 +14,12 @@ from ebbtide.health import assess
 from ebbtide.health.state import HEALTHY
 from ebbtide.kube import Client
 from ebbtide.model import kinds
+from ebbtide.model.censor import Censor
 from ebbtide.model.objects import Obj, dig, terminating, text, texts
 from ebbtide.model.refs import Ref
 from ebbtide.model.rules import Rule
 from ebbtide.needs import infer
 from ebbtide.needs.world import World
-from ebbtide.web.censor import Censor
 from ebbtide.web.hints import Hints
 from ebbtide.web.picture import Node, Picture, Subject
 
@@ -35,13 +36,12 @@ async def read_live(client: Client, refs: Collection[Ref], hints: Hints, censor:
     offspring = (
         reader.read_kind(each, running) for each in filter(None, map(reader.catalog.find, _OFFSPRING))
     )
-    await gather(
-        [
-            read_refs(reader, dict.fromkeys(refs, "")),
-            censor.read(client, (r.namespace for r in refs)),
-            *offspring,
-        ]
-    )
+
+    async def secrets() -> None:
+        censor.learn(await read_secrets(client, (ref.namespace for ref in refs)))
+
+    await gather([read_refs(reader, dict.fromkeys(refs, "")), secrets(), *offspring])
+    censor.learn_names(reader.objects)
     hints.watch_all(client, reader.catalog, wanted)
     return reader
 

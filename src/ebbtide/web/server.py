@@ -53,10 +53,10 @@ async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except EbbtideError as error:
-        said = {"message": str(error)}
+        said = str(error)
         if "type" in request.match_info:
-            said = request.app[_CONSOLE].censors[_subject(request)].passed(said)
-        raise web.HTTPConflict(text=said["message"]) from None
+            said = request.app[_CONSOLE].censors[_subject(request)].hide(said)
+        raise web.HTTPConflict(text=said) from None
 
 
 @routes.get("/")
@@ -94,8 +94,9 @@ async def _object(request: web.Request) -> web.Response:
     group, kind, namespace, name = (
         request.query.get(key, "") for key in ("group", "kind", "namespace", "name")
     )
-    found = await console.page(subject).details(Kind(group, kind).ref(namespace, name), console.connection)
-    return _json(console.censors[subject].passed(found))
+    ref = Kind(group, kind).ref(namespace, name)
+    found = await console.page(subject).details(ref, console.connection)
+    return _json(console.censors[subject].passed(found, ref))
 
 
 @routes.post(f"/api/plan/{_SUBJECT}/{{action:sync|delete}}")

@@ -7,13 +7,14 @@ from itertools import pairwise
 from ebbtide.argo.application import DEPENDS_ON, RESOURCE, SET_RESOURCE, Application
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.controller.site import Tools
+from ebbtide.engine.censoring import read_secrets
 from ebbtide.explain.why import Connection
 from ebbtide.kube import Client
+from ebbtide.model.censor import Censor
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, ref_of, tables, terminating, text, uid_of
 from ebbtide.model.refs import Ref
 from ebbtide.web import summaries
-from ebbtide.web.censor import Censor
 from ebbtide.web.departures import propose_departure
 from ebbtide.web.details import details_of
 from ebbtide.web.hints import Hints
@@ -38,7 +39,7 @@ class SetPage:
                 health, sync = summaries.standing_of_set(appset, apps)
                 said = summaries.conditions_of(appset)
                 if any(remark.level == "error" for remark in said):  # A generator may have quoted a token.
-                    await self._censor.read(self._client, [namespace])
+                    self._censor.learn(await read_secrets(self._client, [namespace]))
                 yield View(
                     subject=self._subject,
                     picture=_picture(appset, apps, health),

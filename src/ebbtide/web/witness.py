@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 
 from ebbtide.health import State, assess
 from ebbtide.kube import Client
+from ebbtide.model.censor import Censor
 from ebbtide.model.objects import Obj, terminating, text, texts, uid_of
 from ebbtide.model.plan import Action, Step
-from ebbtide.web.censor import Censor
 from ebbtide.web.hints import Hints
 from ebbtide.web.living import read_live, stuck_among
 from ebbtide.web.plans import DONE, Mark

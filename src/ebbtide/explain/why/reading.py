@@ -1,4 +1,4 @@
-"""Read what an answer depends on, and no more. It only gets and lists, and never asks for a Secret's data."""
+"""Read what an answer depends on, and no more. It only gets and lists."""
 
 import asyncio
 from collections import Counter
@@ -6,6 +6,7 @@ from collections.abc import Set
 from datetime import UTC, datetime
 
 from ebbtide.api.rules import shipped_rules
+from ebbtide.engine.censoring import censored
 from ebbtide.engine.reader import gather
 from ebbtide.explain.why.answer import Answer
 from ebbtide.explain.why.snapshot import Reading, Snapshot
@@ -38,8 +39,17 @@ async def ask(client: Client, kind: str = "", name: str = "", namespace: str = "
     while True:
         answer, wanted = explain(snapshot, subject)
         if not wanted:
-            return answer
+            return await _censored(client, answer)
         await gather(map(read, sorted(widened(wanted, snapshot))))
+
+
+async def _censored(client: Client, answer: Answer) -> Answer:
+    """Secrets' data is read only for this: evidence and health quote conditions and Events."""
+    findings = [finding for top in answer.findings for finding in top.walk()]
+    if not (any(finding.evidence for finding in findings) or (answer.health and answer.health.message)):
+        return answer
+    refs = {ref for finding in findings for ref in finding.objects} | {need.target for need in answer.needs}
+    return await censored(client, answer, [*refs, *filter(None, [answer.subject])])
 
 
 def widened(wanted: Set[Reading], snapshot: Snapshot) -> set[Reading]:

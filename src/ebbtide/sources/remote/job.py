@@ -14,8 +14,10 @@ from ebbtide.sources.document import Document
 from ebbtide.sources.files import refusal
 from ebbtide.sources.manifests import manifests
 from ebbtide.sources.programs import complaint
+from ebbtide.sources.remote.sharing import in_thread
 from ebbtide.sources.remote.spec import Source
 from ebbtide.sources.remote.supply import Supply
+from ebbtide.sources.secret_inputs import censor_for
 from ebbtide.sources.trees import Tree
 from ebbtide.sources.urls import split_login
 
@@ -95,7 +97,9 @@ class Job:
         if done.status and _OUT_OF_MEMORY.search(done.stderr):
             raise self.refusal(f"{name} needs more than {limits.MAX_MEMORY // limits.MIB:,} MiB of memory")
         if done.status:
-            raise self.refusal(f"{name} failed: {complaint(done.stderr) or f'exit status {done.status}'}")
+            censor = await in_thread(censor_for, argv[1:], [self.tree.root, self.scratch, *(reads or ())])
+            said = complaint(done.stderr, censor) or f"exit status {done.status}"
+            raise self.refusal(f"{name} failed: {said}")
         return done.stdout
 
     def checked(self, found: Iterable[Document | Problem]) -> list[Manifest]:

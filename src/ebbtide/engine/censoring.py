@@ -1,0 +1,115 @@
+"""Where the engine's plans, events and errors pass the censor, and which Secrets are read for that."""
+
+import asyncio
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from typing import TypeVar
+
+from ebbtide.engine.reader import gather
+from ebbtide.engine.records import SECRETS
+from ebbtide.health import Health, State
+from ebbtide.kube import Client
+from ebbtide.model import kinds
+from ebbtide.model.censor import Censor
+from ebbtide.model.censor.values import ARCHIVE_TYPES
+from ebbtide.model.errors import ClusterError
+from ebbtide.model.events import Event, Failed, Planned, Waiting
+from ebbtide.model.objects import Obj, drop_managed_fields, ref_of
+from ebbtide.model.plan import Action, Plan
+from ebbtide.model.refs import Ref
+from ebbtide.plan.scene import Scene
+
+T = TypeVar("T")
+
+_NOT_ARCHIVES = ",".join(f"type!={name}" for name in ARCHIVE_TYPES)
+_MANY_NAMESPACES = 8  # Past this many, one list of all of them is cheaper than a list of each.
+_PATIENCE = 5.0  # Seconds. A run that has lost its cluster must still be able to say so.
+
+
+async def read_secrets(client: Client, namespaces: Iterable[str]) -> list[Obj]:
+    """The Secrets of those namespaces, as far as the user may list them."""
+
+    async def listed(namespace: str) -> list[Obj] | None:
+        with suppress(ClusterError):
+            return await client.list(SECRETS, namespace, fields=_NOT_ARCHIVES, keep=drop_managed_fields)
+        return None
+
+    wanted = set(namespaces) - {""}
+    if len(wanted) > _MANY_NAMESPACES and (everywhere := await listed("")) is not None:
+        return [secret for secret in everywhere if ref_of(secret).namespace in wanted]
+    return [secret for found in await gather(map(listed, wanted)) for secret in found or ()]
+
+
+async def censored(client: Client, value: T, refs: Collection[Ref]) -> T:
+    """What is said of those objects, less the values of the Secrets beside them."""
+    censor = Censor(await read_secrets(client, (ref.namespace for ref in refs)))
+    censor.learn_names(refs)
+    return censor.passed(value)
+
+
+def _may_quote(ref: Ref) -> bool:
+    """Whether the object's health is told in the words of a container or of someone's controller."""
+    return not ref.kind.built_in or ref.kind in (kinds.POD, kinds.JOB)
+
+
+class OperationCensor(Censor):
+    """Knows the Secrets that a plan was made from, and reads the rest of a namespace's only when it must.
+
+    It must when the namespace has a diff or someone else's words to show, so never for an unchanged sync.
+    """
+
+    def __init__(self, client: Client, scene: Scene) -> None:
+        super().__init__(_objects_of(scene))
+        self._client, self._goals = client, scene.goals
+        self._namespaces_read = {""}
+
+    async def read(self, refs: Iterable[Ref | None]) -> None:
+        """Learn the Secrets beside those objects, or for a cluster-scoped one, beside the app's own."""
+        namespaces = {ref.namespace for ref in refs if ref}
+        if "" in namespaces:
+            known = (ref for goal in self._goals for ref in (*goal.objects, *goal.recorded))
+            namespaces |= {ref.namespace for ref in known if ref.kind == kinds.SECRET}
+        if unread := namespaces - self._namespaces_read:
+            self._namespaces_read |= unread
+            self.learn(await read_secrets(self._client, unread))
+
+    async def plan(self, plan: Plan) -> Plan:
+        # The controller shows no diff, and makes a plan at every refresh.
+        if not all(goal.app.terms.watched for goal in self._goals):
+            await self.read(step.ref for step in plan.steps if step.diff)
+        return self.passed(plan)
+
+    async def healths(self, healths: dict[Ref, Health]) -> dict[Ref, Health]:
+        troubled = (ref for ref, each in healths.items() if each.message and each.state is not State.HEALTHY)
+        await self.read(ref for ref in troubled if _may_quote(ref))
+        return self.passed(healths)
+
+    async def event(self, event: Event) -> Event:
+        with suppress(TimeoutError):
+            match event:
+                case Planned(plan):
+                    works = (step.work for step in plan.steps if step.ref and step.ref.kind == kinds.SECRET)
+                    self.learn([obj for work in works for obj in (work.body, work.live)])
+                case Failed(step, _):
+                    await asyncio.wait_for(self.read([step.ref]), _PATIENCE)
+                case Waiting(step, reason) if step and step.ref and _quotes(step.action, step.ref, reason):
+                    await asyncio.wait_for(self.read([step.ref]), _PATIENCE)
+        return self.passed(event)
+
+
+def _quotes(action: Action, ref: Ref, reason: str) -> bool:
+    return _may_quote(ref) if action is Action.AWAIT_READY else "webhook" in reason
+
+
+def _objects_of(scene: Scene) -> Iterator[Obj]:
+    """A wide list also holds the Secrets of other tenants, which an app must not be able to probe for."""
+    goals = scene.goals
+    wanted = [each for goal in goals for each in (*goal.objects.values(), *goal.hooks)]
+    yield from (each.body for each in wanted)
+    yield from (old for goal in goals for old in goal.record.replaced)
+    namespaces = {each.ref.namespace for each in wanted} | {
+        ref.namespace for goal in goals for ref in goal.recorded
+    }
+    for ref, obj in scene.snapshot.objects.items():
+        if ref.kind != kinds.SECRET or ref.namespace in namespaces:
+            yield obj
