@@ -141,7 +141,7 @@ def test_helm_revisions_in_config_maps_under_flux(kube, ns, teardown):
     assert f"kubectl patch helmrelease.{FLUX_HELM} driver -n {ns}" in result.err
     assert kube.get(root)["spec"]["suspend"] and kube.get(driver)["spec"]["suspend"]
     assert ebbtides_own(kube, ns) == []
-    assert "there is no Helm release web" in teardown("--helm", "web").err
+    assert "there is no Helm release web" in teardown("--helm", "web", code=1).err
 
 
 def test_a_rerun_finishes_the_namespace_that_held_the_release(kube, teardown):

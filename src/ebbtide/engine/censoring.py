@@ -88,13 +88,24 @@ class OperationCensor(Censor):
         with suppress(TimeoutError):
             match event:
                 case Planned(plan):
-                    works = (step.work for step in plan.steps if step.ref and step.ref.kind == kinds.SECRET)
-                    self.learn([obj for work in works for obj in (work.body, work.live)])
+                    self._learn_steps(plan)
+                    return Planned(await asyncio.wait_for(self.plan(plan), _PATIENCE))
                 case Failed(step, _):
                     await asyncio.wait_for(self.read([step.ref]), _PATIENCE)
                 case Waiting(step, reason) if step and step.ref and _quotes(step.action, step.ref, reason):
                     await asyncio.wait_for(self.read([step.ref]), _PATIENCE)
         return self.passed(event)
+
+    def clean(self, error: BaseException) -> None:
+        for carried in vars(error).values():
+            if isinstance(carried, Plan):
+                self._learn_steps(carried)
+        super().clean(error)
+
+    def _learn_steps(self, plan: Plan) -> None:
+        """A later plan may have met values that the first did not."""
+        works = (step.work for step in plan.steps if step.ref and step.ref.kind == kinds.SECRET)
+        self.learn([obj for work in works for obj in (work.body, work.live)])
 
 
 def _quotes(action: Action, ref: Ref, reason: str) -> bool:

@@ -24,12 +24,12 @@ from ebbtide.controller.site import Site, Tools
 from ebbtide.controller.standalone import tools_on
 from ebbtide.engine import records
 from ebbtide.engine.deleting import release_finalizers
-from ebbtide.inventories.owner import Owner, Switch, Tool, instance_of
+from ebbtide.inventories.owner import LEFT_ALONE, Owner, Switch, Tool, instance_of
 from ebbtide.inventories.place import Place
 from ebbtide.model import kinds
 from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.manifest import Manifest
-from ebbtide.model.objects import Obj, annotation, labels_of, owner_uids, ref_of, tables, text
+from ebbtide.model.objects import Obj, annotation, labels_of, owner_uids, ref_of, tables, text, uid_of
 from ebbtide.model.record import Record
 from ebbtide.model.refs import Kind, Ref, some
 from ebbtide.model.tracking import Tracking, is_ebbtide
@@ -93,6 +93,8 @@ async def _fill(owner: Owner, site: Site, cascade: bool) -> None:
     others = [each for each in map(hub.application, hub.applications) if each and each.uid != application.uid]
     owner.depends_on = tuple(application.depends_on)
     if not cascade:
+        if application.uid in journal.leaving and not application.finalizers:
+            await _take_containers(owner, journal)
         return
     owner.needed_by = {
         each.instance: f"Application {each.name}" for each in others if application.name in each.depends_on
@@ -122,6 +124,21 @@ async def _fill(owner: Owner, site: Site, cascade: bool) -> None:
     for other in others if definitions else ():
         for ref in definitions.intersection(_listed(other.obj)) if _may_meet(site, other) else ():
             owner.shared.setdefault(ref, {})[other.instance] = f"Application {other.name}"
+
+
+async def _take_containers(owner: Owner, journal: Record) -> None:
+    """An interrupted teardown released the finalizer, with only the Namespace or CRD that holds it to go.
+
+    If anything else is left, a person removed the finalizer in order to keep the objects.
+    """
+    assert owner.app is not None
+    live = await owner.place.live(journal.objects + journal.leftovers, owner.title)
+    left = {ref: obj for ref, obj in live.items() if uid_of(obj) in journal.leaving and ref != owner.head}
+    if left and all(ref.kind in kinds.CONTAINERS for ref in left):
+        owner.members, owner.bears = left, lambda _, obj: uid_of(obj) in journal.leaving
+        terms = replace(owner.app.terms, cascade=True, forbids=lambda ref: "" if ref in left else LEFT_ALONE)
+        owner.app = replace(owner.app, terms=terms)
+        owner.notes.clear()
 
 
 def _report_unmarked(owner: Owner, tracking: Tracking, listed: Mapping[Ref, Obj]) -> None:
@@ -275,6 +292,12 @@ def resume(obj: Obj) -> Obj:
     return {"metadata": {"annotations": changes}}
 
 
+def acts_alone(obj: Obj) -> bool:
+    """A set's rollout syncs Applications that have no automated policy."""
+    application = Application(obj, "")
+    return bool(application.automated or application.set_name or obj.get("operation"))
+
+
 TOOL = Tool(
     "Application",
     HOME,
@@ -282,5 +305,5 @@ TOOL = Tool(
     within,
     lambda ref, _: ref.kind == APPLICATION,
     appliers=appliers,
-    switches={APPLICATION: Switch(pause, resume, SKIP_RECONCILE)},
+    switches={APPLICATION: Switch(pause, resume, SKIP_RECONCILE, acts_alone)},
 )

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ebbtide.inventories import journals, plain
-from ebbtide.inventories.owner import Owner
+from ebbtide.inventories.owner import Owner, instance_of
 from ebbtide.inventories.pausing import Pause
 from ebbtide.inventories.place import Place
 from ebbtide.inventories.tools import SWITCHES, TOOLS, any_keeps, appliers_of
@@ -22,11 +22,27 @@ from ebbtide.plan.removing.targets import helm_keeps
 @dataclass(frozen=True)
 class Asked:
     owners: Mapping[str, Sequence[str]] = field(default_factory=dict)  # By tool, each [NAMESPACE/]NAME.
-    manifests: Sequence[Manifest] = field(default=(), repr=False)
+    manifests: Sequence[Manifest] | None = field(default=None, repr=False)  # None without a source.
     namespaces: Sequence[str] = ()
     namespace: str = ""  # Of whatever names none.
     options: Options = field(default_factory=Options)
     rules: tuple[Rule, ...] = ()
+    ignore_not_found: bool = False
+
+    def named(self, default: str) -> Iterator[tuple[str, str, str]]:
+        """The tool, namespace and name of each owner. `default` is the context's namespace."""
+        for flag, tool in TOOLS.items():
+            for given in self.owners.get(flag, ()):
+                namespace, _, name = given.rpartition("/")
+                yield flag, namespace or self.namespace or tool.home or default, name
+
+    def identities(self, default: str) -> dict[str, str]:
+        """By instance name, the namespace of all that is asked for. It is the same in every run."""
+        found = {instance_of(*each): each[1] for each in self.named(default)}
+        if self.manifests is not None:
+            namespace = self.namespace or default
+            found[plain.source_instance(namespace, self.manifests)] = namespace
+        return found | {instance_of("namespace", name, name): name for name in self.namespaces}
 
 
 @dataclass
@@ -35,18 +51,17 @@ class Found:
     pauses: list[Pause] = field(default_factory=list)  # Each after whatever would undo it.
     warnings: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)  # A sentence for each owner of which there is no trace.
+    whole: bool = True  # Every owner that was asked for is still there.
 
 
 async def find(place: Place, asked: Asked) -> Found:
     """Raises OperationError with all that could not be read."""
     search = _Search()
-    for flag, tool in TOOLS.items():
-        for given in asked.owners.get(flag, ()):
-            namespace, _, name = given.rpartition("/")
-            namespace = namespace or asked.namespace or tool.home or place.client.namespace
-            await search.attempt(search.add_named(place, flag, namespace, name))
+    for named in asked.named(place.client.namespace):
+        await search.attempt(search.add_named(place, *named))
     # The most particular request comes first, since the first to list an object has it.
-    if asked.manifests:
+    if asked.manifests is not None:
         await search.attempt(
             search.add_source(place, asked.namespace or place.client.namespace, asked.manifests)
         )
@@ -85,23 +100,32 @@ class _Search:
 
     async def add_named(self, place: Place, flag: str, namespace: str, name: str) -> None:
         owner = await TOOLS[flag].named(place, namespace, name)
+        leases = len(place.visit.stale_leases)
         owners = [owner] if owner else await journals.remains_of(place, flag, namespace, name)
         for each in owners:
             self._add(each, None, outright=True)
-        if not owners:
-            noun = TOOLS[flag].noun
-            self.found.warnings.append(
-                f"there is no {noun} {name} in namespace {namespace}, so none is deleted"
-            )
+        if owner is None:
+            traces = bool(owners) or len(place.visit.stale_leases) > leases
+            self._lacks(f"there is no {TOOLS[flag].noun} {name} in namespace {namespace}", traces=traces)
 
     async def add_source(self, place: Place, namespace: str, manifests: Sequence[Manifest]) -> None:
-        self._add(await plain.source(place, namespace, manifests), None)
+        self._add(owner := await plain.source(place, namespace, manifests), None)
+        if not manifests:
+            self._lacks("the source has no objects")
+        elif not owner.members:
+            said = f"none of the source's objects exists (the default namespace is {namespace})"
+            self._lacks(said, traces=await place.get(journals.address(owner)) is not None)
 
     async def add_namespace(self, place: Place, name: str) -> None:
         if owner := await plain.whole_namespace(place, name):
             self._add(owner, None)
         else:
-            self.found.warnings.append(f"there is no Namespace {name}, so none is deleted")
+            self._lacks(f"there is no Namespace {name}")
+
+    def _lacks(self, said: str, *, traces: bool = False) -> None:
+        """With `traces` of an interrupted teardown, the owner is known to have existed."""
+        self.found.whole = False
+        self.found.missing += [] if traces else [said]
 
     def _add(self, owner: Owner, parent: Owner | None, *, outright: bool = False) -> None:
         known = self._by_instance.get((owner.place, owner.instance))
@@ -188,14 +212,16 @@ class _Search:
             if uid_of(each) not in own and uid_of(each) not in self._by_record
         ]
 
-    async def _pause(self, place: Place, obj: Obj, why: str, cause: Ref) -> None:
-        """`cause` is the object whose deletion calls for it."""
+    async def _pause(self, place: Place, obj: Obj, why: str, cause: Ref, below: Pause | None = None) -> None:
+        """`cause` is the object whose deletion calls for it, if only in order to keep `below` paused."""
         ref, known = ref_of(obj), uid_of(obj) in self._pauses
         pause = self._pauses.setdefault(uid_of(obj), Pause(place, obj, why))
+        pause.restores |= below is None
+        pause.holds.update(filter(None, [below]))
         if cause not in pause.causes:
             pause.causes.add(cause)
             for above in await appliers_of(place, ref, obj):
-                await self._pause(place, above, f"it would restore {ref}", cause)
+                await self._pause(place, above, f"it would restore {ref}", cause, pause)
         if not known:
             self.found.pauses.append(pause)
 

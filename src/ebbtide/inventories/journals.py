@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ebbtide.engine import records
 from ebbtide.engine.lease import LEASES
-from ebbtide.inventories.owner import Owner, instance_of
+from ebbtide.inventories.owner import LEFT_ALONE, Owner, instance_of
 from ebbtide.inventories.place import Place
 from ebbtide.inventories.tools import TOOLS
 from ebbtide.model import kinds
@@ -83,6 +83,6 @@ async def _remains(place: Place, ref: Ref) -> Owner | None:
     if any(tool.is_record(*member) for member in owner.members.items() for tool in TOOLS.values()):
         return None  # It is whole, and goes only if it is asked for.
     # The options are forgotten, but the plan that the user approved was to delete just these.
-    terms = replace(app.terms, forbids=lambda each: "" if each in owner.members else "the teardown left it")
+    terms = replace(app.terms, forbids=lambda each: "" if each in owner.members else LEFT_ALONE)
     owner.app = replace(app, options=Options.parse(["DeleteCRDs=true", "SkipHooks=true"]), terms=terms)
     return owner

@@ -13,6 +13,7 @@ from ebbtide.model.refs import Kind, Ref
 from ebbtide.plan.changing.fields import MANAGER
 
 PAUSER = f"{MANAGER}-pause"  # The field manager that tells a teardown's pauses from a person's.
+LEFT_ALONE = "the teardown left it"  # Why a rerun keeps what the first plan did not delete.
 
 Marks = Callable[[Ref, Obj], bool]
 
@@ -76,6 +77,7 @@ class Switch(NamedTuple):
     pause: Callable[[Obj], Obj]  # Empty if it is paused already.
     resume: Callable[[Obj], Obj]
     how: str
+    acts_alone: Callable[[Obj], bool] = lambda _: True  # Resumed, it restores things without being asked.
 
 
 def field_switch(name: str) -> Switch:

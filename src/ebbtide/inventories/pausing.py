@@ -2,7 +2,9 @@
 
 import json
 import shlex
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ebbtide.inventories.owner import PAUSER
 from ebbtide.inventories.place import Place
@@ -11,6 +13,9 @@ from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.objects import Obj, ref_of, text, uid_of
 from ebbtide.model.plan import Action, Step
 from ebbtide.model.refs import Ref
+from ebbtide.plan.changing.fields import MANAGER, managers
+
+_RESUMER = f"{MANAGER}-resume"
 
 
 @dataclass(eq=False, repr=False)
@@ -19,6 +24,8 @@ class Pause:
     obj: Obj  # As last seen.
     why: str
     causes: set[Ref] = field(default_factory=set)  # It is called for if any of these goes.
+    holds: set["Pause"] = field(default_factory=set)  # The pauses that it would lift.
+    restores: bool = False  # It would restore something that goes, and not only lift a pause.
 
     @property
     def ref(self) -> Ref:
@@ -29,10 +36,32 @@ class Pause:
         return bool(SWITCHES[self.ref.kind].pause(self.obj))
 
     @property
+    def is_ours(self) -> bool:
+        """Whether it is paused, and by a teardown."""
+        return not self.due and PAUSER in managers(self.obj)
+
+    @property
+    def is_temporary(self) -> bool:
+        """Whether it can be lifted afterwards, and nothing that was deleted come back by itself."""
+        line = [self]
+        for pause in line:  # Owners can list one another.
+            if SWITCHES[pause.ref.kind].acts_alone(pause.obj):
+                if pause.restores:
+                    return False
+                line += pause.holds.difference(line)
+        # Resumed, it would also lift a pause that a person made, or one on what is half deleted.
+        return all(pause.ref not in pause.causes and (pause.due or pause.is_ours) for pause in line)
+
+    @property
     def step(self) -> Step:
         why = f"{self.why}; by {SWITCHES[self.ref.kind].how}"
         uid = uid_of(self.obj)
         return Step(f"pause {self.ref.key} {uid}", Action.STOP, "", self.ref, why, verb="pause", uid=uid)
+
+    @property
+    def resumed(self) -> Step:
+        uid = uid_of(self.obj)
+        return Step(f"resume {self.ref.key} {uid}", Action.START, "", self.ref, verb="resume", uid=uid)
 
     @property
     def way_back(self) -> str:
@@ -45,6 +74,10 @@ class Pause:
             f"{shlex.join(command)}"
         )
 
+    @property
+    def way_back_once_paused(self) -> str:
+        return replace(self, obj=_merged(self.obj, SWITCHES[self.ref.kind].pause(self.obj))).way_back
+
     async def read(self) -> Obj | None:
         resource = self.place.catalog.find(self.ref.kind)
         assert resource is not None
@@ -53,18 +86,34 @@ class Pause:
         return live
 
     async def perform(self) -> None:
+        try:
+            patched = await self._patch(SWITCHES[self.ref.kind].pause, PAUSER)
+        except ApiError as error:
+            raise EbbtideError(f"cannot pause {self.ref}, so nothing more is deleted: {error}") from None
+        if patched and self.due:
+            raise EbbtideError(f"cannot pause {self.ref}: the server dropped the change")
+
+    async def lift(self) -> bool:
+        """Whether it was resumed. One that a person has since resumed and paused again is theirs."""
+        resume = SWITCHES[self.ref.kind].resume
+        return await self._patch(lambda live: resume(live) if self.is_ours else {}, _RESUMER)
+
+    async def _patch(self, patch_for: Callable[[Obj], Obj], manager: str) -> bool:
         ref, resource = self.ref, self.place.catalog.find(self.ref.kind)
         assert resource is not None
-        while (live := await self.read()) and (patch := SWITCHES[ref.kind].pause(live)):
+        while (live := await self.read()) and (patch := patch_for(live)):
             patch.setdefault("metadata", {})["resourceVersion"] = text(live, "metadata.resourceVersion")
             try:
-                self.obj = await self.place.client.patch(
-                    resource, ref.namespace, ref.name, patch, manager=PAUSER
-                )
+                self.obj = await self.place.client.patch(resource, *ref[1:], patch, manager=manager)
             except ApiError as error:
-                if error.code in (404, 409):
-                    continue
-                raise EbbtideError(f"cannot pause {ref}, so nothing more is deleted: {error}") from None
-            if self.due:
-                raise EbbtideError(f"cannot pause {ref}: the server dropped the change")
-            return
+                if error.code not in (404, 409):
+                    raise
+            else:
+                return True
+        return False
+
+
+def _merged(obj: Any, patch: Any) -> Any:
+    if not (isinstance(obj, dict) and isinstance(patch, dict)):
+        return patch
+    return obj | {key: _merged(obj.get(key), value) for key, value in patch.items()}

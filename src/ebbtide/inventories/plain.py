@@ -24,6 +24,12 @@ def _of(owner: Owner, members: dict[Ref, Obj]) -> Owner:
     return owner
 
 
+def source_instance(namespace: str, manifests: Sequence[Manifest]) -> str:
+    """By names alone, which stay the same when a CRD has gone between two runs."""
+    names = sorted(f"{text(each.body, 'kind')} {text(each.body, 'metadata.name')}" for each in manifests)
+    return instance_of("source", namespace, hashlib.sha256("\n".join(names).encode()).hexdigest()[:8])
+
+
 async def source(place: Place, namespace: str, manifests: Sequence[Manifest]) -> Owner:
     hooks = [each for each in manifests if runs_on_deletion(each.body)]
     entries, problems, unserved = [], [], set()
@@ -39,12 +45,8 @@ async def source(place: Place, namespace: str, manifests: Sequence[Manifest]) ->
             entries.append(place.locate(kind, text(body, "metadata.namespace") or namespace, name))
     if problems:
         raise InputError(problems)
-    # By names alone, which stay the same when a CRD has gone between two runs.
-    names = sorted(f"{text(each.body, 'kind')} {text(each.body, 'metadata.name')}" for each in manifests)
-    instance = instance_of("source", namespace, hashlib.sha256("\n".join(names).encode()).hexdigest()[:8])
+    instance = source_instance(namespace, manifests)
     owner = _of(Owner(place, instance, "the source", namespace), await place.live(entries, "the source"))
-    if entries and not owner.members:
-        owner.warnings.append(f"none of the source's objects exists (the default namespace is {namespace})")
     if unserved:
         owner.notes.append(f"the cluster does not serve {some(sorted(unserved))}, so it has none to delete")
     # With nothing left and nothing begun, this is a run after the last, and the hooks have had their turn.

@@ -1,10 +1,10 @@
-"""One teardown: find the owners, plan each cluster, check the rights, pause, and run the plans."""
+"""One teardown: find the owners, plan each cluster, check the rights, pause, run the plans, and resume."""
 
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from ebbtide import kube
@@ -12,19 +12,28 @@ from ebbtide.api.cluster import Cluster
 from ebbtide.engine import records
 from ebbtide.engine.approval import Approval, Approve
 from ebbtide.engine.lease import LEASES
+from ebbtide.engine.observe import read_refs
+from ebbtide.engine.reader import Reader, gather
 from ebbtide.engine.server_warnings import hear
 from ebbtide.inventories import journals
 from ebbtide.inventories.finding import Asked, Found, find
+from ebbtide.inventories.markers import Marker
 from ebbtide.inventories.owner import Owner
 from ebbtide.inventories.place import Place, Visit
 from ebbtide.inventories.requests import requests_for
+from ebbtide.inventories.resuming import LAST_LOOK_WITHIN, Pauses
 from ebbtide.inventories.rights import blind_spots, missing_rights
+from ebbtide.inventories.tools import TOOLS
+from ebbtide.model import kinds
 from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.events import Event, Finished, Planned, Started, Warned
-from ebbtide.model.objects import ref_of, text, uid_of
-from ebbtide.model.plan import Action, Plan, Step
+from ebbtide.model.objects import ref_of, terminating, text, uid_of
+from ebbtide.model.plan import Action, Note, Plan, Step
 
-_LAST_LOOK_WITHIN = 5.0  # Seconds
+_UNMARKED = (
+    "you may not write a Secret in a namespace that stays, "
+    "so if this is interrupted near its end, rerun it with --ignore-not-found"
+)
 
 
 @dataclass(frozen=True)
@@ -43,17 +52,36 @@ class Teardown:
         self._client, self._visit, self._asked = client, visit, asked
         self.plan = Plan(())  # Of all its clusters, for showing.
         self._found, self._parts = Found(), list[_Part]()
-        self._began = False
+        self._homes = asked.identities(client.namespace)
+        self._marker, self._pauses = Marker(client, self._homes, self._homes.values()), Pauses()
+        self._done = False
+        self._spent = False  # The marker has nothing left to tell a rerun.
 
     @property
     def title(self) -> str:
         return ", ".join(owner.title for owner in self._found.owners if owner.parent is None)
 
     async def prepare(self) -> None:
-        found = self._found = await find(
-            Place(self._client, await self._client.discover(), self._visit), self._asked
-        )
+        here = Place(self._client, await self._client.discover(), self._visit)
+        await self._marker.read()
+        self._pauses.recall(self._marker.paused)
+        await self._pauses.find_marked([here])
+        found = self._found = await find(here, self._asked)
+        await self._pauses.find_marked({owner.place for owner in found.owners} - {here})
+        if not found.whole:
+            await self._pauses.find_left(
+                here, [*self._homes.values(), *filter(None, (t.home for t in TOOLS.values()))]
+            )
         found.warnings += self._asked.options.complaints
+        if self._asked.ignore_not_found or self._marker.inherited:
+            why = (
+                "an interrupted run has been at work"
+                if self._marker.inherited
+                else "nothing is deleted for it"
+            )
+            found.warnings += (f"{said}; {why}" for said in found.missing)
+        else:
+            found.refusals += (f"{said}; --ignore-not-found would go on without it" for said in found.missing)
         # A cluster goes before the one that led to it, which holds its Applications and its credentials.
         for place in reversed(dict.fromkeys(owner.place for owner in found.owners)):
             owners = [owner for owner in found.owners if owner.place is place]
@@ -79,8 +107,9 @@ class Teardown:
                 steps.append(Step(where, Action.BARRIER, "", why=where, stage=first))
             steps += [replace(step, stage=first + step.stage) for step in part.plan.steps]
         lists: dict[str, Any] = {
-            name: tuple(item for plan in plans for item in getattr(plan, name))
-            for name in ("kept", "withheld", "swept", "to_confirm")
+            each.name: tuple(item for plan in plans for item in getattr(plan, each.name))
+            for each in fields(Plan)
+            if each.type == tuple[Note, ...]
         }
         sources: list[Owner | Plan] = [*found.owners, *plans]
         notes = [note for each in sources for note in each.notes]
@@ -97,7 +126,7 @@ class Teardown:
 
     async def run(self, *, timeout: float | None, confirmed: bool, approve: Approve) -> AsyncGenerator[Event]:
         await Approval(self.plan, (), confirmed, None).check(self.plan)
-        deadline, self._began = timeout and time.monotonic() + timeout, True
+        deadline = timeout and time.monotonic() + timeout
 
         def left() -> float | None:
             return deadline and max(deadline - time.monotonic(), 0.001)
@@ -106,6 +135,15 @@ class Teardown:
         said = set(self.plan.warnings)
         for warning in self.plan.warnings:
             yield Warned(warning)
+        marked = self._pauses.begin(self._found.pauses)
+        if self.plan.has_changes:
+            namespaces = (ref for owner in self._found.owners for ref in owner.members)
+            going = {ref.name for ref in namespaces if ref.kind == kinds.NAMESPACE}
+            try:
+                if not await asyncio.wait_for(self._marker.write(marked, going), left()):
+                    yield Warned(_UNMARKED)
+            except TimeoutError:
+                raise ClusterError("timed out before anything was deleted") from None
         for pause in self._found.pauses:
             step, due = pause.step, pause.due
             if due:
@@ -128,6 +166,7 @@ class Teardown:
             version, ref = text(lease, "metadata.resourceVersion"), ref_of(lease)
             with suppress(ApiError):  # If it has been renewed, its holder will remove it.
                 await client.delete(LEASES, *ref[1:], uid=uid_of(lease), resource_version=version)
+        self._done = True
 
     async def _conclude(self, part: _Part) -> None:
         """The journal says that the hooks have run, so the Application must say it before that goes."""
@@ -136,15 +175,41 @@ class Teardown:
                 await owner.report_back()
                 await records.remove(part.place.client, journals.bare_app(owner))
 
+    async def restore(self) -> list[Event]:
+        """However the run ended, resume all that can be without undoing it."""
+        events: list[Event] = []
+        with suppress(ClusterError, TimeoutError):  # What is left paused is named afterwards.
+            async with asyncio.timeout(None if self._done else 2 * LAST_LOOK_WITHIN):
+                untouched = not self._done and all(await gather(map(_is_untouched, self._parts)))
+                events += (
+                    Finished(each.resumed, "resumed") for each in await self._pauses.resume(undo=untouched)
+                )
+                self._spent = self._done or (untouched and not self._marker.inherited)
+        return events
+
     async def still_paused(self) -> list[str]:
-        """For each, how to resume it. Where the cluster no longer answers, as it was last seen."""
-        pauses, gone = self._found.pauses if self._began else [], set()
-        with suppress(ClusterError, TimeoutError):
-            async with asyncio.timeout(_LAST_LOOK_WITHIN):
-                for pause in pauses:
-                    if await pause.read() is None:
-                        gone.add(pause)
-        return [pause.way_back for pause in pauses if pause not in gone and not pause.due]
+        """For each object that this run or an earlier one has left paused, how to resume it."""
+        return await self._pauses.remaining()
+
+    async def finish(self) -> None:
+        """The last write. No rerun follows it, so all that the user must hear has to be said before."""
+        if self._spent:
+            removing = asyncio.ensure_future(self._marker.remove())
+            with suppress(asyncio.CancelledError):  # It is too late to call the command interrupted.
+                await asyncio.shield(removing)
+            await removing
+
+
+async def _is_untouched(part: _Part) -> bool:
+    """By a live read, since a run that is cut short may not have heard of its last request."""
+    deletions = (step for step in part.plan.steps if step.action is Action.DELETE and not step.work.hook)
+    uids = {step.ref: step.uid for step in deletions if step.ref}
+    reader = Reader(part.place.client, part.place.catalog)
+    await read_refs(reader, dict.fromkeys(uids, ""))
+    return all(
+        (live := reader.objects.get(ref)) and uid_of(live) == uid and not terminating(live)
+        for ref, uid in uids.items()
+    )
 
 
 @asynccontextmanager

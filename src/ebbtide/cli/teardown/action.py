@@ -23,7 +23,12 @@ from ebbtide.sources import is_chart
 
 
 def tear_down(
-    flags: Flags, owners: Mapping[str, Sequence[str]], namespaces: Sequence[str], *, dry_run: bool
+    flags: Flags,
+    owners: Mapping[str, Sequence[str]],
+    namespaces: Sequence[str],
+    *,
+    dry_run: bool,
+    ignore_not_found: bool,
 ) -> None:
     for chart in filter(is_chart, flags.sources):
         raise ebbtide.EbbtideError(
@@ -31,19 +36,28 @@ def tear_down(
             "use --helm, or pipe `helm template` to -f -"
         )
     read = ebbtide.load("teardown", *flags.sources, options=flags.options, rules=flags.rules)
-    if flags.sources and not read.manifests:
-        warn("the source has no objects")
-    asked = Asked(owners, read.manifests, namespaces, flags.namespace or "", read.options, read.rules)
+    manifests = read.manifests if flags.sources else None
+    asked = Asked(
+        owners, manifests, namespaces, flags.namespace or "", read.options, read.rules, ignore_not_found
+    )
 
     async def work() -> None:
         began = time.monotonic()
         async with visiting(asked, flags.kubeconfig, flags.context) as teardown:
-            await within(flags.timeout, teardown.prepare())
-            remaining = flags.timeout and max(flags.timeout - (time.monotonic() - began), 0.001)
-            if dry_run or teardown.plan.refusals:
-                _show(teardown.plan, flags, dry_run)
-            else:
-                await _run(teardown, flags, remaining)
+            agreed = False
+            try:
+                await within(flags.timeout, teardown.prepare())
+                remaining = flags.timeout and max(flags.timeout - (time.monotonic() - began), 0.001)
+                if dry_run or teardown.plan.refusals:
+                    return _show(teardown.plan, flags, dry_run)
+                confirmed, agreed = await _confirm(teardown.plan, flags), True
+            finally:
+                if not agreed:  # What earlier runs paused is named even if this one goes no further.
+                    warn(*await teardown.still_paused())
+            try:
+                await _run(teardown, flags, remaining, confirmed)
+            finally:
+                await teardown.finish()
 
     interruptibly(work)
 
@@ -61,8 +75,9 @@ def _show(plan: ebbtide.Plan, flags: Flags, dry_run: bool) -> None:
         raise ebbtide.OperationError([*plan.refusals, "nothing was changed"])
 
 
-async def _run(teardown: Teardown, flags: Flags, timeout: float | None) -> None:
-    plan, text = teardown.plan, flags.output == "text"
+async def _confirm(plan: ebbtide.Plan, flags: Flags) -> bool:
+    """Whether even what is marked Delete=confirm may go. Raises if the user says no."""
+    text = flags.output == "text"
     asking = not flags.yes and plan.has_changes
     if asking or (text and plan.has_changes):
         # Warnings follow in the run, unless they are needed for the answer.
@@ -71,10 +86,15 @@ async def _run(teardown: Teardown, flags: Flags, timeout: float | None) -> None:
         )
     if asking and not await ask(f"Delete {plan_text.count(len(plan.deletions), 'object')}?"):
         raise ebbtide.EbbtideError("not confirmed, so nothing was changed")
+    return asking or flags.confirm_deletion
+
+
+async def _run(teardown: Teardown, flags: Flags, timeout: float | None, confirmed: bool) -> None:
+    plan, text = teardown.plan, flags.output == "text"
     whole = ebbtide.Delete(ebbtide.App("", "", terms=Terms(instance=teardown.title or "nothing")))
     async with open_progress(flags.output, whole, time.monotonic()) as progress:
         approve = partial(approve_more, progress, not flags.yes)
-        running = teardown.run(timeout=timeout, confirmed=asking or flags.confirm_deletion, approve=approve)
+        running = teardown.run(timeout=timeout, confirmed=confirmed, approve=approve)
         try:
             async with aclosing(running) as events:
                 async for event in events:
@@ -86,5 +106,7 @@ async def _run(teardown: Teardown, flags: Flags, timeout: float | None) -> None:
                         )
                     progress.show(event)
         finally:
+            for event in await teardown.restore():
+                progress.show(event)
             for message in await teardown.still_paused():
                 progress.show(Warned(message))

@@ -53,11 +53,12 @@ def _names(_: click.Context, option: click.Parameter, given: tuple[str, ...]) ->
     help="A Namespace and all that is in it.",
 )
 @click.option("--dry-run", is_flag=True, help="Show the plan, and write nothing.")
+@click.option("--ignore-not-found", is_flag=True, help="Succeed though an owner does not exist.")
 @flags.output(_FORMATS, or_option=True)
 @flags.sync_options(deletion_only=True, also=["--take-over"])
 @flags.consent
 @flags.cluster
-def teardown(namespaces: list[str], dry_run: bool, **given: Any) -> None:
+def teardown(namespaces: list[str], dry_run: bool, ignore_not_found: bool, **given: Any) -> None:
     """Remove, in order, what another tool installed.
 
     Each of the first seven options repeats, and all that they name goes as one graph. An owner is NAME or
@@ -81,4 +82,4 @@ def teardown(namespaces: list[str], dry_run: bool, **given: Any) -> None:
         raise click.UsageError("there is no terminal to ask before deleting; pass --yes, or --dry-run")
     from ebbtide.cli.teardown.action import tear_down
 
-    tear_down(chosen, owners, namespaces, dry_run=dry_run)
+    tear_down(chosen, owners, namespaces, dry_run=dry_run, ignore_not_found=ignore_not_found)

@@ -51,7 +51,7 @@ class Matcher:
             if length := self._excerpt(flat[ellipsis.end() : ellipsis.end() + _PIECE]):
                 yield ellipsis.end(), ellipsis.end() + length
         for content, source in decodings(text) if layers else ():
-            yield from (source(*span) for span in self.find(content, layers - 1))
+            yield from (source(*span) for span in self.find(content, 0 if _is_noise(content) else layers - 1))
 
     def _whole(self, text: bytes, start: int) -> int:
         found = [
@@ -84,8 +84,15 @@ class Matcher:
 
 
 def _shared(one: bytes, other: bytes) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
+    """The length of their common start."""
+    length = min(len(one), len(other))
+    difference = int.from_bytes(one[:length]) ^ int.from_bytes(other[:length])
+    return length - (difference.bit_length() + 7) // 8
+
+
+def _is_noise(content: bytes) -> bool:
+    """Most of what looks like base64 decodes to random bytes, which hold no further layer."""
+    return len(content) > _PIECE and len(content.decode("ascii", "ignore")) < 0.6 * len(content)
 
 
 def _stands_alone(text: bytes, start: int, end: int) -> bool:

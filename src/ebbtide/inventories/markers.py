@@ -1,0 +1,83 @@
+"""The marker of a teardown under way: the first thing that it writes, and the last that it removes.
+
+Owners' journals go one by one, and some go with their Namespace. The marker outlives them all, so a rerun
+can tell an owner that it has deleted from one that never was, and still knows what it paused.
+"""
+
+import base64
+import hashlib
+from collections.abc import Iterable, Sequence, Set
+from contextlib import suppress
+
+import msgspec
+
+from ebbtide.engine.reader import gather
+from ebbtide.engine.records import SECRETS
+from ebbtide.kube import Client
+from ebbtide.model.errors import ApiError
+from ebbtide.model.objects import Obj, ref_of, text
+from ebbtide.model.record import APP_LABEL
+from ebbtide.model.refs import Ref
+from ebbtide.plan.changing.fields import MANAGER
+
+_TYPE = "ebbtide.dev/teardown"
+_NOT_HERE = (403, 404)  # The user may not use that namespace, or it is missing or terminating.
+
+
+class Paused(msgspec.Struct, frozen=True, rename="camel"):
+    """One object that the teardown pauses. This is a stored format (docs/record.md)."""
+
+    cluster: str
+    ref: Ref
+    temporary: bool
+    way_back: str  # For when its cluster can no longer be found.
+
+
+class Marker:
+    """One for each set of owners, in the first of `homes` that stays and that the user may write in."""
+
+    def __init__(self, client: Client, owners: Iterable[str], homes: Iterable[str]) -> None:
+        digest = hashlib.sha256("\n".join(sorted(set(owners))).encode()).hexdigest()[:16]
+        self._client, self._name = client, f"ebbtide.teardown.marker-{digest}"
+        self._homes = list(dict.fromkeys((*homes, "default", client.namespace)))
+        self._present: set[str] = set()  # The namespaces that hold it.
+        self.inherited = False  # An earlier run left it.
+        self.paused: list[Paused] = []
+
+    async def read(self) -> None:
+        async def found_in(namespace: str) -> Obj | None:
+            try:
+                return await self._client.get(SECRETS, namespace, self._name)
+            except ApiError as error:
+                if error.code not in _NOT_HERE:
+                    raise
+                return None
+
+        for secret in filter(None, await gather(map(found_in, self._homes))):
+            self._present.add(ref_of(secret).namespace)
+            with suppress(ValueError):  # Pauses are also found by their field manager.
+                stored = base64.b64decode(text(secret, "data.paused"))
+                self.paused += msgspec.json.decode(stored, type=list[Paused])
+        self.inherited = bool(self._present)
+
+    async def write(self, paused: Sequence[Paused], going: Set[str]) -> bool:
+        """Whether any namespace would take it. Those that are `going` are not tried."""
+        data = {"paused": base64.b64encode(msgspec.json.encode(paused)).decode()}
+        for home in (each for each in self._homes if each not in going):
+            metadata = {"name": self._name, "namespace": home, "labels": {APP_LABEL: "teardown"}}
+            secret = {"apiVersion": "v1", "kind": "Secret", "type": _TYPE, "metadata": metadata, "data": data}
+            self._present.add(home)  # Already, in case the write takes effect and the run is then stopped.
+            try:
+                await self._client.apply(SECRETS, secret, manager=MANAGER)
+            except ApiError as error:
+                if error.code not in _NOT_HERE:
+                    raise
+                self._present.discard(home)
+            else:
+                return True
+        return False
+
+    async def remove(self) -> None:
+        for home in sorted(self._present):
+            await self._client.delete(SECRETS, home, self._name, successor_too=True)
+        self._present.clear()
