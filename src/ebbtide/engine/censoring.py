@@ -74,9 +74,7 @@ class OperationCensor(Censor):
             self.learn(await read_secrets(self._client, unread))
 
     async def plan(self, plan: Plan) -> Plan:
-        # The controller shows no diff, and makes a plan at every refresh.
-        if not all(goal.app.terms.watched for goal in self._goals):
-            await self.read(step.ref for step in plan.steps if step.diff)
+        await self.read(self._with_diffs(plan))
         return self.passed(plan)
 
     async def healths(self, healths: dict[Ref, Health]) -> dict[Ref, Health]:
@@ -85,15 +83,14 @@ class OperationCensor(Censor):
         return self.passed(healths)
 
     async def event(self, event: Event) -> Event:
-        with suppress(TimeoutError):
-            match event:
-                case Planned(plan):
-                    self._learn_steps(plan)
-                    return Planned(await asyncio.wait_for(self.plan(plan), _PATIENCE))
-                case Failed(step, _):
-                    await asyncio.wait_for(self.read([step.ref]), _PATIENCE)
-                case Waiting(step, reason) if step and step.ref and _quotes(step.action, step.ref, reason):
-                    await asyncio.wait_for(self.read([step.ref]), _PATIENCE)
+        match event:
+            case Planned(plan):
+                self._learn_steps(plan)
+                await self._read_briefly(self._with_diffs(plan))
+            case Failed(step, _):
+                await self._read_briefly([step.ref])
+            case Waiting(step, reason) if step and step.ref and _quotes(step.action, step.ref, reason):
+                await self._read_briefly([step.ref])
         return self.passed(event)
 
     def clean(self, error: BaseException) -> None:
@@ -101,6 +98,16 @@ class OperationCensor(Censor):
             if isinstance(carried, Plan):
                 self._learn_steps(carried)
         super().clean(error)
+
+    async def _read_briefly(self, refs: Iterable[Ref | None]) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE):
+                await self.read(refs)
+
+    def _with_diffs(self, plan: Plan) -> list[Ref | None]:
+        """The controller shows no diff, and makes a plan at every refresh."""
+        shown = not all(goal.app.terms.watched for goal in self._goals)
+        return [step.ref for step in plan.steps if shown and step.diff]
 
     def _learn_steps(self, plan: Plan) -> None:
         """A later plan may have met values that the first did not."""

@@ -70,7 +70,8 @@ class Pauses:
                     gone.add(pause)
 
         with suppress(TimeoutError):
-            await asyncio.wait_for(gather(map(look, self._known.values())), LAST_LOOK_WITHIN)
+            async with asyncio.timeout(LAST_LOOK_WITHIN):
+                await gather(map(look, self._known.values()))
         return [
             *(pause.way_back for pause in self._known.values() if pause not in gone and not pause.due),
             *(each.way_back for key, each in self._marked.items() if key not in self._known),

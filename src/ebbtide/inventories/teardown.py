@@ -140,16 +140,19 @@ class Teardown:
             namespaces = (ref for owner in self._found.owners for ref in owner.members)
             going = {ref.name for ref in namespaces if ref.kind == kinds.NAMESPACE}
             try:
-                if not await asyncio.wait_for(self._marker.write(marked, going), left()):
-                    yield Warned(_UNMARKED)
+                async with asyncio.timeout(left()):
+                    written = await self._marker.write(marked, going)
             except TimeoutError:
                 raise ClusterError("timed out before anything was deleted") from None
+            if not written:
+                yield Warned(_UNMARKED)
         for pause in self._found.pauses:
             step, due = pause.step, pause.due
             if due:
                 yield Started(step)
             try:
-                await asyncio.wait_for(pause.perform(), left())
+                async with asyncio.timeout(left()):
+                    await pause.perform()
             except TimeoutError:
                 raise ClusterError(f"timed out while pausing {pause.ref}") from None
             if due:
