@@ -8,7 +8,12 @@ from ebbtide.argo.retry import AUTOMATED_RETRY as AUTOMATED_RETRY
 from ebbtide.argo.retry import retry_delay as retry_delay
 from ebbtide.argo.spec import check_spec
 from ebbtide.argo.values import listed, moment, switch
+from ebbtide.model import kinds
+from ebbtide.model.applications import listed_objects
 from ebbtide.model.catalog import Resource
+from ebbtide.model.finalizers import RESOURCES_FINALIZER as RESOURCES_FINALIZER
+from ebbtide.model.finalizers import RESOURCES_FINALIZERS as RESOURCES_FINALIZERS
+from ebbtide.model.finalizers import cascades
 from ebbtide.model.objects import (
     Obj,
     annotation,
@@ -24,9 +29,9 @@ from ebbtide.model.objects import (
 from ebbtide.model.options import nearest
 from ebbtide.model.refs import Kind, Ref
 
-RESOURCE = Resource(Kind("argoproj.io", "Application"), "v1alpha1", "applications", namespaced=True)
+RESOURCE = Resource(kinds.APPLICATION, "v1alpha1", "applications", namespaced=True)
 PROJECT_RESOURCE = Resource(Kind("argoproj.io", "AppProject"), "v1alpha1", "appprojects", namespaced=True)
-SET_RESOURCE = Resource(Kind("argoproj.io", "ApplicationSet"), "v1alpha1", "applicationsets", namespaced=True)
+SET_RESOURCE = Resource(kinds.APPLICATION_SET, "v1alpha1", "applicationsets", namespaced=True)
 
 ROLLOUT_USER = "applicationset-controller"  # Who asks for the syncs of a RollingSync.
 
@@ -40,8 +45,9 @@ AUTOMATED_SYNC_OPTIONS = "ebbtide.dev/automated-sync-options"
 PRUNE_UNREFERENCED_CONFIG = "ebbtide.dev/prune-unreferenced-config"
 _OUR_ANNOTATIONS = (MANAGED, DEPENDS_ON, SYNC_OPTIONS, AUTOMATED_SYNC_OPTIONS, PRUNE_UNREFERENCED_CONFIG)
 
-RESOURCES_FINALIZER = "resources-finalizer.argocd.argoproj.io"
-RESOURCES_FINALIZERS = tuple(RESOURCES_FINALIZER + way for way in ("", "/foreground", "/background"))
+CLUSTER_PAUSED = "ClusterPausedWarning"  # A condition.
+_PLUGIN_FAILED = ("CMP processing failed", "plugin sidecar failed")  # As Argo CD 3.4 and 3.0 word it.
+
 PRE_DELETE_FINALIZER = "pre-delete-finalizer.argocd.argoproj.io"
 POST_DELETE_FINALIZER = "post-delete-finalizer.argocd.argoproj.io"
 HOOK_FINALIZERS = tuple(
@@ -171,10 +177,7 @@ class Application:
     @property
     def resources(self) -> list[Ref]:
         """Its objects as last compared, those that are yet to be made included."""
-        return [
-            Kind(text(each, "group"), text(each, "kind")).ref(text(each, "namespace"), text(each, "name"))
-            for each in tables(self.obj, "status.resources")
-        ]
+        return listed_objects(self.obj)
 
     def children(self, kind: Kind) -> list[str]:
         """The names of its objects of that kind in the controller's namespace."""
@@ -194,7 +197,7 @@ class Application:
 
     @property
     def cascades(self) -> bool:
-        return any(name in RESOURCES_FINALIZERS for name in self.finalizers)
+        return cascades(self.obj)
 
     @property
     def holds_up_deletion(self) -> bool:
@@ -207,6 +210,23 @@ class Application:
         return "; ".join(
             text(each, "message") for each in conditions if text(each, "type").startswith("Deletion")
         )
+
+    @property
+    def pause_message(self) -> str:
+        """What the controller said of its cluster being paused, unless it has been compared since."""
+        if text(self.obj, "status.sync.status") != "Unknown":
+            return ""
+        conditions = tables(self.obj, "status.conditions")
+        return next((text(each, "message") for each in conditions if each.get("type") == CLUSTER_PAUSED), "")
+
+    @property
+    def source_types(self) -> Obj:
+        """The part of its status that says what rendered its sources."""
+        status = table(self.obj, "status")
+        # Argo CD clears that part when a source fails, and then only its error tells of a plugin.
+        if any(words in said for said in texts(status, "conditions.message") for words in _PLUGIN_FAILED):
+            return {"sourceType": "Plugin"}
+        return {key: status[key] for key in ("sourceType", "sourceTypes") if key in status}
 
     @property
     def skips_reconcile(self) -> bool:

@@ -14,6 +14,7 @@ from ebbtide.argo.scripts import Scripts
 from ebbtide.controller.destinations import Destinations
 from ebbtide.controller.hub import Hub
 from ebbtide.controller.site import InvalidSpec, Site, Tools, at_revisions
+from ebbtide.controller.syncs.children import ParentJudge
 from ebbtide.model.app import Sync
 from ebbtide.model.objects import Obj, table
 from ebbtide.sources.remote import Repositories
@@ -66,12 +67,16 @@ async def prepared(
         {**application, "metadata": {"namespace": namespace, **table(application, "metadata")}}, namespace
     )
     async with kube.connect(kubeconfig, context) as client, tools_on(client, namespace, allow_local) as tools:
-        if not comparing and (live := tools.hub.application(view.name)) and live.deleting:
-            raise InvalidSpec(f"Application {view.name} is being deleted")
-        site = await Site.of(tools, view)
+        if live := tools.hub.application(view.name):
+            if live.deleting and not comparing:
+                raise InvalidSpec(f"Application {view.name} is being deleted")
+            if live.instance == view.instance and live.source_types:  # A file does not tell of a plugin.
+                view = Application({**view.obj, "status": live.source_types}, namespace)
+        site = await Site.of(tools, view, reading=comparing)
         closed = site.project.window_closed(view, site.destination.cluster, datetime.now(UTC), manual=True)
-        if closed and not comparing:
-            raise InvalidSpec(closed)
+        forbidden = closed or tools.hub.parameters.forbids_manual_sync([*view.sync_options, *options])
+        if forbidden and not comparing:
+            raise InvalidSpec(forbidden)
         pinned = await site.resolve(at_revisions(view.sources, revisions), 0)
         rendered = await site.render(view.sources, pinned, hard=hard)
         found = await site.destination.scan(view.instance, site.settings, time.monotonic())
@@ -79,4 +84,4 @@ async def prepared(
         app = site.app(
             rendered.manifests, [*view.sync_options, *options], neighbours, found=found, comparing=comparing
         )
-        yield Cluster(site.destination.client, site.judge), Sync(app, prune=prune, wait=not comparing)
+        yield Cluster(site.destination.client, ParentJudge(site)), Sync(app, prune=prune, wait=not comparing)

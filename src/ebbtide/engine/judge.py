@@ -1,11 +1,14 @@
-"""Judgements that a user's scripts can change. The controller has a judge that runs them."""
+"""Judgements that depend on Argo CD's settings. The controller has a judge that knows them."""
 
+from ebbtide.engine.child_finder import ChildFinder
 from ebbtide.health import Health, assess
 from ebbtide.model.objects import Obj
 from ebbtide.model.refs import Kind, Ref
 
 
 class Judge:
+    children = ChildFinder()
+
     def overrides(self, kind: Kind) -> bool:
         """Whether `health` may differ from the built-in check for this kind."""
         return False

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 from ebbtide.argo.application import RESOURCE, SKIP_RECONCILE, Application
 from ebbtide.argo.sets.applicationset import CONFIRM_DELETION, ApplicationSet
-from ebbtide.argo.sets.removal import UNCONFIRMED, Losses, Turn
+from ebbtide.argo.sets.removal import HOLDS_DATA, UNCONFIRMED, Losses, Turn, recorded_losses
 from ebbtide.argo.sets.rollout import Entry, Stage, current_step
 from ebbtide.argo.status import filled
-from ebbtide.model.objects import Obj, table, tables, text
-from ebbtide.model.refs import some
+from ebbtide.model.objects import Obj, table, tables, text, texts
+from ebbtide.model.refs import Ref, some
 
 _LONGEST_MESSAGE = 4000
 _MOST = 3
-_ALARMS = ("ErrorOccurred", "InvalidRolloutConfig", "DeletionAwaitsConfirmation", "ClusterDeletionPending")
+_QUESTION = "DeletionAwaitsConfirmation"
+_ALARMS = ("ErrorOccurred", "InvalidRolloutConfig", _QUESTION, "ClusterDeletionPending")
 _OF_GENERATION = ("ErrorOccurred", "ParametersGenerated", "ResourcesUpToDate")
 _UP_TO_DATE = ("ApplicationSetUpToDate", "All applications have been generated successfully")
 
@@ -35,6 +36,8 @@ class Findings:
     turns: Mapping[str, Turn] = field(default_factory=dict)
     remarks: Sequence[str] = ()
     questions: Sequence[str] = ()
+    silent: Sequence[str] = ()  # The places of the generators that give nothing.
+    claims: Sequence[Ref] = ()  # Those whose data the unconfirmed would take along.
 
 
 class _Condition(NamedTuple):
@@ -60,6 +63,11 @@ def status_of(appset: ApplicationSet, found: Findings, now: str) -> Obj:
         conditions += _generation(appset, found)
     else:
         standing = [*standing, *_OF_GENERATION]
+        # Only the generators can say why the apps are lost, so an earlier question keeps its wording.
+        held, asked = found.losses.unconfirmed, _QUESTION in texts(old, "conditions.type")
+        if asked and held and held == recorded_losses(appset).unconfirmed:
+            conditions = [each for each in conditions if each.type != _QUESTION]
+            standing.append(_QUESTION)
     return {
         **_with_conditions(old, conditions, standing, now),
         "applicationStatus": (entries or None) if appset.strategy.rolling else None,
@@ -172,13 +180,18 @@ def _deletion(appset: ApplicationSet, found: Findings) -> Iterator[_Condition]:
     if said := [*filter(None, [_teardown(appset, found)]), *found.remarks]:
         yield _Condition("DeletionInProgress", True, "ApplicationsLeaving", _joined(said))
     if held := found.losses.unconfirmed:
+        cause = f"Nothing comes of {some(found.silent)}. " if found.silent else ""
+        if found.claims:
+            cause += f"Deleting them would destroy the data of {some(found.claims, 20)}. "
         question = (
             f"{len(held)} of its {len(found.owned)} Applications are no longer generated: "
-            f"{some(sorted(held))}. "
+            f"{some(sorted(held))}. {cause}"
             f"If that is meant, run `ebbtide appset confirm-deletion {appset.name}`, "
             f"or list them in the annotation {CONFIRM_DELETION}"
         )
-        yield _Condition("DeletionAwaitsConfirmation", True, "MassDeletion", question)
+        yield _Condition(
+            _QUESTION, True, "DataLoss" if held == found.losses.holding_data else "MassDeletion", question
+        )
     if found.questions:
         yield _Condition("ClusterDeletionPending", True, "ClusterSecretDeleted", _joined(found.questions))
 
@@ -223,7 +236,9 @@ def _resource(name: str, application: Obj, losses: Losses) -> Obj:
         "status": text(application, "status.sync.status"),
         "health": {
             "status": text(application, "status.health.status"),
-            "message": UNCONFIRMED * (name in losses.unconfirmed),
+            "message": HOLDS_DATA
+            if name in losses.holding_data
+            else UNCONFIRMED * (name in losses.unconfirmed),
         },
         "requiresPruning": name in losses.going,
         "requiresDeletionConfirmation": name in losses.unconfirmed,

@@ -1,7 +1,7 @@
 """Which Applications a set that is staying lets go of now."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from ebbtide.argo.application import Application
@@ -32,9 +32,16 @@ class Choosing:
         self._hub, self._consult = hub, consult
         self._lost_at: dict[str, float] = {}
         self._going: frozenset[str] = frozenset()
+        self.unconfirmed: frozenset[str] = frozenset()  # As last chosen.
 
     def choose(
-        self, appset: ApplicationSet, owned: Mapping[str, Obj], harvest: Harvest | None, *, unsettled: bool
+        self,
+        appset: ApplicationSet,
+        owned: Mapping[str, Obj],
+        harvest: Harvest | None,
+        with_data: Set[str],
+        *,
+        unsettled: bool,
     ) -> Choice:
         """While `unsettled`, Applications may be on their way that want what the lost ones have."""
         hub = self._hub
@@ -48,7 +55,8 @@ class Choosing:
             # What was leaving keeps its place in the order, but only a retirement goes on.
             earlier = recorded_losses(appset)
             going = earlier.going.intersection(owned) | retired
-            lost = Losses(going, earlier.unconfirmed.intersection(owned) - retired)
+            waiting = earlier.unconfirmed.intersection(owned) - retired
+            lost = Losses(going, waiting, earlier.holding_data & waiting)
             return Choice(lost, going & self._going | retired, going - retired)
 
         def tied(fits: Callable[[Obj], bool]) -> frozenset[str]:
@@ -56,9 +64,18 @@ class Choosing:
             return frozenset(name for secret in secrets for name in harvest.tied.get(secret, ()))
 
         excused, now = retired | tied(is_retiring), time.monotonic()
-        lost = losses(appset, owned, harvest.wanted.keys() | (harvest.skipped.keys() - retired), excused)
-        if lost.going - excused - self._lost_at.keys():
+        staying = harvest.wanted.keys() | (harvest.skipped.keys() - retired)
+        lost = losses(
+            appset,
+            owned,
+            staying,
+            excused,
+            silenced=harvest.silences.are_new_to(appset.obj),
+            with_data=with_data,
+        )
+        if lost.going - excused - self._lost_at.keys() or lost.unconfirmed - self.unconfirmed:
             self._consult(appset)
+        self.unconfirmed = lost.unconfirmed
         self._lost_at = {name: self._lost_at.get(name, now) for name in lost.going}
         settled = {name for name, at in self._lost_at.items() if now - at >= SETTLE_FOR and not unsettled}
         awaiting = self._heirs(harvest, [apps[name] for name in lost.going - excused])

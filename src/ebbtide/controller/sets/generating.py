@@ -13,7 +13,9 @@ from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.generation import Generated, Surroundings, generate
 from ebbtide.argo.sets.generators import tree
 from ebbtide.argo.sets.generators.answers import Answers
+from ebbtide.argo.sets.silence import Silences
 from ebbtide.argo.sets.updating import completed, is_valid_name
+from ebbtide.controller.sets.screening import Screening
 from ebbtide.controller.site import Tools
 from ebbtide.engine.records import SECRETS
 from ebbtide.model.errors import EbbtideError
@@ -34,6 +36,7 @@ class Harvest:
     # By the Secret of each cluster that is being deleted or retired, the apps that come of it.
     tied: Mapping[str, frozenset[str]] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    silences: Silences = field(default_factory=Silences)
     error: str = ""
 
     def without(self, unwanted: Callable[[Obj], bool]) -> "Harvest":
@@ -105,6 +108,7 @@ def surroundings(tools: Tools, answers: Answers) -> Surroundings:
         hub.namespace,
         hub.secrets,
         hub.settings,
+        hub.projects,
         hub.config,
         secret,
         tools.repositories,
@@ -122,6 +126,7 @@ async def harvest(
     wanted: dict[str, Obj] = {}
     skipped: dict[str, str] = {}
     unfit: dict[str, Obj] = {}
+    screening = Screening(hub, appset)
     for manifest in generated.applications:
         application = Application(manifest, hub.namespace)
         name = application.name
@@ -129,28 +134,20 @@ async def harvest(
             continue
         if name in wanted or name in skipped:
             skipped.setdefault(name, f"more than one Application is named {name}; the first stands")
-        elif fault := _fault(tools, application):
+        elif fault := screening.against_writing(application):
             skipped[name], unfit[name] = fault, manifest
         else:
             wanted[name] = completed(appset, manifest)
+    for application in screening.owned:
+        if application.name not in wanted and (fault := screening.distrust(application)):
+            skipped.setdefault(application.name, fault)
     going = [text(each, "metadata.name") for each in around.secrets if terminating(each) or is_retiring(each)]
     try:
         tied = await tied_to(going, appset, around)
     except EbbtideError:  # The retired cluster may be the very one that the template fails on.
         tied = dict.fromkeys(going, frozenset())
-    return Harvest(wanted, skipped, unfit, tied, tuple(generated.warnings)), generated.poll_seconds
-
-
-def _fault(tools: Tools, application: Application) -> str:
-    if not is_valid_name(application.name):
-        return f"{application.name[:300]!r} cannot name an Application, so none is removed either"
-    if application.project not in tools.hub.projects:
-        return f"Application {application.name}: there is no project {application.project}"
-    try:
-        tools.hub.cluster_of(application)
-    except EbbtideError as error:
-        return f"Application {application.name}: {error}"
-    return ""
+    found = Harvest(wanted, skipped, unfit, tied, tuple(generated.warnings), generated.silences)
+    return found, generated.poll_seconds
 
 
 async def tied_to(

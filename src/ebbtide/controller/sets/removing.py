@@ -15,8 +15,8 @@ from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.removal import Turn, recorded_losses, turns
 from ebbtide.argo.sets.updating import disown, drop_finalizers
 from ebbtide.controller.commons import Commons
-from ebbtide.controller.deletions.departure import deletion_options
 from ebbtide.controller.deletions.farewell import holds_the_controller
+from ebbtide.controller.deletions.options import deletion_options
 from ebbtide.controller.mirror import Lean
 from ebbtide.controller.sets.choosing import Choice
 from ebbtide.engine.reader import gather
@@ -57,7 +57,9 @@ class Removing:
         """Any app that is marked already has a place too. While `held` says why, none has its turn."""
         going, paused = choice.going & owned.keys(), choice.going if held else choice.paused
         unmarked = {name for name in going if not terminating(owned[name])}
-        heirs = {name: heir for name in unmarked if (heir := self._heir_of(name))}
+        # Handing an app over deletes nothing, so that waits for no confirmation.
+        waiting = {name for name in choice.losses.unconfirmed & owned.keys() if not terminating(owned[name])}
+        heirs = {name: heir for name in unmarked | waiting if (heir := self._heir_of(name))}
         await gather(self._hand_over(appset, owned[name], heir) for name, heir in heirs.items())
         leaving = {n: obj for n, obj in owned.items() if n not in heirs and (n in going or terminating(obj))}
         given = dict.fromkeys(leaving, Turn(held=held)) if held else self._turns(appset, leaving)
