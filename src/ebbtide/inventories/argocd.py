@@ -18,7 +18,7 @@ from ebbtide.argo.application import (
 )
 from ebbtide.argo.clusters import find_cluster
 from ebbtide.argo.values import switch
-from ebbtide.controller.deletions.departure import deletion_options
+from ebbtide.controller.deletions.options import deletion_options
 from ebbtide.controller.destinations import Destination
 from ebbtide.controller.site import Site, Tools
 from ebbtide.controller.standalone import tools_on

@@ -84,7 +84,7 @@ async def _confirm(plan: ebbtide.Plan, flags: Flags) -> bool:
         click.echo(
             _render(plan if asking else replace(plan, warnings=(), kept=(), withheld=())) + "\n", err=not text
         )
-    if asking and not await ask(f"Delete {plan_text.count(len(plan.deletions), 'object')}?"):
+    if asking and not await ask(plan_text.question(plan)):
         raise ebbtide.EbbtideError("not confirmed, so nothing was changed")
     return asking or flags.confirm_deletion
 
