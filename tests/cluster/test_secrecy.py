@@ -116,7 +116,7 @@ def test_a_diff_hides_old_and_new_values_that_other_objects_repeat(kube, trial):
 
 
 def test_values_under_the_wrong_field_are_not_echoed_by_the_server(trial):
-    for field in ({"type": {"k": NEW, "pin": "q7z"}}, {"immutable": NEW}):
+    for field in ({"type": {"k": NEW, "pin": "q7z"}}, {"immutable": NEW}, {"type": {f"k:{NEW}": None}}):
         result = trial.sync([manifest("v1", "Secret", trial.name, "lost", **field)], code=1)
         assert next(iter(field)) in result.err
         assert_hidden([result], NEW, "q7z")

@@ -186,7 +186,7 @@ def test_an_error_is_cleaned_with_those_that_led_to_it():
 def test_the_refusal_of_any_secret_does_not_echo_it():
     sent = json.dumps(secret("shop", "login", k="hunter2-value")).encode()
     error = ApiError(422, "Invalid", "bad hunter2-value", [("data", b64("hunter2-value"))])
-    censored(error, "/api/v1/namespaces/shop/secrets", sent)
+    error = censored(error, "/api/v1/namespaces/shop/secrets", sent)
     assert (str(error), error.causes) == ("bad (hidden)", (("data", "(hidden)"),))
 
 

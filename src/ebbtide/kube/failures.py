@@ -10,6 +10,7 @@ import aiohttp
 import msgspec
 
 from ebbtide.model.censor import Censor
+from ebbtide.model.censor.quotations import without_dumps
 from ebbtide.model.censor.values import values_of
 from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.objects import number, tables, text
@@ -53,6 +54,7 @@ def censored(error: ApiError, path: str, sent: bytes | None) -> ApiError:
     if sent and _OF_SECRETS.search(path) and text(body := msgspec.json.decode(sent), "kind") == "Secret":
         censor = Censor([body])
         censor.learn_values(values_of(body))  # Also those of a record, which the censor passes over.
+        error = ApiError(error.code, error.reason, without_dumps(error.message), error.causes)
         censor.clean(error)
     return error
 

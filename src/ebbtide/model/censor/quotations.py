@@ -18,6 +18,12 @@ _QUOTATIONS = (
     r"()(?:map\[string\]interface \{\}\{|map\[[^\]\s]+:|\{\").*",
     r"(- at '[^']*': )'[^\n]*'(?= does not match| is not valid)",
 )
+# The API server prints a field of the wrong type whole, with its keys, and with numbers as Go spells them.
+_DUMP = re.compile(r"(expected [^,\n]+, got )&.*")
+
+
+def without_dumps(refusal: str) -> str:
+    return _DUMP.sub(r"\1(not shown)", refusal)
 
 
 def without_quotations(complaint: str) -> str:
