@@ -10,12 +10,15 @@ import pytest
 from faults.proxies import Killer
 
 from ebbtide.argo.install import manifests as installation
+from ebbtide.engine.records import INSTANCE_KEY
+from ebbtide.model.objects import annotation
 from support import inventories as tool
 from support.command import TIMEOUT
+from support.controller import release
 from support.inventories import ARGO, FLUX, FLUX_HELM, by_argo, by_flux, by_helm, by_kapp, marked
 from support.kube import EBBTIDE, Kube
 from support.objects import config_map, job, manifest, namespace_object, only
-from support.trial import CRD
+from support.trial import CRD, HOLD, finish
 
 SKIP = "argocd.argoproj.io/skip-reconcile"
 
@@ -176,6 +179,24 @@ def test_a_rerun_after_the_application_has_gone_names_its_paused_parent(kube, ki
             super().after_write(handler)
 
     assert kill_and_rerun(argo_cd, AtTheApplication(kube.sandbox, None))
+
+
+def test_a_rerun_finds_a_childs_journal_that_outlasted_its_parents(kube, namespace, teardown, ebbtide):
+    member = by_helm(config_map(namespace, "member"), namespace, "web")
+    driver = by_flux(tool.helm_release(namespace, "web"), namespace, "root")
+    root = marked(tool.kustomization(namespace, "root", [driver]), finalizers=[HOLD])
+    kube.apply([member, tool.revision(namespace, "web", [member]), driver, root])
+    before, running = own(kube), ebbtide.start(*command(namespace, "--flux", "root"))
+    kube.wait_until(lambda: kube.terminating(root))
+    running.terminate()
+    finish(running, 1)
+    release(kube, root)
+    # Journals are removed side by side, so a kill can leave any of them.
+    instances = {annotation(each, INSTANCE_KEY): each for each in kube.list("Secret", namespace)}
+    kube.delete("Secret", namespace, instances[f"flux_{namespace}_root"]["metadata"]["name"])
+    assert len(own(kube) - before) == 3
+    teardown("--flux", "root")
+    assert own(kube) == before
 
 
 def test_what_does_not_exist_is_an_error_and_nothing_else_is_deleted(kube, namespace, teardown, ebbtide):

@@ -55,8 +55,8 @@ class Found:
     whole: bool = True  # Every owner that was asked for is still there.
 
 
-async def find(place: Place, asked: Asked) -> Found:
-    """Raises OperationError with all that could not be read."""
+async def find(place: Place, asked: Asked, begun: Sequence[Ref] = ()) -> Found:
+    """`begun` are an earlier run's journals. Raises OperationError with all that could not be read."""
     search = _Search()
     for named in asked.named(place.client.namespace):
         await search.attempt(search.add_named(place, *named))
@@ -69,6 +69,8 @@ async def find(place: Place, asked: Asked) -> Found:
         await search.attempt(search.add_namespace(place, name))
     for owner in search.found.owners:
         await search.attempt(search.descend(owner))
+    for journal in begun:
+        await search.attempt(search.add_remains(place, journal))
     for owner in search.found.owners:
         await search.attempt(search.secure(owner))
     if search.problems:
@@ -121,6 +123,10 @@ class _Search:
             self._add(owner, None)
         else:
             self._lacks(f"there is no Namespace {name}")
+
+    async def add_remains(self, place: Place, journal: Ref) -> None:
+        if owner := await journals.remains(place, journal):
+            self._add(owner, None)
 
     def _lacks(self, said: str, *, traces: bool = False) -> None:
         """With `traces` of an interrupted teardown, the owner is known to have existed."""

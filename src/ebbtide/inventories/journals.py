@@ -48,7 +48,7 @@ async def remains_of(place: Place, tool: str, namespace: str, name: str) -> list
         for home, instance in ((namespace, name), (TOOLS[tool].home, f"{namespace}_{name}")):
             secrets = await place.select(kinds.SECRET, home, APP_LABEL, metadata_only=True)
             found += [ref_of(each) for each in secrets if annotation(each, records.INSTANCE_KEY) == instance]
-    return [owner for ref in found if (owner := await _remains(place, ref))]
+    return [owner for ref in found if (owner := await remains(place, ref))]
 
 
 async def resume(owner: Owner) -> list[Owner]:
@@ -57,7 +57,7 @@ async def resume(owner: Owner) -> list[Owner]:
     owner.begun = secret is not None
     listed = records.decode(secret).leftovers if secret else ()
     journals = (ref for ref in listed if ref.name.startswith((_PREFIX, "ebbtide.application.")))
-    return [child for ref in journals if (child := await _remains(owner.place, ref))]
+    return [child for ref in journals if (child := await remains(owner.place, ref))]
 
 
 async def _journal(place: Place, ref: Ref) -> Obj | None:
@@ -69,7 +69,8 @@ async def _journal(place: Place, ref: Ref) -> Obj | None:
     return secret
 
 
-async def _remains(place: Place, ref: Ref) -> Owner | None:
+async def remains(place: Place, ref: Ref) -> Owner | None:
+    """The owner that a journal stands for, unless its own record is still there."""
     if (secret := await _journal(place, ref)) is None:
         return None
     journal, instance = records.decode(secret), annotation(secret, records.INSTANCE_KEY)

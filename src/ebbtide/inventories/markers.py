@@ -6,7 +6,7 @@ can tell an owner that it has deleted from one that never was, and still knows w
 
 import base64
 import hashlib
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Set
 from contextlib import suppress
 
 import msgspec
@@ -25,12 +25,19 @@ _NOT_HERE = (403, 404)  # The user may not use that namespace, or it is missing 
 
 
 class Paused(msgspec.Struct, frozen=True, rename="camel"):
-    """One object that the teardown pauses. This is a stored format (docs/record.md)."""
+    """One object that the teardown pauses."""
 
     cluster: str
     ref: Ref
     temporary: bool
     way_back: str  # For when its cluster can no longer be found.
+
+
+class Begun(msgspec.Struct):
+    """What a marker holds. This is a stored format (docs/record.md)."""
+
+    paused: list[Paused] = []
+    journals: list[Ref] = []  # Those on this cluster. A child's may outlast its parent's, which leads to it.
 
 
 class Marker:
@@ -42,7 +49,7 @@ class Marker:
         self._homes = list(dict.fromkeys((*homes, "default", client.namespace)))
         self._present: set[str] = set()  # The namespaces that hold it.
         self.inherited = False  # An earlier run left it.
-        self.paused: list[Paused] = []
+        self.begun = Begun()  # By that run.
 
     async def read(self) -> None:
         async def found_in(namespace: str) -> Obj | None:
@@ -56,13 +63,12 @@ class Marker:
         for secret in filter(None, await gather(map(found_in, self._homes))):
             self._present.add(ref_of(secret).namespace)
             with suppress(ValueError):  # Pauses are also found by their field manager.
-                stored = base64.b64decode(text(secret, "data.paused"))
-                self.paused += msgspec.json.decode(stored, type=list[Paused])
+                self.begun = msgspec.json.decode(base64.b64decode(text(secret, "data.begun")), type=Begun)
         self.inherited = bool(self._present)
 
-    async def write(self, paused: Sequence[Paused], going: Set[str]) -> bool:
+    async def write(self, begun: Begun, going: Set[str]) -> bool:
         """Whether any namespace would take it. Those that are `going` are not tried."""
-        data = {"paused": base64.b64encode(msgspec.json.encode(paused)).decode()}
+        data = {"begun": base64.b64encode(msgspec.json.encode(begun)).decode()}
         for home in (each for each in self._homes if each not in going):
             metadata = {"name": self._name, "namespace": home, "labels": {APP_LABEL: "teardown"}}
             secret = {"apiVersion": "v1", "kind": "Secret", "type": _TYPE, "metadata": metadata, "data": data}

@@ -17,7 +17,7 @@ from ebbtide.engine.reader import Reader, gather
 from ebbtide.engine.server_warnings import hear
 from ebbtide.inventories import journals
 from ebbtide.inventories.finding import Asked, Found, find
-from ebbtide.inventories.markers import Marker
+from ebbtide.inventories.markers import Begun, Marker
 from ebbtide.inventories.owner import Owner
 from ebbtide.inventories.place import Place, Visit
 from ebbtide.inventories.requests import requests_for
@@ -64,9 +64,9 @@ class Teardown:
     async def prepare(self) -> None:
         here = Place(self._client, await self._client.discover(), self._visit)
         await self._marker.read()
-        self._pauses.recall(self._marker.paused)
+        self._pauses.recall(self._marker.begun.paused)
         await self._pauses.find_marked([here])
-        found = self._found = await find(here, self._asked)
+        found = self._found = await find(here, self._asked, self._marker.begun.journals)
         await self._pauses.find_marked({owner.place for owner in found.owners} - {here})
         if not found.whole:
             await self._pauses.find_left(
@@ -135,13 +135,14 @@ class Teardown:
         said = set(self.plan.warnings)
         for warning in self.plan.warnings:
             yield Warned(warning)
-        marked = self._pauses.begin(self._found.pauses)
+        here = (owner for owner in self._found.owners if owner.place.client is self._client)
+        begun = Begun(self._pauses.begin(self._found.pauses), list(map(journals.address, here)))
         if self.plan.has_changes:
             namespaces = (ref for owner in self._found.owners for ref in owner.members)
             going = {ref.name for ref in namespaces if ref.kind == kinds.NAMESPACE}
             try:
                 async with asyncio.timeout(left()):
-                    written = await self._marker.write(marked, going)
+                    written = await self._marker.write(begun, going)
             except TimeoutError:
                 raise ClusterError("timed out before anything was deleted") from None
             if not written:
