@@ -1,6 +1,5 @@
 """Comparing a manifest with a live object, and showing the result."""
 
-import base64
 import json
 
 import pytest
@@ -11,7 +10,7 @@ from ebbtide.model.tracking import Tracking
 from ebbtide.plan.changing.drift import Drift, drift, dropped
 from ebbtide.plan.changing.fields import adopted, applied_by, extract
 from ebbtide.plan.goals.normalise import LAST_APPLIED, normalise
-from ebbtide.plan.secrecy import differences, redact
+from ebbtide.plan.secrecy import differences
 
 
 def stored(spec, **fields_by_manager):
@@ -89,13 +88,6 @@ def test_adoption_takes_no_finalizer():
 def test_a_secrets_values_are_masked_in_a_diff(path):
     (shown,) = differences(kinds.SECRET, [Drift(path, "old-value", {"k": "new-value"})])
     assert (shown.old, shown.new) == ("(hidden)", "(hidden)")
-
-
-def test_a_message_loses_every_spelling_of_a_value():
-    encoded = base64.b64encode(b'pass"word\n').decode()
-    secret = {"apiVersion": "v1", "kind": "Secret", "data": {"long": encoded, "short": "MQ=="}}
-    message = f'bad {encoded}, pass"word and pass\\"word\\n in v1: 1'
-    assert redact(message, secret) == "bad (hidden), (hidden) and (hidden) in v1: (hidden)"
 
 
 def test_adoption_drops_what_was_last_applied_but_no_default():

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ebbtide.api.rules import shipped_rules
 from ebbtide.model.app import Delete, Request
+from ebbtide.model.censor import Censor
 from ebbtide.model.plan import Plan
 from ebbtide.model.refs import some
 from ebbtide.plan.goals.resolve import resolve
@@ -22,4 +23,5 @@ def plan_offline(*requests: Request) -> Plan:
         notes.append(
             "manifests show no finalizers, descendants or strangers; a plan against the cluster does"
         )
-    return replace(plan, notes=(*notes, *plan.notes))
+    censor = Censor(each.body for request in requests for each in request.app.manifests)
+    return censor.passed(replace(plan, notes=(*notes, *plan.notes)))

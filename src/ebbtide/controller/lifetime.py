@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ebbtide.argo.application import Application
 from ebbtide.argo.scripts import Scripts
+from ebbtide.controller import logs
 from ebbtide.controller.destinations import Destinations
 from ebbtide.controller.dispatch import Dispatcher
 from ebbtide.controller.hub import Hub
@@ -48,6 +49,7 @@ async def run_controller(client: Client, chosen: Configuration) -> None:
     if not (chosen.beside_argocd or chosen.observe):
         await _refuse_beside_argo_cd(client, chosen.namespace)
     hub = Hub(client, chosen.namespace)
+    logs.hide_values_of(lambda: hub.secrets)
     async with AsyncExitStack() as stack:
         # Renewals must not queue behind a thousand Applications' requests.
         shares = Shares(hub, None if chosen.observe else await stack.enter_async_context(client.twin()))

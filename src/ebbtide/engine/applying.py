@@ -18,7 +18,6 @@ from ebbtide.model.tracking import describe_instance
 from ebbtide.plan.changing.drift import drift
 from ebbtide.plan.changing.fields import MANAGER, adopted
 from ebbtide.plan.changing.replacing import with_replicas
-from ebbtide.plan.secrecy import redact
 
 _SCALER = f"{MANAGER}-scale"
 _NOT_YET = ("failed calling webhook", "conversion webhook for", 'serviceaccount "default" not found')
@@ -48,7 +47,7 @@ async def apply(run: Run, step: Step) -> str:
             if not work.strict and (lenient := _without_undeclared(body, error)) != body:
                 body = lenient
             elif _is_passing(run, step, error, tries):
-                run.wait(step, run.hide(error.message))
+                run.wait(step, error.message)
                 await asyncio.sleep(delay)
             elif any(words in error.message for words in _TAKEN):
                 raise Obstructed(error.message) from None
@@ -93,7 +92,7 @@ async def _write(run: Run, step: Step, body: Obj) -> Obj:
             name = {key: body["metadata"][key] for key in ("name", "namespace")}
             only = {"apiVersion": body["apiVersion"], "kind": body["kind"], "metadata": name}
             stored = await client.apply(resource, with_replicas(only, work.replicas), manager=_SCALER)
-    run.warn(*(f"{step.ref}: {run.hide(redact(message, body))}" for message in heard))
+    run.warn(*(f"{step.ref}: {message}" for message in heard))
     return stored
 
 

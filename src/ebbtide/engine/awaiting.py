@@ -58,9 +58,7 @@ async def await_ready(run: Run, step: Step) -> str:
 
 
 def _passes(run: Run, step: Step, health: Health) -> bool:
-    assert step.ref is not None
     message = health.message or health.state.lower()
-    message = message if step.ref.kind.built_in else run.hide(message)
     if health.state is State.DEGRADED or (health.state is State.UNKNOWN and step.work.hook):
         raise StepError(message)
     # Suspending an object holds back what comes after it, as in Argo CD, but is no failure in itself.

@@ -59,15 +59,16 @@ async def run_plan(
         raise EbbtideError("this plan was not made against this cluster, so it cannot run here")
     events: asyncio.Queue[Event | None] = asyncio.Queue()
     hooks = (hook.ref for goal in plan.context.goals for hook in goal.hooks)
-    operation = _Operation(
-        client, plan, Approval(plan, hooks, confirmed, approve, as_shown), events.put_nowait, superseded
-    )
+    # Later plans are censored only on their way out, so they are compared with the first as it was made.
+    approval = Approval(plan.context.decision.plan, hooks, confirmed, approve, as_shown)
+    operation = _Operation(client, plan, approval, events.put_nowait, superseded)
     task = asyncio.create_task(operation.perform(timeout))
     task.add_done_callback(lambda _: events.put_nowait(None))
     try:
-        while event := await events.get():
-            yield event
-        task.result()
+        with plan.context.censor.cleaning():
+            while event := await events.get():
+                yield await plan.context.censor.event(event)
+            task.result()
     finally:
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)

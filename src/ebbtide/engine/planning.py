@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ebbtide.engine import records
+from ebbtide.engine.censoring import OperationCensor
 from ebbtide.engine.judge import Judge
 from ebbtide.engine.observe import observe
 from ebbtide.engine.server_warnings import listening
@@ -31,8 +32,9 @@ class Context:
     suffix: str
     goals: Sequence[Goal]
     stored: dict[str, records.Stored]  # By instance name.
-    decision: Decision
+    decision: Decision  # Its plan is not censored, and so is never shown.
     made_at: float
+    censor: OperationCensor
 
 
 async def make_plan(
@@ -71,11 +73,10 @@ async def make_plan(
         warnings=(*decision.plan.warnings, *warnings, *unknown, *heard),
     )
     decision = replace(decision, plan=plan)
+    censor, now = OperationCensor(client, decision.scene), time.monotonic()
     return replace(
-        plan,
-        context=Context(
-            client.server, requests, rules, judge, suffix, goals, stored, decision, time.monotonic()
-        ),
+        await censor.plan(plan),
+        context=Context(client.server, requests, rules, judge, suffix, goals, stored, decision, now, censor),
     )
 
 

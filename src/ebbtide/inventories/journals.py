@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ebbtide.engine import records
 from ebbtide.engine.lease import LEASES
-from ebbtide.inventories.owner import Owner, instance_of
+from ebbtide.inventories.owner import LEFT_ALONE, Owner, instance_of
 from ebbtide.inventories.place import Place
 from ebbtide.inventories.tools import TOOLS
 from ebbtide.model import kinds
@@ -48,7 +48,7 @@ async def remains_of(place: Place, tool: str, namespace: str, name: str) -> list
         for home, instance in ((namespace, name), (TOOLS[tool].home, f"{namespace}_{name}")):
             secrets = await place.select(kinds.SECRET, home, APP_LABEL, metadata_only=True)
             found += [ref_of(each) for each in secrets if annotation(each, records.INSTANCE_KEY) == instance]
-    return [owner for ref in found if (owner := await _remains(place, ref))]
+    return [owner for ref in found if (owner := await remains(place, ref))]
 
 
 async def resume(owner: Owner) -> list[Owner]:
@@ -57,7 +57,7 @@ async def resume(owner: Owner) -> list[Owner]:
     owner.begun = secret is not None
     listed = records.decode(secret).leftovers if secret else ()
     journals = (ref for ref in listed if ref.name.startswith((_PREFIX, "ebbtide.application.")))
-    return [child for ref in journals if (child := await _remains(owner.place, ref))]
+    return [child for ref in journals if (child := await remains(owner.place, ref))]
 
 
 async def _journal(place: Place, ref: Ref) -> Obj | None:
@@ -69,7 +69,8 @@ async def _journal(place: Place, ref: Ref) -> Obj | None:
     return secret
 
 
-async def _remains(place: Place, ref: Ref) -> Owner | None:
+async def remains(place: Place, ref: Ref) -> Owner | None:
+    """The owner that a journal stands for, unless its own record is still there."""
     if (secret := await _journal(place, ref)) is None:
         return None
     journal, instance = records.decode(secret), annotation(secret, records.INSTANCE_KEY)
@@ -83,6 +84,6 @@ async def _remains(place: Place, ref: Ref) -> Owner | None:
     if any(tool.is_record(*member) for member in owner.members.items() for tool in TOOLS.values()):
         return None  # It is whole, and goes only if it is asked for.
     # The options are forgotten, but the plan that the user approved was to delete just these.
-    terms = replace(app.terms, forbids=lambda each: "" if each in owner.members else "the teardown left it")
+    terms = replace(app.terms, forbids=lambda each: "" if each in owner.members else LEFT_ALONE)
     owner.app = replace(app, options=Options.parse(["DeleteCRDs=true", "SkipHooks=true"]), terms=terms)
     return owner

@@ -12,7 +12,7 @@ import msgspec
 from yarl import URL
 
 from ebbtide.kube.credentials import Credentials
-from ebbtide.kube.failures import Unreachable, connection_error, reply_error, too_deep
+from ebbtide.kube.failures import Unreachable, censored, connection_error, reply_error, too_deep
 from ebbtide.kube.identity import Authenticator, Identity
 from ebbtide.kube.retry import MAX_THROTTLED, Backoff, Timing, asked_pause, is_passing
 from ebbtide.kube.route import is_loopback, proxy_for, server_address
@@ -102,7 +102,7 @@ class Transport:
         try:
             async with await self._open(request, timeout) as response:
                 if response.status >= 300:
-                    error = self._refusal(response, await response.read())
+                    error = self._refusal(request, response, await response.read())
                     await asyncio.sleep(asked_pause(error.code, response.headers.get("Retry-After", "")) or 0)
                     raise error
                 async for chunk in response.content.iter_any():
@@ -132,7 +132,7 @@ class Transport:
             if response.status < 300:
                 return response.headers.get("Content-Type", ""), body
 
-            error = self._refusal(response, body)
+            error = self._refusal(request, response, body)
             pause = asked_pause(response.status, response.headers.get("Retry-After", ""))
             if pause is not None or error.code == 429:
                 throttled += 1
@@ -203,7 +203,7 @@ class Transport:
             middlewares=None if request.repeatable else (_only_once,),
         )
 
-    def _refusal(self, response: aiohttp.ClientResponse, body: bytes) -> ApiError:
+    def _refusal(self, request: Request, response: aiohttp.ClientResponse, body: bytes) -> ApiError:
         source = self._credentials.source
         if response.status == 401:
             message = f"{self.server} did not accept the credentials of {source}; log in again or renew them"
@@ -213,7 +213,7 @@ class Transport:
                 f"{self.server} redirects elsewhere, which is not followed; check the address in {source}"
             )
             return ApiError(response.status, "Redirect", message)
-        return reply_error(response.status, body, self.server)
+        return censored(reply_error(response.status, body, self.server), request.path, request.body)
 
 
 async def _only_once(

@@ -17,12 +17,12 @@ from ebbtide.controller.syncs.drafting import draft
 from ebbtide.engine.approval import require_as_shown
 from ebbtide.explain.why import Connection
 from ebbtide.kube import Client
+from ebbtide.model.censor import Censor
 from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, dig, table, tables, text, uid_of
 from ebbtide.model.plan import Plan
 from ebbtide.model.refs import Kind, Ref, some
 from ebbtide.web import summaries
-from ebbtide.web.censor import Censor
 from ebbtide.web.departures import propose_departure
 from ebbtide.web.details import details_of
 from ebbtide.web.hints import Hints
@@ -74,7 +74,6 @@ class ApplicationPage:
             closed = site.project.window_closed(
                 application, site.destination.cluster, datetime.now(UTC), manual=True
             )
-            await self._censor.read(site.destination.client, (s.ref.namespace for s in plan.steps if s.ref))
         proposal = Proposal(self._subject, action, [plan], self._censor)
         proposal.remarks += remarks("refused", [closed])
         proposal.facts["Revision"] = summaries.short(revisions)
@@ -130,7 +129,7 @@ class ApplicationPage:
         neighbours = dict.fromkeys(tools.hub.applications.keys() - {application.name})
         operation = _operation(application, revisions, prune, claims)
         plan = await draft(site, operation, rendered.manifests, found, neighbours, watched=False)
-        self._censor.learn_plan(plan)
+        self._censor.learn_from(plan.context.censor)
         return plan, revisions
 
     async def _sync(

@@ -11,6 +11,7 @@ from ebbtide.engine.approval import confirming_data
 from ebbtide.explain.why import Connection
 from ebbtide.kube import Client
 from ebbtide.model.app import App, Delete, Request, Sync
+from ebbtide.model.censor import Censor
 from ebbtide.model.errors import ClusterError, EbbtideError
 from ebbtide.model.events import Waiting, Warned
 from ebbtide.model.objects import Obj
@@ -18,7 +19,6 @@ from ebbtide.model.plan import Plan
 from ebbtide.model.refs import Ref
 from ebbtide.model.status import AppStatus
 from ebbtide.plan.comparison import compared
-from ebbtide.web.censor import Censor
 from ebbtide.web.details import details_of
 from ebbtide.web.hints import Hints
 from ebbtide.web.living import live_picture, read_live
@@ -69,7 +69,6 @@ class AppPage:
         plan = await self._cluster.plan(request)
         if plan.withheld_data:
             plan = await self._cluster.plan(confirming_data(request, plan))
-        await self._censor.read(self._client, (step.ref.namespace for step in plan.steps if step.ref))
         proposal = Proposal(self._subject, action, [plan], self._censor)
         proposal.work, proposal.stoppable = lambda: self._run(plan, proposal), True
         return proposal
@@ -126,7 +125,7 @@ class AppPage:
             raise
         except EbbtideError as error:
             return "Unknown", str(error).splitlines()
-        self._censor.learn_plan(plan)
+        self._censor.learn_from(plan.context.censor)
         decision, diffs = plan.context.decision, {step.ref: step.diff for step in plan.steps if step.diff}
         known |= {ref: change.body for ref, change in decision.scene.changes.items()}
         for each in compared(decision, plan.context.goals[0]):

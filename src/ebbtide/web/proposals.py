@@ -6,9 +6,9 @@ import secrets
 from collections.abc import Awaitable, Callable, Sequence
 
 from ebbtide.engine.approval import PlanChanged
+from ebbtide.model.censor import Censor
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.plan import Plan
-from ebbtide.web.censor import Censor
 from ebbtide.web.picture import Picture, Remark, Subject, View, remarks
 from ebbtide.web.plans import Progress, picture_of, remarks_on
 
@@ -31,7 +31,7 @@ class Proposal:
         self.work: Callable[[], Awaitable[None]]
         self.version = 0
         for plan in plans:
-            censor.learn_plan(plan)
+            censor.learn_from(plan.context.censor)
 
     def _show(self, plans: Sequence[Plan]) -> None:
         self.progress = Progress(step for plan in plans for step in plan.steps)

@@ -31,7 +31,6 @@ from ebbtide.plan.changing.changes import Verb
 from ebbtide.plan.comparison import Compared, compared
 from ebbtide.plan.goals.hooks import runs_on_deletion
 from ebbtide.plan.goals.resolve import REPEATED
-from ebbtide.plan.secrecy import hide, secret_values
 from ebbtide.sources.remote import Rendered
 
 # An Application with no status has not been synced by Argo CD, so a scan this many seconds old will do.
@@ -132,13 +131,10 @@ class Comparer:
         goal, live = context.goals[0], context.decision.scene.snapshot.objects
         resources = [*compared(context.decision, goal), *_managed_namespace(application, context)]
 
-        secrets = [value for value in secret_values(w.body for w in goal.objects.values()) if len(value) > 7]
         healths = {
-            each.ref: replace(health, message=hide(health.message, secrets))
-            for each in resources
-            if each.live and (health := await judge.health(each.live))
+            each.ref: health for each in resources if each.live and (health := await judge.health(each.live))
         }
-        healths |= _unseen_healths(application, context)
+        healths = await context.censor.healths(healths | _unseen_healths(application, context))
         commons.others.want(site, frozenset(ref for ref, wanted in goal.objects.items() if wanted.tracked))
         followed = {ref: live.get(ref) for each in resources for ref in (each.ref, *each.users)}
         unknown_kinds = any(wanted.resource is None for wanted in goal.objects.values())

@@ -15,7 +15,6 @@ from ebbtide.plan.changing.volumes import misfit, reserve_recreated, vacated_cla
 from ebbtide.plan.removing import strangers
 from ebbtide.plan.removing.targets import Cause, Exit
 from ebbtide.plan.scene import Scene
-from ebbtide.plan.secrecy import redact
 
 FORESEEN = "Foreseen"  # The reason of a refusal that the server should give, and would not.
 _PERMIT = "Recreate=true (or Replace=true,Force=true)"
@@ -96,7 +95,7 @@ def _judge_refusal(scene: Scene, change: Change, refusal: ApiError, targets: dic
     ref = change.ref
     if not may_be_immutable(refusal) or _objection(scene, change):
         if refusal.code == 422:
-            message = redact((scene.snapshot.proofs.get(ref) or refusal).message, change.body, change.live)
+            message = (scene.snapshot.proofs.get(ref) or refusal).message
             scene.warnings.append(f"the server will refuse {ref}, so it stays as it is: {message}")
         return
     fields = some(dict.fromkeys(field for field, _ in refusal.causes if field)) or some(
@@ -131,8 +130,7 @@ def _objection(scene: Scene, change: Change) -> ApiError | None:
 def _recreate(scene: Scene, change: Change, why: str, targets: dict[Ref, Exit]) -> None:
     ref, live = change.ref, change.live
     if objection := _objection(scene, change):
-        message = redact(objection.message, change.body, live)
-        scene.refusals.append(f"{ref} would be recreated, but the new one is not valid: {message}")
+        scene.refusals.append(f"{ref} would be recreated, but the new one is not valid: {objection.message}")
     replicas = (
         dig(change.agreed, "spec.replicas") if ref.kind in kinds.SCALABLE else None
     )  # They may be ignored.
