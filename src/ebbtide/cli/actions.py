@@ -144,6 +144,7 @@ def interruptibly(work: Callable[[], Awaitable[T]]) -> T:
 
 async def within(seconds: float | None, reading: Awaitable[T]) -> T:
     try:
-        return await asyncio.wait_for(reading, seconds)
+        async with asyncio.timeout(seconds):
+            return await reading
     except TimeoutError:
         raise ebbtide.ClusterError(f"timed out after {seconds:g} s while reading the cluster") from None

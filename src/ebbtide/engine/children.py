@@ -1,10 +1,12 @@
 """What goes with a child Application. Its own controller deletes that, so no owner reference shows it."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ebbtide.engine.child_finder import ChildFinder
+from ebbtide.engine.reader import gather
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App
@@ -21,6 +23,7 @@ from ebbtide.plan.removing.data import is_marked_expendable
 
 PlanDeletion = Callable[[Client, Sequence[App]], Awaitable[Decision]]
 
+_ANSWER_WITHIN = 10.0  # Seconds. A cluster that is down must not hold up the rest of a parent's work.
 _CLAIMS = Resource(kinds.CLAIM, "v1", "persistentvolumeclaims", namespaced=True)
 
 
@@ -67,19 +70,26 @@ class Forecast:
     async def of(self, client: Client, applications: Sequence[Obj]) -> dict[Ref, Child]:
         found: dict[Ref, Child] = {}
         by_cluster: dict[Client, list[tuple[Obj, App]]] = defaultdict(list)
-        for obj in [obj for obj in applications if uid_of(obj) not in self.seen]:
-            self.seen.add(uid_of(obj))
+
+        async def place(obj: Obj) -> None:
             try:
-                obj = await _with_status(client, obj)
-                there, app = await self.finder.deployed_by(client, obj)
+                async with asyncio.timeout(_ANSWER_WITHIN):
+                    obj = await _with_status(client, obj)
+                    there, app = await self.finder.deployed_by(client, obj)
                 by_cluster[there].append((obj, app))
-            except EbbtideError:
+            except (EbbtideError, TimeoutError):
                 found[ref_of(obj)] = _guessed(obj)
-        for there, pairs in by_cluster.items():
+
+        async def plan(there: Client, pairs: Sequence[tuple[Obj, App]]) -> None:
             try:
-                found |= await self._on_one_cluster(client, there, pairs)
-            except EbbtideError:
-                found |= {ref_of(obj): _guessed(obj) for obj, _ in pairs}
+                found.update(await self._on_one_cluster(client, there, pairs))
+            except (EbbtideError, TimeoutError):
+                found.update({ref_of(obj): _guessed(obj) for obj, _ in pairs})
+
+        fresh = [obj for obj in applications if uid_of(obj) not in self.seen]
+        self.seen.update(map(uid_of, fresh))
+        await gather(map(place, fresh))
+        await gather(plan(there, pairs) for there, pairs in by_cluster.items())
         return found
 
     async def _on_one_cluster(
@@ -120,7 +130,8 @@ async def _may_have_data(client: Client, apps: Sequence[App]) -> bool:
     if any(ref.kind in (kinds.APPLICATION, kinds.APPLICATION_SET) for app in apps for ref in app.terms.found):
         return True
     try:
-        return bool(await client.list(_CLAIMS, metadata_only=True))
+        async with asyncio.timeout(_ANSWER_WITHIN):
+            return bool(await client.list(_CLAIMS, metadata_only=True))
     except ApiError:
         return True
 

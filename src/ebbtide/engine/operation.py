@@ -237,7 +237,8 @@ class _Operation:
             if self._executor.idle_for() and (reason := self._superseded()):
                 raise _GivesWay([reason, *self._blockers()])
             with suppress(TimeoutError):
-                await asyncio.wait_for(finished.wait(), 0.2)
+                async with asyncio.timeout(0.2):
+                    await finished.wait()
 
     async def _replan(self) -> Iterable[Step]:
         context, run = self._context, self._run

@@ -5,17 +5,20 @@ from collections.abc import Mapping
 from ebbtide.engine import records
 from ebbtide.engine.censoring import censored
 from ebbtide.engine.observe import read_refs
+from ebbtide.engine.outcomes import read_outcomes
 from ebbtide.engine.reader import Reader, gather
 from ebbtide.health import Health, State, assess, worst
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App
 from ebbtide.model.errors import ApiError, EbbtideError
-from ebbtide.model.objects import annotation
-from ebbtide.model.record import Record
+from ebbtide.model.objects import annotation, terminating
+from ebbtide.model.record import JobRun, Outcome, Record
 from ebbtide.model.refs import Ref
 from ebbtide.model.status import AppStatus, ObjectStatus
 from ebbtide.model.tracking import describe_instance, is_ebbtide
+from ebbtide.plan.changing.jobs import expired_health
+from ebbtide.plan.changing.pauses import STOPPED
 from ebbtide.plan.order.items import IGNORE_HEALTH
 
 
@@ -25,7 +28,7 @@ async def status_of(client: Client, app: App) -> AppStatus:
         raise EbbtideError(
             f"there is no app {app.name} in namespace {app.namespace}; `ebbtide list` shows all apps"
         )
-    return await _censored(client, _status(app, stored.record, await _read(client, [stored.record])))
+    return await _censored(client, _status(app, stored.record, *await _read(client, [stored.record])))
 
 
 async def statuses(client: Client, namespace: str) -> list[AppStatus]:
@@ -44,15 +47,18 @@ async def statuses(client: Client, namespace: str) -> list[AppStatus]:
             readable.append((app, records.decode(secret)))
         except EbbtideError as error:
             damaged.append(AppStatus(app.name, app.namespace, State.UNKNOWN.value, message=str(error)))
-    reader = await _read(client, [record for _, record in readable])
-    found = await gather(_censored(client, _status(app, record, reader)) for app, record in readable)
+    reader, outcomes = await _read(client, [record for _, record in readable])
+    found = await gather(
+        _censored(client, _status(app, record, reader, outcomes)) for app, record in readable
+    )
     return sorted(found + damaged, key=lambda status: (status.namespace, status.name))
 
 
-async def _read(client: Client, found: list[Record]) -> Reader:
+async def _read(client: Client, found: list[Record]) -> tuple[Reader, Mapping[str, Outcome]]:
     reader = Reader(client, await client.discover())
     await read_refs(reader, {ref: "" for record in found for ref in record.objects + record.leftovers})
-    return reader
+    departed = (pair for record in found for pair in _departed_jobs(record, reader).items())
+    return reader, await read_outcomes(client, ((ref, run.uid) for ref, run in departed if not run.outcome))
 
 
 async def _censored(client: Client, status: AppStatus) -> AppStatus:
@@ -61,8 +67,9 @@ async def _censored(client: Client, status: AppStatus) -> AppStatus:
     return await censored(client, status, refs) if any(each.message for each in status.objects) else status
 
 
-def _status(app: App, record: Record, reader: Reader) -> AppStatus:
-    healths: Mapping[Ref, Health] = {ref: _health(app, ref, reader) for ref in sorted(record.objects)}
+def _status(app: App, record: Record, reader: Reader, outcomes: Mapping[str, Outcome]) -> AppStatus:
+    healths = {ref: _health(app, ref, reader) for ref in sorted(record.objects)}
+    healths |= _unseen_healths(record, reader, outcomes)
     extras = {
         ref: health
         for ref in record.leftovers
@@ -77,6 +84,22 @@ def _status(app: App, record: Record, reader: Reader) -> AppStatus:
         ObjectStatus(ref, h.state.value, h.message, ref in extras) for ref, h in {**healths, **extras}.items()
     ]
     return AppStatus(app.name, app.namespace, worst(counted).value, tuple(objects), record.operation)
+
+
+def _departed_jobs(record: Record, reader: Reader) -> dict[Ref, JobRun]:
+    runs = ((ref, record.job_runs.get(ref.key)) for ref in (record.objects if record.job_runs else ()))
+    gone = ((ref, run) for ref, run in runs if ref not in reader.objects or terminating(reader.objects[ref]))
+    return {ref: run for ref, run in gone if run and (ref.kind, ref.namespace) not in reader.unread}
+
+
+def _unseen_healths(record: Record, reader: Reader, outcomes: Mapping[str, Outcome]) -> dict[Ref, Health]:
+    """What the objects themselves do not show."""
+    ended = {ref: run.outcome or outcomes.get(run.uid) for ref, run in _departed_jobs(record, reader).items()}
+    return dict.fromkeys(dict(record.stopped), STOPPED) | {
+        ref: expired_health(failed=outcome is Outcome.FAILED)
+        for ref, outcome in ended.items()
+        if outcome is not Outcome.DELETED
+    }
 
 
 def _health(app: App, ref: Ref, reader: Reader) -> Health:

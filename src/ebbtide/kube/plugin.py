@@ -63,7 +63,8 @@ async def run_plugin(plugin: ExecPlugin, credentials: Credentials, timeout: floa
     except (OSError, ValueError) as error:
         raise ClusterError(f"{who} cannot be started: {getattr(error, 'strerror', error)}") from None
     try:
-        await asyncio.wait_for(run.ended.wait(), timeout)
+        async with asyncio.timeout(timeout):
+            await run.ended.wait()
     except TimeoutError:
         raise ClusterError(f"{who} did not finish in {timeout:g} s; run it by hand to see why") from None
     finally:

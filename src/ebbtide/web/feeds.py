@@ -75,7 +75,8 @@ async def stream(
         """Requests and watches ride out an outage in silence, so it takes a pulse to tell of one."""
         while True:
             try:
-                await asyncio.wait_for(console.client.version(), _SILENCE)
+                async with asyncio.timeout(_SILENCE):
+                    await console.client.version()
                 await send("lost", "")
             except (ClusterError, TimeoutError) as error:
                 await send("lost", str(error) or f"{console.client.server} does not answer")

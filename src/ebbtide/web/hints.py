@@ -56,6 +56,7 @@ class Hints:
         """It rests for twice as long as the last look took, so that a busy cluster is not read nonstop."""
         await asyncio.sleep(min(max(2 * (time.monotonic() - self._looked_at), _SHORTEST_REST), _LONGEST_REST))
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._heard.wait(), at_most)
+            async with asyncio.timeout(at_most):
+                await self._heard.wait()
         self._heard.clear()
         self._looked_at = time.monotonic()

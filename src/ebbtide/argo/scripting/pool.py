@@ -66,7 +66,8 @@ class Pool:
             if self._workers and not self._idle:
                 self._freed.clear()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._freed.wait(), _WORTH_WAITING)
+                    async with asyncio.timeout(_WORTH_WAITING):
+                        await self._freed.wait()
             return self._idle_worker() or await self._start()
 
     async def _retire_spares(self) -> None:

@@ -154,7 +154,8 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 async def within(seconds: float, reading: Awaitable[T]) -> T:
     try:
-        return await asyncio.wait_for(reading, seconds or None)
+        async with asyncio.timeout(seconds or None):
+            return await reading
     except TimeoutError:
         raise EbbtideError(f"timed out after {seconds:g} s") from None
 

@@ -106,11 +106,11 @@ class Leaving:
         if site and not seen_through and not self._commons.store.read_only:
             self._commons.metrics.forget(site.application.obj)
             with suppress(EbbtideError, TimeoutError):
-                await asyncio.wait_for(restore_stopped(site), _PATIENCE)
+                async with asyncio.timeout(_PATIENCE):
+                    await restore_stopped(site)
             with suppress(EbbtideError, TimeoutError):
-                await asyncio.wait_for(
-                    records.remove(site.destination.client, site.app((), (), {})), _PATIENCE
-                )
+                async with asyncio.timeout(_PATIENCE):
+                    await records.remove(site.destination.client, site.app((), (), {}))
 
     def withdraw(self) -> None:
         """From its teardown, if it is in one."""

@@ -137,7 +137,8 @@ class Shares:
                 log.debug("a claim has to wait: %s", error)
                 await asyncio.sleep(_TICK)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), _TICK)
+                async with asyncio.timeout(_TICK):
+                    await self._woken.wait()
 
     def _take_stock(self, work: Work) -> None:
         held = {name for name, lease in self._leases.items() if _holder(lease) == self._name}

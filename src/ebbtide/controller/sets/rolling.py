@@ -73,6 +73,7 @@ async def _behind(commons: Commons, entries: Sequence[Entry], live: Mapping[str,
         return f"Application {entry.name} has yet to catch up with its source"
 
     try:
-        return next(filter(None, await asyncio.wait_for(gather(map(check, entries)), _PATIENCE)), "")
+        async with asyncio.timeout(_PATIENCE):
+            return next(filter(None, await gather(map(check, entries))), "")
     except TimeoutError:
         return "the repositories of the earlier steps do not answer"

@@ -1,5 +1,6 @@
 """Finding a parent's child Applications on whichever cluster they deploy to."""
 
+import time
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 
@@ -17,8 +18,6 @@ from ebbtide.model.objects import Obj, ref_of
 from ebbtide.model.refs import Ref
 from ebbtide.plan.goals.resolve import resolve
 
-_RECENT = 5.0  # Seconds for which a branch is taken not to have moved.
-
 
 class ParentJudge(ScriptedJudge):
     def __init__(self, site: Site) -> None:
@@ -35,6 +34,7 @@ class HubChildFinder(ChildFinder):
     def __init__(self, tools: Tools, hub_client: Client) -> None:
         self._tools, self._hub = tools, tools.hub
         self._hub_clients = {hub_client}
+        self._began = time.monotonic()  # A branch is fetched once, for all who follow it.
         self._servers: dict[Client, str] = {}
 
     async def deployed_by(self, client: Client, application: Obj) -> tuple[Client, App]:
@@ -75,7 +75,7 @@ class HubChildFinder(ChildFinder):
         with suppress(EbbtideError):
             site = await Site.of(self._tools, application)
             rendered = await site.render(
-                application.sources, await site.resolve(application.sources, _RECENT)
+                application.sources, await site.resolve(application.sources, time.monotonic() - self._began)
             )
             _, catalog = await site.destination.served()
             (goal,) = resolve([Sync(site.app(rendered.manifests, (), {}))], catalog, {})

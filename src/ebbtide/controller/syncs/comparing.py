@@ -28,6 +28,8 @@ from ebbtide.model.record import Outcome
 from ebbtide.model.refs import Ref, some
 from ebbtide.model.tracking import describe_instance
 from ebbtide.plan.changing.changes import Verb
+from ebbtide.plan.changing.jobs import expired_health
+from ebbtide.plan.changing.pauses import STOPPED
 from ebbtide.plan.comparison import Compared, compared
 from ebbtide.plan.goals.hooks import runs_on_deletion
 from ebbtide.plan.goals.resolve import REPEATED
@@ -175,20 +177,15 @@ async def _as_last_pruned(site: Site, request: Sync, resources: list[Compared]) 
 
 def _unseen_healths(application: Application, context: Context) -> dict[Ref, Health]:
     """What the objects themselves do not show."""
-    found = {
-        ref: Health(State.PROGRESSING, "a sync has yet to start it again")
-        for ref, _ in context.goals[0].record.stopped
-    }
+    found = dict.fromkeys(dict(context.goals[0].record.stopped), STOPPED)
     expired = context.decision.scene.snapshot.expired
     failed = (
         e for e in tables(application.obj, "status.resources") if text(e, "health.status") == State.DEGRADED
     )
     known_to_have_failed = set(map(listed_ref, failed)) if expired else set()
     for ref, outcome in expired.items():
-        if outcome is Outcome.FAILED or (outcome is Outcome.UNKNOWN and ref in known_to_have_failed):
-            found[ref] = Health(State.DEGRADED, "it failed, and its TTL has removed it")
-        else:
-            found[ref] = Health(State.HEALTHY, "it has run, and its TTL has removed it")
+        unseen = outcome is Outcome.UNKNOWN and ref in known_to_have_failed
+        found[ref] = expired_health(failed=outcome is Outcome.FAILED or unseen)
     return found
 
 

@@ -175,7 +175,8 @@ class Syncing:
             await self._restore()
             await self._say(f"the sync is waiting: {reason}")
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._nudged.wait(), _GATE_RECHECK)
+                async with asyncio.timeout(_GATE_RECHECK):
+                    await self._nudged.wait()
 
     async def _restore(self) -> None:
         """A controller that was killed may have left workloads stopped, which must not wait with the sync."""
@@ -333,4 +334,5 @@ class Syncing:
     async def _pause(self, seconds: float) -> None:
         self._nudged.clear()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._nudged.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await self._nudged.wait()

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
-from ebbtide.health import State, assess
+from ebbtide.health import Health, State, assess
 from ebbtide.model import kinds
 from ebbtide.model.objects import Obj, dig, terminating, uid_of
 from ebbtide.model.record import JobRun, Outcome
@@ -25,6 +25,12 @@ def outcome_of(obj: Obj) -> Outcome:
     health = assess({**obj, "metadata": {**obj["metadata"], "deletionTimestamp": None}})
     outcomes = {State.HEALTHY: Outcome.SUCCEEDED, State.DEGRADED: Outcome.FAILED}
     return outcomes.get(health.state, Outcome.UNKNOWN) if health else Outcome.UNKNOWN
+
+
+def expired_health(*, failed: bool) -> Health:
+    if failed:
+        return Health(State.DEGRADED, "it failed, and its TTL has removed it")
+    return Health(State.HEALTHY, "it has run, and its TTL has removed it")
 
 
 def departed_jobs(goal: Goal, objects: Mapping[Ref, Obj]) -> Iterator[tuple[Wanted, JobRun]]:

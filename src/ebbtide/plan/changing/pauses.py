@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from ebbtide.health import Health, State
 from ebbtide.model import kinds
 from ebbtide.model.objects import number, terminating, text
 from ebbtide.model.refs import Ref
@@ -14,6 +15,8 @@ from ebbtide.plan.goals.hooks import is_hook
 from ebbtide.plan.removing import strangers
 from ebbtide.plan.removing.targets import Cause, Exit
 from ebbtide.plan.scene import Scene
+
+STOPPED = Health(State.PROGRESSING, "a sync has yet to start it again")
 
 
 @dataclass

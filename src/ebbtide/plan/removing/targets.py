@@ -14,7 +14,7 @@ from ebbtide.needs.world import fits
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.hooks import is_hook, wave_of
 from ebbtide.plan.ownership import by_owner, extras
-from ebbtide.plan.removing.silence import refusal_of_silence
+from ebbtide.plan.removing.silence import guard_silence
 from ebbtide.plan.scene import Scene
 
 HELM_KEEPS = "helm.sh/resource-policy is keep"
@@ -87,7 +87,9 @@ def choose_targets(scene: Scene) -> dict[Ref, Exit]:
                     ref, goal, Cause.PRUNE, "no longer in the source", propagation=propagation
                 )
         targets |= {each.ref: each for each in _orphaned_by_recreation(scene, goal)}
-        _guard_empty_source(scene, goal, targets)
+        guard_silence(
+            scene, goal, 0 if goal.deleting else sum(each.goal is goal for each in targets.values())
+        )
     for ref, target in targets.items():
         target.wave = wave_of(scene.snapshot.objects[ref])
     return targets
@@ -212,24 +214,3 @@ def _orphaned_by_recreation(scene: Scene, goal: Goal) -> Iterator[Exit]:
 def _propagation(options: Options, pruning: bool) -> str:
     # Descendants are tracked by UID, which is what foreground promises, without waiting on the collector.
     return "Orphan" if pruning and options.get("PrunePropagationPolicy") == "orphan" else "Background"
-
-
-def _guard_empty_source(scene: Scene, goal: Goal, targets: dict[Ref, Exit]) -> None:
-    count = sum(1 for target in targets.values() if target.goal is goal) if goal.app.empty_sources else 0
-    if refusal := refusal_of_silence(goal, count):
-        scene.refusals.append(refusal)
-        return
-    if (
-        goal.deleting
-        or goal.allow_empty
-        or goal.app.terms.comparing
-        or any(wanted.tracked for wanted in goal.objects.values())
-    ):
-        return
-    if count := sum(1 for target in targets.values() if target.goal is goal):
-        scene.refusals.append(
-            f"the source of {goal.app} is empty, so all of its {count} objects would be pruned; "
-            "if that is meant, pass --allow-empty"
-        )
-    else:
-        scene.warnings.append(f"the source of {goal.app} has no objects")
