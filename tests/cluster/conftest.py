@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from support.changing import ChangingApp
+from support.objects import disposable
 from support.terminal import Terminal
 from support.trial import Trial
 
@@ -46,3 +47,29 @@ def at_terminal(trial):
     yield start
     for terminal in opened:
         terminal.close()
+
+
+@pytest.fixture
+def child(controller, repository, kube, namespace):
+    """Commits some manifests, and gives an Application for them."""
+
+    def make(key, manifests, **options):
+        repository.commit({f"{key}/app.yaml": manifests})
+        return controller.application(kube.unique(key), repository, namespace, path=key, **options)
+
+    return make
+
+
+@pytest.fixture
+def disk(kube, namespace):
+    """Gives the manifest of a claim, for which a volume is waiting whose reclaim policy is Delete."""
+    volumes = []
+
+    def make(name="data"):
+        claim, volume = disposable(namespace, name)
+        del volume["metadata"]["annotations"]  # No provisioner runs here to wait for.
+        volumes.extend(kube.apply([volume]))
+        return claim
+
+    yield make
+    kube.discard(volumes)

@@ -17,25 +17,8 @@ def controller(sandbox, tmp_path_factory):
         yield running
 
 
-@pytest.fixture
-def child(controller, repository, kube, namespace):
-    """Commits some manifests, and gives an Application for them."""
-
-    def make(key, manifests, **options):
-        repository.commit({f"{key}/app.yaml": manifests})
-        return controller.application(kube.unique(key), repository, namespace, path=key, **options)
-
-    return make
-
-
 def name_of(application):
     return application["metadata"]["name"]
-
-
-def settle(controller, *applications):
-    for application in applications:
-        controller.kube.wait_until(lambda each=application: controller.kube.exists(each))
-        controller.wait_settled(name_of(application))
 
 
 def test_waves_order_children_up_and_down(controller, child, kube, namespace):
@@ -44,7 +27,7 @@ def test_waves_order_children_up_and_down(controller, child, kube, namespace):
     (root,) = kube.apply([child("root", [second, first])])
     kube.wait_until(lambda: kube.exists(second))
     assert kube.get(database)["status"].get("availableReplicas") == 1
-    settle(controller, root, first, second)
+    controller.wait_all_settled(root, first, second)
 
     kube.delete(root)
     controller.wait_condition(name_of(root), name_of(second))
@@ -67,10 +50,10 @@ def test_needs_beat_waves(controller, child, repository, kube, namespace, sandbo
         providers, users = [child("operator", manifests)], widgets
     marker = config_map(namespace, "marker")
     (root,) = kube.apply([child("root", [marker, *providers])])
-    settle(controller, root)
+    controller.wait_all_settled(root)
     reversed_ = [marker, *(wave(1, each) for each in providers), users]
     controller.wait_settled(name_of(root), repository.commit({"root/app.yaml": reversed_}))
-    settle(controller, widgets)
+    controller.wait_all_settled(widgets)
     kube.wait_until(lambda: sandbox.cloud(namespace))
 
     if shape == "pruned":
@@ -88,7 +71,7 @@ def test_a_childs_namespace_goes_though_its_wave_is_first(controller, child, kub
     kube.apply([namespace_object(home)])
     children = [wave(1, child("home", [namespace_object(home)])), child("user", [config_map(home, "a")])]
     (root,) = kube.apply([child("root", children)])
-    settle(controller, root, *children)
+    controller.wait_all_settled(root, *children)
     controller.delete(name_of(root))
     assert not kube.exists("Namespace", home)
 
@@ -98,7 +81,7 @@ def test_depends_on_beats_waves(controller, child, kube, namespace):
     top = child("top", [config_map(namespace, "top")], annotations=depending_on(name_of(base)))
     kube.apply([base])
     (root,) = kube.apply([child("root", [wave(1, base), top])])
-    settle(controller, root, base, top)
+    controller.wait_all_settled(root, base, top)
     mark = kube.mark()
     controller.delete(name_of(root))
     assert [d.name for d in kube.deletes(mark, agent=EBBTIDE) if d.namespace == namespace] == ["top", "base"]
@@ -108,10 +91,10 @@ def test_renaming_a_child_recreates_nothing(controller, child, repository, kube,
     data = config_map(namespace, "data")
     old, new = child("child", [data]), child("child", [data])
     (root,) = kube.apply([child("root", [old])])
-    settle(controller, root, old)
+    controller.wait_all_settled(root, old)
     before = uid(kube.get(data))
     controller.wait_settled(name_of(root), repository.commit({"root/app.yaml": [new]}))
-    settle(controller, new)
+    controller.wait_all_settled(new)
     assert not kube.exists(old) and uid(kube.get(data)) == before
     controller.delete(name_of(root))
     assert not kube.exists(data)

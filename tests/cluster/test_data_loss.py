@@ -11,7 +11,7 @@ from support.changing import edited
 from support.controller import Controller
 from support.driver import uid, wave
 from support.kube import Kube
-from support.objects import config_map, deployment, disposable, manifest, namespace_object, only
+from support.objects import config_map, deployment, manifest, namespace_object, only
 from support.operators import instance, operator
 from support.trial import named
 
@@ -22,21 +22,6 @@ APPROVED = "argocd.argoproj.io/deletion-approved"
 def controller(sandbox, tmp_path_factory):
     with closing(Kube(sandbox)) as kube, Controller(kube, tmp_path_factory.mktemp("data")) as running:
         yield running
-
-
-@pytest.fixture
-def disk(kube, namespace):
-    """Gives the manifest of a claim, for which a volume is waiting whose reclaim policy is Delete."""
-    volumes = []
-
-    def make(name="data"):
-        claim, volume = disposable(namespace, name)
-        del volume["metadata"]["annotations"]  # No provisioner runs here to wait for.
-        volumes.extend(kube.apply([volume]))
-        return claim
-
-    yield make
-    kube.discard(volumes)
 
 
 def stands(kube, obj):
@@ -157,21 +142,6 @@ def test_a_set_asks_before_an_application_takes_data_along(
     appset.wait_gone()
 
 
-@pytest.fixture
-def child(controller, repository, kube, namespace):
-    def make(key, manifests, **options):
-        repository.commit({f"{key}/app.yaml": manifests})
-        return controller.application(kube.unique(key), repository, namespace, path=key, **options)
-
-    return make
-
-
-def settle(controller, *applications):
-    for application in applications:
-        controller.kube.wait_until(lambda each=application: controller.kube.exists(each))
-        controller.wait_settled(application["metadata"]["name"])
-
-
 def test_a_child_application_is_not_pruned_with_its_data(
     controller, child, repository, kube, namespace, disk
 ):
@@ -180,7 +150,7 @@ def test_a_child_application_is_not_pruned_with_its_data(
     middle, plain = child("middle", [leaf]), child("plain", [config_map(namespace, "plain")])
     (root,) = kube.apply([child("root", [middle, plain, rest])])
     name = root["metadata"]["name"]
-    settle(controller, root, middle, plain, leaf)
+    controller.wait_all_settled(root, middle, plain, leaf)
     repository.commit({"root/app.yaml": [rest]})
     controller.wait_condition(name, named(claim))
     kube.wait_gone(plain)
@@ -195,7 +165,7 @@ def test_a_command_does_not_prune_an_application_with_its_data(controller, child
     claim, rest = disk(), config_map(trial.name, "rest")
     application = child("leaf", [claim])
     trial.sync([application, rest])
-    settle(controller, application)
+    controller.wait_all_settled(application)
     assert named(claim) in trial.sync([rest], "--prune").err
     assert trial.plan(None)["dataLoss"][0]["object"]["name"] == "data"
     assert stands(kube, application)
@@ -210,12 +180,12 @@ def test_renamed_children_keep_all_however_long_their_wave_takes(
     slow = deployment(namespace, "slow", never_ready=True)
     old = [child("early", [first]), wave(1, child("late", [claim, dropped]))]
     (root,) = kube.apply([child("root", old)])
-    settle(controller, root, *old)
+    controller.wait_all_settled(root, *old)
     before = [uid(kube.get(each)) for each in (claim, first)]
 
     new = [child("early", [first]), wave(1, child("renamed", [claim]))]
     revision = repository.commit({"root/app.yaml": [*new, slow]})
-    settle(controller, new[0])
+    controller.wait_all_settled(new[0])
     # Whoever deletes the old one meanwhile, its successor is still to come.
     kube.delete(old[1])
     controller.wait_condition(old[1]["metadata"]["name"], "has yet to be created")
@@ -225,7 +195,7 @@ def test_renamed_children_keep_all_however_long_their_wave_takes(
 
     revision = repository.commit({"root/app.yaml": new})
     controller.wait_settled(root["metadata"]["name"], revision)
-    settle(controller, *new)
+    controller.wait_all_settled(*new)
     assert (
         kube.remaining([*old, dropped]) == [] and [uid(kube.get(each)) for each in (claim, first)] == before
     )
@@ -238,7 +208,7 @@ def test_a_successor_that_cannot_be_rendered_holds_the_old_child(
     data = config_map(namespace, "data")
     old = child("old", [data])
     (root,) = kube.apply([child("root", [old])])
-    settle(controller, root, old)
+    controller.wait_all_settled(root, old)
     before, new = uid(kube.get(data)), child("new", [manifest("v1", "Unheard", namespace, "x")])
     repository.commit({"root/app.yaml": [new]})
     controller.wait_condition(old["metadata"]["name"], f"Application {new['metadata']['name']} has yet to be")

@@ -158,6 +158,28 @@ def test_an_app_from_its_sync_to_a_stuck_deletion(page, ebbtide, kube, namespace
         assert not [each for each in (OLD, NEW, "Zmlyc3QtaGlkZGVu", "c2Vjb25kLWhpZGRlbi") if each in text]
 
 
+def test_a_yes_is_to_what_was_shown(page, ebbtide, kube, namespace, disk):
+    claim, blue = disk(), config_map(namespace, "colour", key="blue")
+    ebbtide.sync("shop", [claim, blue], "-n", namespace)
+    page.goto(started(ebbtide, "shop", "-n", namespace, "-f", ebbtide.source([blue]), "--prune")[1])
+    press(page, "Sync…")
+    says(page, "header", "destroys the data of 1 claim")
+    says(page, "aside .data", f"PersistentVolumeClaim/{namespace}/data")
+
+    ebbtide.sync("shop", [claim, config_map(namespace, "colour", key="red")], "-n", namespace)
+    press(page, "Sync")
+    says(page, "aside", f"would also write ConfigMap/{namespace}/colour")
+    box(page, "colour", "update").wait_for()
+    assert kube.get(blue)["data"] == {"key": "red"} and not kube.terminating(claim)
+
+    page.get_by_role("link", name="Back").click()
+    press(page, "Sync…")
+    press(page, "Sync")
+    says(page, "header .pill", "succeeded")
+    assert not kube.exists(claim)
+    page.goto("about:blank")
+
+
 def test_an_application_and_a_set(page, ebbtide, kube, namespace, controller, repository):
     first = repository.commit(
         {

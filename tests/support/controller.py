@@ -155,6 +155,12 @@ class Controller:
 
         return self.wait_until(name, settled)
 
+    def wait_all_settled(self, *applications):
+        """By their manifests, which a parent may have yet to apply."""
+        for application in applications:
+            self.kube.wait_until(lambda each=application: self.kube.exists(each))
+            self.wait_settled(application["metadata"]["name"])
+
     def wait_condition(self, name, words):
         return self.wait_until(name, lambda: words in self.conditions(name) and self.conditions(name))
 

@@ -53,6 +53,18 @@ def test_format_1_opens_whole():
     assert "c2VjcmV0" not in repr(record)
 
 
+def test_the_fields_that_format_1_has_gained_open_whole():
+    stored = {
+        "jobRuns": {"batch/Job:shop/seed": {"uid": "u1", "digest": "0123456789abcdef", "outcome": "failed"}},
+        "selectors": {"/Service:shop/web": ["spec.selector app"]},
+        "attempt": "fedcba9876543210",
+        "hookRuns": {"a1b2c3 PreSync batch/Job:shop/migrate": {"uid": "u2", "outcome": "succeeded"}},
+    }
+    assert (
+        json.loads(msgspec.json.encode(decode(secret(gzip.compress(json.dumps(stored).encode()))))) == stored
+    )
+
+
 @pytest.mark.parametrize(
     "packed",
     [b"", b"not gzip", gzip.compress(b'{"objects": 1}', mtime=0), gzip.compress(b"{}" * 9, mtime=0)[:12]],
