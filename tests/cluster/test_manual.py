@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from ebbtide.argo.install import manifests
+from support import inventories as tool
 from support.appsets import cluster_secret
 from support.objects import config_map, namespace_object, without
 
@@ -39,15 +40,31 @@ def folder(tmp_path, monkeypatch):
     for name in ("apps", "overlay", "../charts"):
         (here / name).mkdir()
         (here / name / "settings.json").write_text(str(config_map("shop", "settings")).replace("'", '"'))
+    (here / "chart" / "templates").mkdir(parents=True)
+    (here / "chart" / "Chart.yaml").write_text("{apiVersion: v2, name: shop, version: 1.0.0}")
+    shutil.copy(here / "apps" / "settings.json", here / "chart" / "templates" / "settings.yaml")
     monkeypatch.chdir(here)
 
 
-@pytest.mark.usefixtures("folder")
+def owners(page):
+    """What other tools have installed, for the pages that take it down."""
+    releases = [tool.revision(namespace, "shop", []) for namespace in ("default", "shop")]
+    flux = [
+        tool.definition(tool.FLUX, "Kustomization"),
+        namespace_object("flux-system"),
+        tool.kustomization("flux-system", "infrastructure", []),
+    ]
+    known = {"README.md": releases, "teardown.md": [*releases, *flux, tool.application("argocd", "shop")]}
+    return known.get(page.name, [])
+
+
+@pytest.mark.usefixtures("folder", "tools")
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
 def test_every_command_runs(page, ebbtide, module_kube):
     module_kube.apply(
         [*without(manifests(), "Deployment"), namespace_object("shop"), cluster_secret("argocd", "west")]
     )
+    module_kube.apply(owners(page))
     for line in commands(page):
         name, *rest = shlex.split(line)[1:]
         if name == "demo":

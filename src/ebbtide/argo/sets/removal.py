@@ -19,18 +19,18 @@ class Losses(NamedTuple):
 
     going: frozenset[str] = frozenset()
     unconfirmed: frozenset[str] = frozenset()
-    holding_data: frozenset[str] = frozenset()  # Those of the unconfirmed that only their data holds back.
 
 
 def recorded_losses(appset: ApplicationSet) -> Losses:
     """As the set's status has them."""
     listed = tables(appset.obj, "status.resources")
     going = (text(each, "name") for each in listed if each.get("requiresPruning"))
-    doubtful, holding_data = (
-        frozenset(text(each, "name") for each in listed if text(each, "health.message") == message)
-        for message in (UNCONFIRMED, HOLDS_DATA)
-    )
-    return Losses(frozenset(going), doubtful | holding_data, holding_data)
+    return Losses(frozenset(going), recorded_as(appset, UNCONFIRMED) | recorded_as(appset, HOLDS_DATA))
+
+
+def recorded_as(appset: ApplicationSet, message: str) -> frozenset[str]:
+    listed = tables(appset.obj, "status.resources")
+    return frozenset(text(each, "name") for each in listed if text(each, "health.message") == message)
 
 
 def losses(
@@ -40,12 +40,10 @@ def losses(
     excused: Set[str],
     *,
     silenced: bool = False,
-    with_data: Set[str] = frozenset(),
 ) -> Losses:
     """The guard against a generator that has lost its memory. `excused` leave on purpose.
 
     With `silenced`, a generator has just gone from some results to none, so any loss is in doubt.
-    `with_data` are those whose deletion would destroy the data of a volume.
     """
     earlier = recorded_losses(appset)
     lost = {name for name, obj in owned.items() if name not in wanted}
@@ -56,10 +54,9 @@ def losses(
     doubtful = lost - settled
     if not (appset.is_mass_removal(len(doubtful), size) or (silenced and appset.guards_removals)):
         # Approving some of a mass does not let the rest slip under the bar.
-        doubtful &= earlier.unconfirmed - earlier.holding_data
-    holding_data = frozenset((lost & with_data) - settled - doubtful - appset.approved)
-    unconfirmed = holding_data | (doubtful - appset.approved)
-    return Losses(frozenset(lost - unconfirmed), unconfirmed, holding_data)
+        doubtful &= earlier.unconfirmed - recorded_as(appset, HOLDS_DATA)
+    unconfirmed = frozenset(doubtful - appset.approved)
+    return Losses(frozenset(lost - unconfirmed), unconfirmed)
 
 
 @dataclass(frozen=True, slots=True)

@@ -37,6 +37,7 @@ class Findings:
     remarks: Sequence[str] = ()
     questions: Sequence[str] = ()
     silent: Sequence[str] = ()  # The places of the generators that give nothing.
+    holding_data: frozenset[str] = frozenset()  # Those of the unconfirmed that only their data holds back.
     claims: Sequence[Ref] = ()  # Those whose data the unconfirmed would take along.
 
 
@@ -71,8 +72,7 @@ def status_of(appset: ApplicationSet, found: Findings, now: str) -> Obj:
     return {
         **_with_conditions(old, conditions, standing, now),
         "applicationStatus": (entries or None) if appset.strategy.rolling else None,
-        "resources": [_resource(name, obj, found.losses) for name, obj in sorted(found.owned.items())]
-        or None,
+        "resources": [_resource(name, obj, found) for name, obj in sorted(found.owned.items())] or None,
         "resourcesCount": len(found.owned),
     }
 
@@ -190,7 +190,7 @@ def _deletion(appset: ApplicationSet, found: Findings) -> Iterator[_Condition]:
             f"or list them in the annotation {CONFIRM_DELETION}"
         )
         yield _Condition(
-            _QUESTION, True, "DataLoss" if held == found.losses.holding_data else "MassDeletion", question
+            _QUESTION, True, "DataLoss" if held == found.holding_data else "MassDeletion", question
         )
     if found.questions:
         yield _Condition("ClusterDeletionPending", True, "ClusterSecretDeleted", _joined(found.questions))
@@ -226,7 +226,8 @@ def _blocker(obj: Obj) -> str:
     return application.deletion_message
 
 
-def _resource(name: str, application: Obj, losses: Losses) -> Obj:
+def _resource(name: str, application: Obj, found: Findings) -> Obj:
+    losses = found.losses
     entry = {
         "group": RESOURCE.kind.group,
         "version": RESOURCE.version,
@@ -237,7 +238,7 @@ def _resource(name: str, application: Obj, losses: Losses) -> Obj:
         "health": {
             "status": text(application, "status.health.status"),
             "message": HOLDS_DATA
-            if name in losses.holding_data
+            if name in found.holding_data
             else UNCONFIRMED * (name in losses.unconfirmed),
         },
         "requiresPruning": name in losses.going,

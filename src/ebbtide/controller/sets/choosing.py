@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ebbtide.argo.application import Application
 from ebbtide.argo.clusters import is_abandoned, is_retiring
 from ebbtide.argo.sets.applicationset import ApplicationSet
-from ebbtide.argo.sets.removal import Losses, losses, recorded_losses
+from ebbtide.argo.sets.removal import HOLDS_DATA, Losses, losses, recorded_as, recorded_losses
 from ebbtide.controller.hub import Hub
 from ebbtide.controller.sets.generating import Harvest
 from ebbtide.model.objects import Obj, dig, text
@@ -23,6 +23,7 @@ class Choice:
     paused: frozenset[str]  # Those of them that may not be marked yet.
     remarks: tuple[str, ...] = ()
     abandoned: frozenset[str] = frozenset()  # They come of an abandoned cluster, wherever they deploy.
+    holding_data: frozenset[str] = frozenset()  # Those of the unconfirmed that only their data holds back.
 
 
 class Choosing:
@@ -56,8 +57,10 @@ class Choosing:
             earlier = recorded_losses(appset)
             going = earlier.going.intersection(owned) | retired
             waiting = earlier.unconfirmed.intersection(owned) - retired
-            lost = Losses(going, waiting, earlier.holding_data & waiting)
-            return Choice(lost, going & self._going | retired, going - retired)
+            holding = recorded_as(appset, HOLDS_DATA) & waiting
+            return Choice(
+                Losses(going, waiting), going & self._going | retired, going - retired, holding_data=holding
+            )
 
         def tied(fits: Callable[[Obj], bool]) -> frozenset[str]:
             secrets = (text(secret, "metadata.name") for secret in hub.secrets if fits(secret))
@@ -65,14 +68,9 @@ class Choosing:
 
         excused, now = retired | tied(is_retiring), time.monotonic()
         staying = harvest.wanted.keys() | (harvest.skipped.keys() - retired)
-        lost = losses(
-            appset,
-            owned,
-            staying,
-            excused,
-            silenced=harvest.silences.are_new_to(appset.obj),
-            with_data=with_data,
-        )
+        lost = losses(appset, owned, staying, excused, silenced=harvest.silences.are_new_to(appset.obj))
+        holding = lost.going.intersection(with_data) - excused
+        lost = Losses(lost.going - holding, lost.unconfirmed | holding)
         if lost.going - excused - self._lost_at.keys() or lost.unconfirmed - self.unconfirmed:
             self._consult(appset)
         self.unconfirmed = lost.unconfirmed
@@ -85,7 +83,7 @@ class Choosing:
             for name, heir in sorted(awaiting.items())
             if name not in self._going
         )
-        return Choice(lost, self._going, frozenset(), tuple(remarks), tied(is_abandoned))
+        return Choice(lost, self._going, frozenset(), tuple(remarks), tied(is_abandoned), holding)
 
     def _heirs(self, harvest: Harvest, lost: Sequence[Application]) -> dict[str, str]:
         """For each, an app of its destination whose source has never been rendered. It may be the same."""

@@ -11,7 +11,7 @@ from ebbtide.argo.application import RESOURCES_FINALIZERS, Application
 from ebbtide.argo.clusters import awaits_decision, decision_needed, is_retiring
 from ebbtide.argo.sets.applicationset import CONFIRM_DELETION, ORDERED_DELETION, SET_REFRESH, ApplicationSet
 from ebbtide.argo.sets.generators.answers import Answers
-from ebbtide.argo.sets.removal import Losses, recorded_losses
+from ebbtide.argo.sets.removal import HOLDS_DATA, Losses, recorded_as, recorded_losses
 from ebbtide.argo.sets.silence import FINGERPRINTS
 from ebbtide.argo.sets.status import Findings
 from ebbtide.controller.commons import Commons
@@ -223,6 +223,7 @@ class SetReconciler:
         data = await data_at_stake(self._commons.tools, appset, owned, harvest)
         choice = self._choose(appset, owned, harvest, changes, data.keys())
         findings = self._findings(appset, owned, harvest, changes, choice)
+        findings.holding_data = choice.holding_data
         findings.claims = sorted(
             {claim for name in choice.losses.unconfirmed for claim in data.get(name, ())}
         )
@@ -270,7 +271,8 @@ class SetReconciler:
         with_data: Set[str],
     ) -> Choice:
         if appset.problems:
-            return Choice(recorded_losses(appset), frozenset(), frozenset())
+            holding = recorded_as(appset, HOLDS_DATA)
+            return Choice(recorded_losses(appset), frozenset(), frozenset(), holding_data=holding)
         unborn = self._writing.has_unseen or self._siblings.are_unsettled(appset, self._changed_at)
         choice = self._choosing.choose(appset, owned, harvest, with_data, unsettled=unborn)
         if unborn or changes.new or (choice.losses.going != choice.going and not choice.remarks):
