@@ -8,7 +8,7 @@ import click
     "programs",
     nargs=-1,
     required=True,
-    type=click.Choice(["helm", "kustomize", "kubectl"], case_sensitive=False),
+    type=click.Choice(["helm", "helm3", "kustomize", "kubectl", "argocd"], case_sensitive=False),
 )
 def fetch(programs: tuple[str, ...]) -> None:
     """Fetch programs from conda-forge into Ebbtide's cache, where it finds those that are not on PATH.

@@ -1,4 +1,4 @@
-"""Finding Kubernetes' programs: on PATH, or else from conda-forge."""
+"""Finding other projects' programs: on PATH, or else from conda-forge."""
 
 import shutil
 import tempfile
@@ -25,8 +25,14 @@ PACKAGES = {
     "kube-controller-manager": _SERVER,
     "kubectl": _SERVER._replace(name="kubernetes-client"),
     "helm": Package("kubernetes-helm", "4", "https://helm.sh/"),
+    "helm3": Package("kubernetes-helm", "3", "https://helm.sh/"),
     "kustomize": Package("kustomize", "5.8", "https://kustomize.io/"),
+    # This one binary is the whole of Argo CD, its servers and controllers included.
+    "argocd": Package("argocd-cli", "3.4.3", "https://github.com/argoproj/argo-cd/releases"),
+    "redis-server": Package("redis-server", "8", "https://redis.io/"),
 }
+# Programs that their package installs under another name.
+_INSTALLED_AS = {"helm3": "helm"}
 
 
 def locate(*names: str) -> dict[str, Path]:
@@ -44,7 +50,7 @@ def fetch(*names: str) -> dict[str, Path]:
     # Threads, so that a caller may be inside an event loop of its own.
     with ThreadPoolExecutor() as pool:
         list(pool.map(_install, missing))
-    return {name: _prefix(PACKAGES[name]) / "bin" / name for name in names}
+    return {name: _path(name) for name in names}
 
 
 def provide(*names: str) -> list[Path]:
@@ -65,13 +71,16 @@ def _prefix(package: Package) -> Path:
     return cache.directory() / "programs" / f"{package.name}-{package.series}"
 
 
+def _path(name: str) -> Path:
+    return _prefix(PACKAGES[name]) / "bin" / _INSTALLED_AS.get(name, name)
+
+
 def _programs(package: Package) -> list[str]:
     return [name for name, provider in PACKAGES.items() if provider == package]
 
 
 def _installed(package: Package) -> bool:
-    prefix = _prefix(package)
-    return (prefix / "complete").exists() and all((prefix / "bin" / n).exists() for n in _programs(package))
+    return (_prefix(package) / "complete").exists() and all(_path(n).exists() for n in _programs(package))
 
 
 def _install(package: Package) -> None:
@@ -118,6 +127,6 @@ def _unavailable(package: Package, why: str) -> EbbtideError:
     programs = " and ".join(_programs(package))
     return EbbtideError(
         f"Cannot fetch {programs}: {why}.\n"
-        f"Install version {package.series}.x yourself, from {package.home} or a package manager, "
+        f"Install version {package.series} yourself, from {package.home} or a package manager, "
         f"and put {programs} on PATH."
     )

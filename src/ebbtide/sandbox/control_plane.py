@@ -57,6 +57,11 @@ _WITHOUT_READS = [
 ]
 
 
+def free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 class ControlPlane:
     """Writes the three programs' files into `private`, which must be their working directory."""
 
@@ -73,8 +78,7 @@ class ControlPlane:
         self._audit_log = audit_log
         self._lean = lean
         self._policy = _AUDIT_POLICY | {"rules": ([] if reads else _WITHOUT_READS) + _AUDIT_POLICY["rules"]}
-        with socket.create_server((LOOPBACK, 0)) as probe:
-            self._port: int = probe.getsockname()[1]
+        self._port = free_port()
         self.server = f"https://{LOOPBACK}:{self._port}"
         self.authority, self._key = write_certificate(private / "server", LOOPBACK)
         _, self._signing_key = write_certificate(private / "accounts", LOOPBACK)

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ebbtide.model.errors import EbbtideError
@@ -19,7 +19,7 @@ def child_environment() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.upper().endswith("_PROXY") and not name.startswith(("KUBE", "ETCD_"))
+        if not name.upper().endswith("_PROXY") and not name.startswith(("KUBE", "ETCD_", "ARGOCD_", "REDIS_"))
     }
 
 
@@ -42,13 +42,20 @@ class Processes:
     def pids(self) -> dict[str, int]:
         return {name: process.pid for name, process in self._running.items()}
 
-    def start(self, name: str, command: Sequence[str | Path]) -> None:
+    @staticmethod
+    def path_with(folder: Path) -> str:
+        """A child's PATH, with this folder first."""
+        return os.pathsep.join((str(folder), os.environ.get("PATH", os.defpath)))
+
+    def start(
+        self, name: str, command: Sequence[str | Path], environment: Mapping[str, str] | None = None
+    ) -> None:
         with self._log(name).open("ab") as log:
             try:
                 self._running[name] = subprocess.Popen(
                     command,
                     cwd=self._directory,
-                    env=_GO_TUNING | child_environment(),
+                    env=_GO_TUNING | child_environment() | dict(environment or {}),
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,

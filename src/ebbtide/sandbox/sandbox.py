@@ -18,6 +18,9 @@ from typing import Literal, Self
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj
 from ebbtide.sandbox import node
+from ebbtide.sandbox.argocd import PARTS as ARGOCD_PARTS
+from ebbtide.sandbox.argocd import PROGRAMS as ARGOCD_PROGRAMS
+from ebbtide.sandbox.argocd import ArgoCD
 from ebbtide.sandbox.binaries import locate
 from ebbtide.sandbox.cloud import Cloud, CloudEvent
 from ebbtide.sandbox.control_plane import LOOPBACK, PROGRAMS, ControlPlane
@@ -39,6 +42,7 @@ class Sandbox:
     temporary directory is used and removed. `images` maps further container images to commands.
     A `lean` cluster is cheaper to use, and lacks some APIs that apps seldom touch.
     With `audit="writes"`, the audit log leaves reads out.
+    With `argocd`, the real Argo CD runs beside the cluster: all of it, or only the parts that are named.
     """
 
     directory: Path
@@ -46,6 +50,7 @@ class Sandbox:
     server: str
     service_range: str
     audit_log: Path | None
+    argocd: ArgoCD
 
     def __init__(
         self,
@@ -53,7 +58,9 @@ class Sandbox:
         audit: bool | Literal["writes"] = False,
         images: Mapping[str, Sequence[str]] | None = None,
         lean: bool = False,
+        argocd: bool | Sequence[str] = False,
     ) -> None:
+        self._argocd_parts = ARGOCD_PARTS if argocd is True else argocd or ()
         self._chosen = directory
         self._audit = audit
         self._lean = lean
@@ -62,7 +69,7 @@ class Sandbox:
     def __enter__(self) -> Self:
         if os.name != "posix":
             raise EbbtideError("The sandbox needs Linux or another Unix. On Windows, run it under WSL.")
-        self._programs = locate(*PROGRAMS)
+        self._programs = locate(*PROGRAMS, *(ARGOCD_PROGRAMS if self._argocd_parts else ()))
         with ExitStack() as stack:
             self.directory = self._claim_directory(stack)
             self.service_range = _claim_service_range(stack)
@@ -77,6 +84,11 @@ class Sandbox:
             stack.callback(self._processes.close)
             stack.callback(self._processes.stop, "node", grace=5)  # It stops and reaps the operators.
             self._boot()
+            if self._argocd_parts:
+                folder = private / "argocd"
+                self.argocd = ArgoCD(folder, self._programs, self._plane, self._processes, self._await)
+                self.argocd.install()
+                self.argocd.start(*self._argocd_parts)
             self._stack = stack.pop_all()
         return self
 

@@ -46,12 +46,15 @@ async def _all_at_once(sandbox: Sandbox, app: ebbtide.App) -> None:
     refs = await _install(sandbox, app)
     heading("Deleting everything at once, as Argo CD, Helm and kubectl do")
     async with kube.connect(sandbox.kubeconfig) as client:
-        resources = await delete_at_once(client, refs)
+        await delete_at_once(client, refs)
         await asyncio.sleep(_PATIENCE)
-        stuck = await _finalizing(client, resources)
+        show_stuck(await everything_finalizing(client), sandbox, _PATIENCE)
+
+
+def show_stuck(stuck: list[str], sandbox: Sandbox, seconds: int) -> None:
     if not stuck:
         raise ebbtide.EbbtideError("the all-at-once deletion won its race this time; run the demo again")
-    click.echo(f"After {_PATIENCE} seconds their controllers have gone, and these will wait for ever:")
+    click.echo(f"After {seconds} seconds their controllers have gone, and these will wait for ever:")
     click.echo("\n".join(f"{paint('stuck   ', 'red')} {line}" for line in stuck))
     click.echo("\n".join(f"{paint('leaked  ', 'red')} {name}" for name in sandbox.cloud()))
 
@@ -72,17 +75,20 @@ async def _in_order(sandbox: Sandbox, app: ebbtide.App) -> None:
         click.echo(plan_text.render(await cluster.plan(ebbtide.Delete(app))))
         heading("ebbtide delete platform --yes")
         await operate(cluster, ebbtide.Delete(app), Flags(yes=True, timeout=60))
+    await check_nothing_left(sandbox)
+
+
+async def check_nothing_left(sandbox: Sandbox) -> None:
     async with kube.connect(sandbox.kubeconfig) as client:
-        listable = {
-            resource for resource in (await client.discover()).preferred() if "list" in resource.verbs
-        }
-        left = await _finalizing(client, listable) + sandbox.cloud()
+        left = await everything_finalizing(client) + sandbox.cloud()
     if left:
         raise ebbtide.EbbtideError(f"the teardown left {', '.join(left)}")
     heading("Nothing is stuck, and nothing is left in the cloud")
 
 
-async def _finalizing(client: kube.Client, resources: set[Resource]) -> list[str]:
+async def everything_finalizing(client: kube.Client) -> list[str]:
+    """Each object that has a controller's finalizer, with those finalizers."""
+    resources = [resource for resource in (await client.discover()).preferred() if "list" in resource.verbs]
     lists = await asyncio.gather(*(client.list(resource, metadata_only=True) for resource in resources))
     held = (obj for objects in lists for obj in objects if added_finalizers(obj))
     return sorted(f"{ref_of(obj)}: {', '.join(added_finalizers(obj))}" for obj in held)

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -35,19 +36,7 @@ def play(name: str, *, ui: bool = False) -> None:
     heading(f"Starting a real control plane, for examples/{name}")
     with Sandbox() as sandbox, ExitStack() as background:
         folder = _copy(name, sandbox.directory / "repository")
-        environment = {**os.environ, "KUBECONFIG": str(sandbox.kubeconfig)}
-        if any(folder.rglob("kustomization.yaml")):
-            tools = binaries.fetch("kustomize")["kustomize"].parent
-            environment["PATH"] = os.pathsep.join((str(tools), environment.get("PATH", "")))
-
-        def run(line: str) -> None:
-            heading(line)
-            words = [sys.executable, "-m", *shlex.split(line.removesuffix("&"))]
-            process = background.enter_context(subprocess.Popen(words, cwd=folder, env=environment))
-            background.callback(process.terminate)
-            if not line.endswith("&") and process.wait():
-                raise ebbtide.EbbtideError(f"`{line}` exited with {process.returncode}")
-
+        run = runner(sandbox, background, folder)
         if ui:
             from ebbtide.cli.playground import tour
             from ebbtide.cli.ui import action
@@ -61,22 +50,51 @@ def play(name: str, *, ui: bool = False) -> None:
     heading("Nothing is stuck, and nothing is left in the cloud")
 
 
+def runner(sandbox: Sandbox, background: ExitStack, folder: Path | None = None) -> Callable[[str], None]:
+    """Shows and runs a command against the sandbox. One that ends in `&` lasts until `background` ends."""
+    environment = {**os.environ, "KUBECONFIG": str(sandbox.kubeconfig)}
+    if folder and any(folder.rglob("kustomization.yaml")):
+        tools = binaries.fetch("kustomize")["kustomize"].parent
+        environment["PATH"] = os.pathsep.join((str(tools), environment.get("PATH", "")))
+
+    def run(line: str) -> None:
+        heading(line)
+        words = [sys.executable, "-m", *shlex.split(line.removesuffix("&"))]
+        process = background.enter_context(subprocess.Popen(words, cwd=folder, env=environment))
+        background.callback(process.terminate)
+        if not line.endswith("&") and process.wait():
+            raise ebbtide.EbbtideError(f"`{line}` exited with {process.returncode}")
+
+    return run
+
+
 def heading(text: str) -> None:
     click.echo(f"\n{paint(f'== {text}', 'blue', bold=True)}")
 
 
-def _copy(name: str, repository: Path) -> Path:
-    """The example's folder, in a copy of them all that is also the repository that they name."""
-    shutil.copytree(FOLDER, repository / "examples")
-    folder = repository / "examples" / name
-    naming = [file for file in folder.glob("*.yaml") if _REPOSITORY in file.read_text("utf-8")]
-    for file in naming:
-        file.write_text(file.read_text("utf-8").replace(_REPOSITORY, repository.as_uri()), "utf-8")
-    if naming and not shutil.which("git"):
-        raise ebbtide.EbbtideError(f"examples/{name} needs git")
+def repository(folder: Path) -> Path:
+    """Make the folder a git repository of all the examples, in which they name that repository."""
+    if not shutil.which("git"):
+        raise ebbtide.EbbtideError("this demo needs git")
+    shutil.copytree(FOLDER, folder / "examples")
+    for file in _naming_the_repository(folder / "examples"):
+        file.write_text(file.read_text("utf-8").replace(_REPOSITORY, folder.as_uri()), "utf-8")
     # The user's own settings could ask for a signature or run a hook.
     plain = {"PATH": os.environ.get("PATH", ""), "GIT_CONFIG_NOSYSTEM": "1"}
     git = ["git", "-c", "user.name=Ebbtide", "-c", "user.email=demo@example.com"]
-    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Add the examples"]) if naming else ():
-        subprocess.run([*git, *words], cwd=repository, env=plain, check=True, capture_output=True)
+    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Add the examples"]):
+        subprocess.run([*git, *words], cwd=folder, env=plain, check=True, capture_output=True)
     return folder
+
+
+def _copy(name: str, root: Path) -> Path:
+    """The example's folder, in a copy of them all."""
+    if _naming_the_repository(FOLDER / name):
+        repository(root)
+    else:
+        shutil.copytree(FOLDER, root / "examples")
+    return root / "examples" / name
+
+
+def _naming_the_repository(folder: Path) -> list[Path]:
+    return [file for file in folder.rglob("*.yaml") if _REPOSITORY in file.read_text("utf-8")]
