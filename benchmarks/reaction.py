@@ -23,7 +23,8 @@ from ebbtide.model import kinds
 from ebbtide.model.catalog import Resource
 from ebbtide.sandbox import Sandbox
 from support.appsets import Set, steps
-from support.controller import CASCADE, Controller, github_push
+from support.controller import Controller, github_push
+from support.installation import CASCADE
 from support.kube import AGENT, EBBTIDE, Kube
 from support.objects import config_map, namespace_object, secret
 from support.repositories import GitServer, hung_repository

@@ -24,7 +24,8 @@ from ebbtide.model.objects import ref_of, text
 from ebbtide.sandbox import Sandbox
 from support.appsets import Set, send_webhook, set_manifest
 from support.command import COMMAND
-from support.controller import APPLICATION, Controller
+from support.controller import Controller
+from support.installation import APPLICATION
 from support.kube import EBBTIDE, Kube
 from support.objects import config_map, deployment, manifest, namespace_object, secret
 from support.repositories import GitServer

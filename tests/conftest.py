@@ -26,7 +26,7 @@ LONGEST = (
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="Also run the tests in tests/thorough.txt.")
+    parser.addoption("--thorough", action="store_true", help="Also run the dear tests.")
 
 
 def pytest_configure():
@@ -42,7 +42,8 @@ def pytest_collection_modifyitems(config, items):
     slow = tuple(line for line in lines if line.startswith("tests/"))
     kept = tuple(line.removeprefix("!") for line in lines if line.startswith("!"))
     for item in items if not config.getoption("--thorough") else ():
-        if item.nodeid.startswith(slow) and not item.nodeid.startswith(kept):
+        listed = item.nodeid.startswith(slow) and not item.nodeid.startswith(kept)
+        if listed or item.get_closest_marker("thorough"):
             item.add_marker(pytest.mark.skip(reason="`make test-all` runs it"))
 
 

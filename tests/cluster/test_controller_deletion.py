@@ -6,9 +6,10 @@ from contextlib import closing
 import pytest
 
 from ebbtide.sandbox import Sandbox
-from support.controller import APPLICATION, AUTOMATED, CASCADE, Controller, held, release
+from support.controller import Controller, held, release
 from support.driver import annotated, hook, options
 from support.examples import EXAMPLES, example
+from support.installation import APPLICATION, AUTOMATED, CASCADE
 from support.kube import EBBTIDE, Kube
 from support.objects import config_map, deployment, namespace_object, pod, without
 from support.operators import instance, operator

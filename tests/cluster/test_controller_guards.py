@@ -11,7 +11,8 @@ from ebbtide.argo.parameters import PARAMETERS
 from ebbtide.argo.sets.silence import FINGERPRINTS
 from support.applications import App
 from support.appsets import Set, cluster_secret, listing, set_manifest
-from support.controller import CASCADE, Controller, held, release
+from support.controller import Controller, held, release
+from support.installation import CASCADE
 from support.kube import EBBTIDE, Kube
 from support.objects import config_map, manifest
 

@@ -5,8 +5,8 @@ from functools import partial
 import pytest
 
 from support.applications import App
-from support.controller import IN_CLUSTER
 from support.driver import hook, wave
+from support.installation import IN_CLUSTER
 from support.objects import config_map, manifest, pod, secret, service
 
 ANYWHERE = {"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}]}

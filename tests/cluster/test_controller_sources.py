@@ -5,7 +5,7 @@ from base64 import b64encode
 from functools import partial
 
 from support.applications import App
-from support.controller import IN_CLUSTER
+from support.installation import IN_CLUSTER
 from support.objects import config_map, manifest, secret
 from support.repositories import LOGIN, PASSWORD
 

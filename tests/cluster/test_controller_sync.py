@@ -9,8 +9,8 @@ import pytest
 
 from support.applications import App, results, traffic
 from support.changing import bound_pair, is_bound
-from support.controller import IN_CLUSTER
 from support.driver import hook, uid, wave
+from support.installation import IN_CLUSTER
 from support.objects import config_map, deployment, pod, secret, service
 from support.repositories import hung_repository
 

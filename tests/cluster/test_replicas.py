@@ -11,7 +11,8 @@ import pytest
 
 from ebbtide.controller.replicas.shares import LEADER
 from support.appsets import Set, cluster_secret, listing, send_webhook, set_manifest, steps
-from support.controller import APPLICATION, Controller, held, release
+from support.controller import Controller, held, release
+from support.installation import APPLICATION
 from support.kube import EBBTIDE, Kube
 from support.objects import config_map, only
 from support.operators import instance, operator

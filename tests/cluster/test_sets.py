@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from support.appsets import SET, Set, listing, rolling, send_webhook, set_manifest, steps
-from support.controller import APPLICATION, CASCADE, Controller
+from support.controller import Controller
+from support.installation import APPLICATION, CASCADE
 from support.kube import EBBTIDE, Kube
 from support.objects import config_map, deployment, namespace_object
 

@@ -8,7 +8,8 @@ import pytest
 
 from ebbtide.argo.clusters import CREDENTIALS_FINALIZER
 from support.appsets import Set, cluster_secret, listing, set_manifest, steps
-from support.controller import APPLICATION, CASCADE, Controller, held, release
+from support.controller import Controller, held, release
+from support.installation import APPLICATION, CASCADE
 from support.kube import EBBTIDE, Kube, documents
 from support.objects import config_map, only, secret
 from support.operators import instance, operator

@@ -6,7 +6,8 @@ import pytest
 
 from ebbtide.argo.install import manifests
 from support.appsets import Set, cluster_secret, listing, rolling, set_manifest, steps
-from support.controller import CASCADE, Controller
+from support.controller import Controller
+from support.installation import CASCADE
 from support.kube import EBBTIDE, Kube
 from support.objects import config_map, only
 

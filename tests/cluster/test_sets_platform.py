@@ -8,8 +8,9 @@ import pytest
 from ebbtide.argo.install import manifests
 from ebbtide.argo.sets.applicationset import CONFIRM_DELETION
 from support.appsets import Set, cluster_secret, pull_requests, send_webhook, set_manifest, steps
-from support.controller import APPLICATION, Controller
+from support.controller import Controller
 from support.examples import EXAMPLES, example
+from support.installation import APPLICATION
 from support.kube import EBBTIDE, Kube, documents
 from support.objects import deployment, namespace_object, only, secret, without
 

@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from support.browser import CHROMIUM, browsing
-from support.controller import APPLICATION, held, release
+from support.controller import held, release
+from support.installation import APPLICATION
 from support.objects import config_map, deployment, manifest, secret
 from support.sets import appset
 

@@ -14,7 +14,8 @@ from ebbtide.cli import main
 from ebbtide.sandbox.samples import IMAGE_PREFIX
 from ebbtide.sandbox.samples.definitions import custom_resource, definition, registration
 from support.command import Result
-from support.controller import APPLICATION, release
+from support.controller import release
+from support.installation import APPLICATION
 from support.kube import EBBTIDE, KubeError
 from support.objects import (
     claim,

@@ -11,8 +11,9 @@ from pathlib import Path
 from ebbtide.engine import records
 from ebbtide.model.record import APP_LABEL
 from support.appsets import SET
-from support.controller import APPLICATION, AUTOMATED, Controller
+from support.controller import Controller
 from support.examples import EXAMPLES, example
+from support.installation import APPLICATION, AUTOMATED
 from support.kube import KubeError
 from support.objects import only
 

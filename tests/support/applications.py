@@ -1,6 +1,6 @@
 """An Application that follows a branch of its own, so that several can share one repository."""
 
-from support.controller import APPLICATION, AUTOMATED
+from support.installation import APPLICATION, AUTOMATED
 
 REFRESH = "argocd.argoproj.io/refresh"
 

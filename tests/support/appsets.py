@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from ebbtide.argo.sets.applicationset import SET_REFRESH
-from support.controller import APPLICATION, AUTOMATED, IN_CLUSTER
+from support.installation import APPLICATION, AUTOMATED, IN_CLUSTER
 from support.objects import secret
 
 SET = "ApplicationSet.argoproj.io"

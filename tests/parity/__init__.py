@@ -1,0 +1,1 @@
+"""The same inputs, given to the real Argo CD and to Ebbtide."""
