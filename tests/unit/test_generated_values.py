@@ -9,6 +9,7 @@ import string
 import textwrap
 import uuid
 from datetime import datetime
+from urllib.parse import quote_plus
 
 import pytest
 import yaml
@@ -111,6 +112,47 @@ def test_a_random_value_stays_and_the_text_around_it_changes(alphabet, text):
         for host in ("old", "a-new-one"):
             after = sync(lambda: [secret("s", key=text.format(ALPHABETS[alphabet](), host))], live)  # noqa: B023
             assert data(after, "s")["key"] == text.format(password, host)
+
+
+ESCAPED = {
+    "raw": lambda password, host: f"db://u:{password}@{host}/db",
+    "urlquery": lambda password, host: f"db://u:{quote_plus(password)}@{host}/db",
+    "toJson": lambda password, host: (
+        json.dumps({"password": password, "host": host})
+        .replace("&", r"\u0026")
+        .replace("<", r"\u003c")
+        .replace(">", r"\u003e")
+    ),
+    "quote": lambda password, host: f"password: {json.dumps(password)}\nhost: {host}\n",
+}
+
+
+@pytest.mark.parametrize("alphabet", ALPHABETS)
+@pytest.mark.parametrize("escaped", ESCAPED)
+@pytest.mark.parametrize("alone", [False, True])
+def test_an_escaped_value_stays_and_the_text_right_beside_it_changes(alphabet, escaped, alone):
+    def stored(password, host):
+        return secret("s", copy=ESCAPED[escaped](password, host), **({} if alone else {"password": password}))
+
+    for _ in range(100):
+        password = ALPHABETS[alphabet]()
+        live = {"s": as_stored(stored(password, "mysql.prod.svc"))}
+        for host in ("mysql.prod.svc", "pg.prod.svc", "elsewhere"):
+            after = sync(lambda: [stored(ALPHABETS[alphabet](), host)], live)  # noqa: B023
+            assert data(after, "s") == stored(password, host)["stringData"]
+
+
+@pytest.mark.parametrize("alphabet", ALPHABETS)
+@pytest.mark.parametrize("escaped", ["urlquery", "quote"])
+def test_a_new_key_gets_an_escaped_copy_of_the_live_value(alphabet, escaped):
+    def render():
+        fresh = ALPHABETS[alphabet]()
+        return [secret("s", password=fresh, copy=ESCAPED[escaped](fresh, "host"))]
+
+    for _ in range(100):
+        password = ALPHABETS[alphabet]()
+        after = sync(render, {"s": as_stored(secret("s", password=password))})
+        assert data(after, "s") == {"password": password, "copy": ESCAPED[escaped](password, "host")}
 
 
 def test_a_value_that_someone_set_by_hand_stays():

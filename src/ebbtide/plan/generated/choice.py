@@ -60,6 +60,8 @@ class Choice:
         return value.written([self._piece(value, piece, found if own else "") for piece, found in pairs])
 
     def _piece(self, value: Value, piece: str, found: str) -> str:
+        escape = value.escapes.get(piece, str)
+
         def copies(known: dict[str, str]) -> dict[str, str]:
             kept = {fresh: known[fresh] for fresh in held_by(piece, known) if fresh not in self._renewed}
             return {
@@ -67,13 +69,13 @@ class Choice:
             }
 
         if plain(piece) in self._renewed:
-            return substituted(piece, copies(self._in_secrets))
+            return substituted(piece, copies(self._in_secrets), escape)
         if found and value.ref.kind == kinds.SECRET and not self._unfinished:
             return found
         copied = copies(self._in_secrets)
         if found and all(held_by(found, [live]) for live in copied.values()):
             return found
-        return substituted(piece, copied or (copies(self._elsewhere) if value.live is None else {}))
+        return substituted(piece, copied or (copies(self._elsewhere) if value.live is None else {}), escape)
 
 
 def written_at(live: Obj | None) -> str:

@@ -1,9 +1,10 @@
-"""Finding one generated value inside another: as it is, in base64, as a digest, or as indented PEM."""
+"""Finding one generated value in another: as it is, escaped, in base64, as a digest, or as indented PEM."""
 
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
 
+from ebbtide.plan.generated.escaping import ESCAPES, Escape
 from ebbtide.plan.generated.pieces import PEM
 from ebbtide.plan.generated.values import decoded, encoded
 
@@ -24,22 +25,27 @@ def held_by(piece: str, values: Iterable[str]) -> list[str]:
     return [
         value
         for value in values
-        if len(value) >= _SHORTEST and (value in spellings or (is_digest and piece in _digests(value)))
+        if len(value) >= _SHORTEST
+        and (any(each in spellings for each in _escaped(value)) or (is_digest and piece in _digests(value)))
     ]
 
 
-def substituted(piece: str, live: Mapping[str, str]) -> str:
+def substituted(piece: str, live: Mapping[str, str], escape: Escape = str) -> str:
     """The piece as it would be had each of these fresh values, all of which it holds, been its live one."""
     for fresh, value in live.items():
         if PEM.fullmatch(piece) and (line_break := _BREAK.search(piece)):
             piece = plain(value).replace("\n", line_break[0])
-        elif fresh in piece:
-            piece = piece.replace(fresh, value)
+        elif escape(fresh) in piece:
+            piece = piece.replace(escape(fresh), escape(value))
         elif fresh in decoded(piece):
             piece = encoded(decoded(piece).replace(fresh, value))
         else:
             piece = dict(zip(_digests(fresh), _digests(value), strict=True)).get(piece, piece)
     return piece
+
+
+def _escaped(value: str) -> set[str]:
+    return {value} if value.isalnum() else {escape(value) for escape in ESCAPES}
 
 
 def _digests(value: str) -> list[str]:

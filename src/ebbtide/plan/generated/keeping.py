@@ -16,7 +16,7 @@ from ebbtide.plan.generated.choice import Choice, written_at
 from ebbtide.plan.generated.copies import DIGEST
 from ebbtide.plan.generated.pieces import PEM, SALTED
 from ebbtide.plan.generated.rotation import ROTATE
-from ebbtide.plan.generated.values import Value, as_stored, values_of
+from ebbtide.plan.generated.values import Value, as_stored, passwords_in, values_of
 from ebbtide.plan.goals.hooks import is_hook
 
 
@@ -40,12 +40,9 @@ def keep(
 
     `unfinished` says that the last sync was cut short, and so may have written only some of a new set.
     """
-    values = [
-        value
-        for index, other in second.items()
-        for ref, body in [objects[index]]
-        for value in values_of(index, ref, body, other, live.get(ref))
-    ]
+    renders = {i: (*objects[i], other, live.get(objects[i][0])) for i, other in second.items()}
+    signed = [password for each in renders.values() for password in passwords_in(*each)]
+    values = [value for index, each in renders.items() for value in values_of(index, *each, signed)]
     choice = Choice(app, values, live, rotating, unfinished)
     bodies = [
         copy.deepcopy(as_stored(body)) if index in second else body for index, (_, body) in enumerate(objects)

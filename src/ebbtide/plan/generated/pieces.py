@@ -14,6 +14,8 @@ SALTED = re.compile(r"\$2[aby]\$\d\d\$")  # How what Helm's `bcrypt` and `htpass
 
 _ALPHANUMERIC = "A-Za-z0-9"
 _ENCODED = "A-Za-z0-9+/_.$-"  # What base64, UUIDs and password hashes are written in.
+_PERCENT = re.compile("%[0-9A-F]{2}")
+_URL_ESCAPED = re.compile(f"(?:[{_ALPHANUMERIC}+_.~-]|{_PERCENT.pattern})+")
 _WORDS = (re.compile(f"[{_ALPHANUMERIC}]+"), re.compile(f"[{_ENCODED}]+=*"))
 _TOKEN = re.compile(f"[{_ALPHANUMERIC}]+|.", re.DOTALL)
 _LONG_WORD = re.compile(f"[{_ALPHANUMERIC}]{{12,}}")  # Too long to be a run within random punctuation.
@@ -62,7 +64,8 @@ def _in_lines(first: str, second: str) -> Iterator[Span]:
 
 
 def _in_line(first: str, second: str) -> list[Span]:
-    for word in _WORDS[1:] if SALTED.search(first) else _WORDS:
+    words = _WORDS[1:] if SALTED.search(first) else _WORDS
+    for word in (_URL_ESCAPED, *words) if _PERCENT.search(first + second) else words:
         if word.split(first) == word.split(second):
             pairs = zip(word.finditer(first), word.findall(second), strict=True)
             return [_with_base64_signs(first, *ours.span()) for ours, theirs in pairs if ours[0] != theirs]
@@ -122,6 +125,22 @@ def live_pieces(fresh: str, spans: list[Span], live: str) -> list[str]:
     return [live[slice(*chosen[index])] if index in chosen else "" for index in range(len(spans))]
 
 
+def follow_source(piece: str, twin: str, found: str) -> str:
+    """The live piece, less the source's own text that was taken along from after random punctuation.
+
+    Both renders agree on such text. Going outwards, it begins where the live piece agrees with them too.
+    """
+    tail = _common(piece[::-1], twin[::-1])
+    if len(piece) != len(twin) or PEM.search(piece) or _WORDS[1].fullmatch(piece):
+        return found
+    if found.endswith(piece[len(piece) - tail :]):
+        return found
+    for end in range(len(piece) - tail, min(len(piece), len(found))):
+        if found[end] == piece[end]:
+            return found[:end] + piece[end:]
+    return found
+
+
 def _between(fixed: list[str], live: str) -> list[Span]:
     """The gaps between the fixed parts, if the live text has all of those in order."""
     if not (live.startswith(fixed[0]) and live.endswith(fixed[-1])):
@@ -156,6 +175,13 @@ def _candidates(fresh: str, span: Span, live: str, exact: list[Span]) -> Iterato
         between = re.compile(f"{re.escape(left) or '^'}(.+?)(?={re.escape(right) or '$'})", re.MULTILINE)
         spans = [each.span(1) for each in between.finditer(live) if each[0] not in fresh]
         places += [place for place in spans if score(*place) > _BY_CHANCE]
+    if len(left) >= _BY_CHANCE and "\n" not in piece:
+        # What follows the value may have changed at once, so its own length or alphabet must end it.
+        escaped = _URL_ESCAPED.fullmatch(piece) and right and not _URL_ESCAPED.match(right)
+        run = f"{_URL_ESCAPED.pattern}(?={re.escape(right[0])})" if escaped else f".{{{len(piece)}}}"
+        spans = [each.span(1) for each in re.finditer(f"{re.escape(left)}({run})", live)]
+        if len(spans) == 1 and not places and live[slice(*spans[0])] not in fresh:
+            places = spans
     # Text that the source has dropped from after the value is no part of it. A chain of certificates is.
     ends = {} if PEM.match(piece) else dict(alike)
     for start, end in places:

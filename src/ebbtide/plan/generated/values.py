@@ -1,19 +1,49 @@
 """The fields in which two renders differ, each beside its live value."""
 
 import base64
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ebbtide.model import kinds
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, kind_of, ref_of, table, text
 from ebbtide.model.refs import Ref
-from ebbtide.plan.generated.pieces import fixed_parts, is_one_token, live_pieces, random_spans
+from ebbtide.plan.generated.escaping import ESCAPES, Escape, likeliest
+from ebbtide.plan.generated.pieces import (
+    PEM,
+    Span,
+    fixed_parts,
+    follow_source,
+    is_one_token,
+    live_pieces,
+    random_spans,
+)
 
 Path = tuple[str | int, ...]
+
+
+_SHORTEST_PASSWORD = 8
+
+
+class Password(NamedTuple):
+    """A Secret's value that is all random and has signs in it, as each render and the cluster have it."""
+
+    first: str
+    second: str
+    live: str
+
+    def escapes_in(self, ours: str, theirs: str) -> list[Escape]:
+        """Those by which both renders of a text hold it. A spelling may lie within a longer one."""
+        sizes = {
+            escape: len(first + second)
+            for escape in ESCAPES
+            if 0 < ours.count(first := escape(self.first)) == theirs.count(second := escape(self.second))
+        }
+        return [escape for escape, size in sizes.items() if size == max(sizes.values())]
 
 
 @dataclass(slots=True)
@@ -29,6 +59,7 @@ class Value:
     fixed: list[str] = field(default_factory=list, repr=False)
     pieces: list[str] = field(default_factory=list, repr=False)
     found: list[str] = field(default_factory=list, repr=False)
+    escapes: dict[str, Escape] = field(default_factory=dict, repr=False)  # Of the pieces that are copies.
 
     def written(self, pieces: list[str]) -> Any:
         """The field with these pieces in it."""
@@ -74,7 +105,21 @@ def differing(first: Sequence[Manifest], second: Sequence[Manifest]) -> dict[int
     return {index: twin.body for index, twin in twins if twin and twin.body != first[index].body}
 
 
-def values_of(index: int, ref: Ref, first: Obj, second: Obj, live: Obj | None) -> Iterator[Value]:
+def passwords_in(ref: Ref, first: Obj, second: Obj, live: Obj | None) -> Iterator[Password]:
+    """Those whose copies the renders alone cannot delimit, since random signs look like the source's own."""
+    data = (table(as_stored(each or {}), "data") for each in (first, second, live))
+    for _, *texts in _fields((), *data) if ref.kind == kinds.SECRET else ():
+        ours, theirs, alive = (decoded(each) if isinstance(each, str) else "" for each in texts)
+        agreeing = sum(one == other for one, other in zip(ours, theirs, strict=False))
+        is_random = len(ours) == len(theirs) >= _SHORTEST_PASSWORD and agreeing <= len(ours) // 4
+        has_signs = not (ours + theirs + alive).isalnum() and not PEM.search(ours)
+        if is_random and has_signs and random_spans(ours, theirs) == [(0, len(ours))]:
+            yield Password(ours, theirs, alive)
+
+
+def values_of(
+    index: int, ref: Ref, first: Obj, second: Obj, live: Obj | None, passwords: Sequence[Password]
+) -> Iterator[Value]:
     for path, fresh, other, current in _fields((), as_stored(first), as_stored(second), live):
         is_base64 = path[-1] == "caBundle" or (ref.kind, path[0]) in (
             (kinds.SECRET, "data"),
@@ -86,22 +131,56 @@ def values_of(index: int, ref: Ref, first: Obj, second: Obj, live: Obj | None) -
             continue
         texts = [fresh, other, current if isinstance(current, str) else ""]
         ours, theirs, alive = map(decoded, texts) if is_base64 else texts
-        if spans := random_spans(ours, theirs):
-            found = live_pieces(ours, spans, alive)
-            if alive and not any(found) and is_one_token(ours):  # Someone has set it, in a form of their own.
-                spans, found = [(0, len(ours))], [alive]
-            value.fixed, value.pieces = fixed_parts(ours, spans), [ours[start:end] for start, end in spans]
-            twins = [theirs[start:end] for start, end in random_spans(theirs, ours)]
-            is_paired = len(twins) == len(spans)
-            value.found = list(map(_updated_within, value.pieces, twins, found)) if is_paired else found
+        if _split(value, ours, theirs, alive, passwords):
             yield value
+
+
+def _split(value: Value, ours: str, theirs: str, alive: str, passwords: Sequence[Password]) -> bool:
+    """Fill in the value's pieces, if it has any."""
+    copies: dict[Span, str] = {}  # With what the live text has for each, if it has the live password.
+    for password in (each for each in passwords if each.first != ours):
+        if not (fitting := password.escapes_in(ours, theirs)):
+            continue
+        shown = [escape for escape in fitting if password.live and escape(password.live) in alive]
+        escape = likeliest(shown or fitting, ours[: ours.index(fitting[0](password.first))])
+        piece, theirs = (
+            escape(password.first),
+            theirs.replace(escape(password.second), escape(password.first)),
+        )
+        value.escapes[piece] = escape
+        for place in re.finditer(re.escape(piece), ours):
+            copies[place.span()] = escape(password.live) if shown else ""
+    others = random_spans(ours, theirs)
+    twins = [theirs[start:end] for start, end in random_spans(theirs, ours)]
+    twin_of = dict(zip(others, twins, strict=True)) if len(twins) == len(others) else {}
+    if not (spans := _disjoint([*others, *copies])):
+        return False
+    found = live_pieces(ours, spans, alive)
+    if alive and not any(found) and is_one_token(ours):  # Someone has set it, in a form of their own.
+        spans, found = [(0, len(ours))], [alive]
+    value.fixed, value.pieces = fixed_parts(ours, spans), [ours[start:end] for start, end in spans]
+    value.found = [
+        copies.get(span) or (_updated_within(piece, twin_of[span], live) if span in twin_of else live)
+        for span, piece, live in zip(spans, value.pieces, found, strict=True)
+    ]
+    return True
+
+
+def _disjoint(spans: list[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start < merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged
 
 
 def _updated_within(piece: str, twin: str, found: str) -> str:
     """The live piece. If it is base64 of a text such as USER:PASSWORD, that text follows the source too."""
     ours, theirs, alive = map(decoded, (piece, twin, found))
     if not all(text and text.isascii() and text.isprintable() for text in (ours, theirs, alive)):
-        return found
+        return follow_source(piece, twin, found)
     spans = random_spans(ours, theirs)
     inner = live_pieces(ours, spans, alive) if spans else [""]
     return encoded(_joined(fixed_parts(ours, spans), inner)) if all(inner) else found
