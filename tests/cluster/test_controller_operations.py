@@ -88,7 +88,8 @@ def test_hooks_run_unless_the_strategy_or_a_selection_skips_them(deploy, kube, n
     failing = hook("PreSync", pod(namespace, "pre", restart="Never", fail=True))
     app.commit([failing, alarm, config_map(namespace, "plain", key="next")])
     state = app.sync()
-    assert (state["phase"], results(state)["pre"]) == ("Failed", "SyncFailed")
+    ended = {each["name"]: each["hookPhase"] for each in state["syncResult"]["resources"]}
+    assert (state["phase"], ended) == ("Failed", {"pre": "Failed", "alarm": "Succeeded"})
     assert (app.value("plain"), app.value("alarm")) == ("value", "value")
 
 

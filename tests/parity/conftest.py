@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from ebbtide.sandbox import Sandbox, binaries
+from parity.scenarios import playing
 from parity.twins import Twins
 from support.argocd import running_argocd
 from support.controller import Controller
@@ -33,3 +34,11 @@ def twins(argocd, tmp_path_factory):
         settings = {"timeout.reconciliation": "180s"}
         controller = Controller(kube, folder, settings=settings, namespace=argocd.namespace)
         yield Twins(argocd, stack.enter_context(controller))
+
+
+@pytest.fixture(scope="module")
+def played(request, twins, git):
+    """The results of this file's scenarios, by test. They mostly wait, so several are played at a time."""
+    mine = [item for item in request.session.items if item.module is request.module]
+    with playing(twins, git, [item for item in mine if not item.get_closest_marker("skip")]) as results:
+        yield results

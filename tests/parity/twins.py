@@ -1,16 +1,9 @@
 """Two like clusters, one under Argo CD and one under Ebbtide, and judging what they make of one input."""
 
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-
-DIFFERENCES = {
-    name: entry
-    for file in sorted(Path(__file__).parent.glob("differences*.yaml"))
-    for name, entry in yaml.safe_load(file.read_text()).items()
-}
+from parity.differences import DIFFERENCES
 
 
 class Results(NamedTuple):
@@ -22,14 +15,24 @@ class Results(NamedTuple):
 
     def agreed(self):
         """The one result. Fails if there are two."""
-        assert self.ebbtide == self.argo
+        assert self.ebbtide == self.argo, "\n".join(_disagreements(*self))
         return self.argo
 
     def differ(self, name, *, argo, ebbtide):
         """Fails unless each tool did just what the intended difference of this name says."""
         assert name in DIFFERENCES, f"{name} is not in differences.yaml"
         assert argo != ebbtide
-        assert self == Results(argo, ebbtide)
+        assert self == Results(argo, ebbtide), self
+
+
+def _disagreements(argo, ebbtide, path=""):
+    if isinstance(argo, dict) and isinstance(ebbtide, dict):
+        for key in argo | ebbtide:
+            yield from _disagreements(argo.get(key), ebbtide.get(key), f"{path}/{key}")
+    elif isinstance(argo, list) and isinstance(ebbtide, list) and len(argo) == len(ebbtide):
+        yield from _disagreements(dict(enumerate(argo)), dict(enumerate(ebbtide)), path)
+    elif argo != ebbtide:
+        yield f"{path}: Argo CD has {argo!r}, and Ebbtide {ebbtide!r}"
 
 
 class Twins(NamedTuple):

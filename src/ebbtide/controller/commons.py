@@ -1,15 +1,18 @@
 """What the reconcilers of all Applications share, and what each knows of the others."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from functools import partial
 
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE, Application
 from ebbtide.controller.deletions.turns import Turns
+from ebbtide.controller.descendants import Descendants
 from ebbtide.controller.destinations import Destination
 from ebbtide.controller.metrics import Metrics
 from ebbtide.controller.pace import Pace
 from ebbtide.controller.site import Site, Tools
 from ebbtide.controller.store import Store
 from ebbtide.controller.syncs.neighbours import Neighbours
+from ebbtide.controller.syncs.summary import Summary
 from ebbtide.controller.watches import Watches
 from ebbtide.kube import Unreachable
 from ebbtide.model.objects import Obj
@@ -34,6 +37,7 @@ class Commons:
         self.doomed: dict[str, set[str]] = {}  # By parent, the children that its running plan deletes.
         self._doomed_elsewhere: Mapping[str, Set[str]] = {}  # The same, of other replicas.
         self._watches: dict[Destination, Watches] = {}
+        self._descendants: dict[Destination, Descendants] = {}
         self._following: dict[str, Destination] = {}
 
     def wake(self, name: str, max_age: float | None = None) -> None:
@@ -82,7 +86,18 @@ class Commons:
             self._watches[destination] = Watches(
                 self.tools, destination, self.wake, lambda kind: self.metrics.cluster_event(server, kind)
             )
+            self._descendants[destination] = Descendants(
+                destination, lambda kind: self.hub.settings.excludes(kind, server), self.wake
+            )
         await self._watches[destination].follow(name, objects, since, new_kinds=new_kinds, closely=closely)
+
+    async def summarise(self, site: Site, objects: Sequence[Obj]) -> Summary:
+        """The images and addresses of a followed app's objects and their descendants."""
+        application, descendants = site.application, self._descendants.get(site.destination)
+        if descendants is None:  # The app was let go of while it was compared.
+            return Summary.stored_in(application.obj)
+        forbids = partial(site.project.forbids, cluster=site.destination.cluster)
+        return await descendants.summarise(application.name, application.obj, objects, forbids)
 
     def is_watched(self, name: str) -> bool:
         return name in self._following and self._watches[self._following[name]].covers(name)
@@ -95,8 +110,10 @@ class Commons:
     def unfollow(self, name: str) -> None:
         if destination := self._following.pop(name, None):
             self._watches[destination].forget(name)
+            self._descendants[destination].forget(name)
             if destination not in self._following.values():
                 del self._watches[destination]
+                self._descendants.pop(destination).close()
 
     def doom(self, site: Site, deletions: Iterable[Ref]) -> None:
         """Note the Applications that a parent is about to delete: their objects count as leaving already."""

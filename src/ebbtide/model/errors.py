@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ebbtide.model.refs import Ref
+
 
 @dataclass(frozen=True, slots=True)
 class Origin:
@@ -21,6 +23,9 @@ class Problem:
 
     message: str
     origin: Origin | None = None
+    unserved: tuple[
+        tuple[Ref, str], ...
+    ] = ()  # If it is an unknown kind: its objects, with their apiVersion.
 
     def __str__(self) -> str:
         return f"{self.origin}: {self.message}" if self.origin else self.message

@@ -227,7 +227,9 @@ def _nodes(application: Application) -> dict[Ref, Node]:
         ref = Kind(text(entry, "group"), text(entry, "kind")).ref(
             text(entry, "namespace"), text(entry, "name")
         )
-        extra = "it is no longer in the source" if entry.get("requiresPruning") else ""
+        extra = (
+            "it is no longer in the source" if entry.get("requiresPruning") and not entry.get("hook") else ""
+        )
         state = text(entry, "health.status").lower() or "healthy"
         found[ref] = Node.of(ref, state, text(entry, "health.message") or extra)
         found[ref].sync = text(entry, "status")

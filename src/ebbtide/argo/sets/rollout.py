@@ -138,6 +138,8 @@ def needs_mending(application: Application) -> bool:
     policy = application.policy
     if policy is None or application.obj.get("operation"):
         return False
+    if text(application.obj, "status.sync.status") == "Synced":  # It may list objects that it ignores.
+        return False
     collects = policy.prune or Options.parse(application.automated_options).on("ConfigGC")
     return any(
         (collects and not each.get("group") and each.get("kind") in _CONFIG)

@@ -133,10 +133,12 @@ def _operation(state: Obj) -> Iterator[tuple[str, str]]:
 
 def _objects(app: Obj) -> list[tuple[str, ...]]:
     """What the app has now, and what its last operation also touched: hooks, and objects that it pruned."""
-    results = {
-        reading.ref_of(each): each for each in tables(app, "status.operationState.syncResult.resources")
-    }
     current = {reading.ref_of(each): each for each in tables(app, "status.resources")}
+    cluster_scoped = {ref.kind for ref in current if not ref.namespace}
+    results = {}
+    for each in tables(app, "status.operationState.syncResult.resources"):
+        ref = reading.ref_of(each)  # A result has the destination's namespace even where its object has none.
+        results[ref._replace(namespace="") if ref.kind in cluster_scoped else ref] = each
     rows: list[tuple[str, ...]] = []
     for ref in current | results:
         now, result = current.get(ref), results.get(ref)

@@ -101,7 +101,7 @@ class Comparer:
         except InvalidSpec as error:
             return replace(comparison, conditions=[("InvalidSpecError", str(error))])
         except EbbtideError as error:
-            if isinstance(error, InputError) and self.site:  # The kind that it lacks may yet be installed.
+            if isinstance(error, InputError) and self.site:  # A chart may ask for a kind that is yet to come.
                 await self._commons.follow(self.site, {}, began, new_kinds=True)
             return replace(comparison, conditions=[("ComparisonError", str(error))])
         except Exception as error:
@@ -131,7 +131,11 @@ class Comparer:
         self.plan = plan if commons.store.read_only else None
         context: Context = plan.context
         goal, live = context.goals[0], context.decision.scene.snapshot.objects
-        resources = [*compared(context.decision, goal), *_managed_namespace(application, context)]
+        resources = [
+            *compared(context.decision, goal),
+            *_named_hooks(context),
+            *_managed_namespace(application, context),
+        ]
 
         healths = {
             each.ref: health for each in resources if each.live and (health := await judge.health(each.live))
@@ -139,11 +143,11 @@ class Comparer:
         healths = await context.censor.healths(healths | _unseen_healths(application, context))
         commons.others.want(site, frozenset(ref for ref, wanted in goal.objects.items() if wanted.tracked))
         followed = {ref: live.get(ref) for each in resources for ref in (each.ref, *each.users)}
-        unknown_kinds = any(wanted.resource is None for wanted in goal.objects.values())
+        unknown_kinds = {each.ref.kind for each in (*goal.objects.values(), *goal.hooks) if not each.resource}
         # Whether config is in use, and how a child Application fares, may turn on fields that are ignored.
         closely = {user for each in resources for user in each.users}
         closely |= {ref for ref in followed if ref.kind in (RESOURCE.kind, SET_RESOURCE.kind)}
-        new_kinds = unknown_kinds or None in followed.values()
+        new_kinds = bool(unknown_kinds) or None in followed.values()
         followed |= dict.fromkeys(context.decision.scene.snapshot.expired)
         await commons.follow(site, followed, began, new_kinds=new_kinds, closely=closely)
         pruning = plan if request.prune else await _as_last_pruned(site, request, resources) or plan
@@ -158,6 +162,8 @@ class Comparer:
             conditions=[*_warnings(site, rendered, plan, resources), *_withheld(pruning)],
             withheld=[ref for ref, _ in pruning.withheld],
             withheld_data=[ref for ref, _ in pruning.withheld_data],
+            summary=await commons.summarise(site, [each.live for each in resources if each.live]),
+            unserved=unknown_kinds,
             owes=goal.record.owes,
             delete_hooks=frozenset(
                 phase.title for hook in goal.hooks for phase in runs_on_deletion(hook.body)
@@ -187,6 +193,15 @@ def _unseen_healths(application: Application, context: Context) -> dict[Ref, Hea
         unseen = outcome is Outcome.UNKNOWN and ref in known_to_have_failed
         found[ref] = expired_health(failed=outcome is Outcome.FAILED or unseen)
     return found
+
+
+def _named_hooks(context: Context) -> Iterator[Compared]:
+    """The last run of each hook that has a fixed name."""
+    goal, snapshot = context.goals[0], context.decision.scene.snapshot
+    for hook in goal.hooks:
+        if snapshot.owner(hook.ref) == goal.app.instance:
+            live = snapshot.objects[hook.ref]
+            yield Compared(hook.ref, live["apiVersion"], live, synced=True, wave=hook.wave, hook=True)
 
 
 def _managed_namespace(application: Application, context: Context) -> Iterator[Compared]:

@@ -46,7 +46,7 @@ def automate(application: Application, comparison: Comparison, now: datetime) ->
         return Verdict(error=silence(comparison.empty_sources, is_application=True))
 
     last = _last_attempt(application)
-    if not _was_for(last, application, comparison):
+    if not _was_for(last, application, comparison) or kinds_have_arrived(last, comparison):
         return Verdict(_operation(application, comparison, {}))
     if last.get("phase") != "Succeeded":
         return Verdict(error=f"the sync to {', '.join(comparison.revisions)} failed: {text(last, 'message')}")
@@ -70,6 +70,16 @@ def skipped_prunes(application: Application) -> set[Ref]:
         )
         if each.get("status") == "PruneSkipped"
     }
+
+
+def kinds_have_arrived(state: Obj, comparison: Comparison) -> bool:
+    """Whether an operation could not start for lack of kinds that the cluster now serves."""
+    lacked = {
+        listed_ref(each).kind
+        for each in tables(state, "syncResult.resources")
+        if each.get("status") == "SyncFailed" and not each.get("hookPhase")
+    }
+    return bool(lacked) and lacked.isdisjoint(comparison.unserved)
 
 
 def terms_changed(operation: Obj, application: Application) -> bool:

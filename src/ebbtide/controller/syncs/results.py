@@ -1,51 +1,148 @@
-"""What a sync did to each object, as `syncResult.resources` lists it."""
+"""What a sync did to each object, as `syncResult.resources` lists it, in the words of Argo CD's clients."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from ebbtide.controller.syncs.status import identity
+from ebbtide.model.errors import Problem
 from ebbtide.model.events import Event, Failed, Finished, Planned, Started
-from ebbtide.model.objects import Obj, text
+from ebbtide.model.objects import Obj, text, texts
 from ebbtide.model.plan import Action, Plan, Step
 from ebbtide.model.refs import Ref
+from ebbtide.plan.goals.goal import Goal
+from ebbtide.plan.goals.hooks import Phase, is_hook, wave_of
+from ebbtide.plan.scene import Scene
+
+_PHASES = {phase.title: phase for phase in Phase}
+_POD_SPECS = ("spec", "spec.template.spec", "spec.jobTemplate.spec.template.spec")
+_AS_KUBECTL_SAYS = {"updated": "configured", "update": "configured", "create": "created", "run": "created"}
+
+
+@dataclass
+class _Result:
+    position: tuple[Phase, int]  # With its wave.
+    fields: Obj
+    untouched: bool  # It needed no step, so no event tells whether the sync got as far as it.
 
 
 class Results:
-    def __init__(self, plan: Plan) -> None:
-        scene = plan.context.decision.scene
-        self._entries: dict[tuple[Ref, str], Obj] = {}
+    def __init__(self, plan: Plan, *, automated: bool) -> None:
+        self._scene: Scene = plan.context.decision.scene
+        self._goal: Goal = plan.context.goals[0]
+        self._results: dict[tuple[Ref, str], _Result] = {}
+        self._failed_at: list[tuple[Phase, int]] = []
+        self._refused = bool(plan.refusals)
         self.has_hooks = any(step.work.hook for step in plan.steps)
-        written = {step.ref for step in plan.steps if step.action.writes}
-        for ref, change in scene.changes.items():
-            if ref not in written and change.wanted.tracked:
-                self._note(ref, change.body, "", status="Synced", message="unchanged")
+        written, only = {step.ref for step in plan.steps if step.action.writes}, self._goal.app.terms.only
+        for ref, change in self._scene.changes.items():
+            chosen = (only is None or ref in only) and not self._goal.options.on("ApplyOutOfSyncOnly")
+            if chosen and ref not in written and change.wanted.tracked:
+                self._note(ref, change.body, "Synced", f"{_named(ref)} unchanged", untouched=True)
+        owned = set(self._goal.recorded)
         for ref, reason in plan.kept:
-            if ref in scene.snapshot.objects:
-                self._note(ref, scene.snapshot.objects[ref], "", status="PruneSkipped", message=reason)
+            # Automation reads these to come back to them, so its own selective syncs list them all.
+            chosen = only is None or ref in only or automated
+            if chosen and (ref in owned or self._scene.snapshot.owner(ref) == self._goal.app.instance):
+                self._skipped(ref, reason)
 
     @property
     def entries(self) -> list[Obj]:
-        return list(self._entries.values())
+        if self._refused:
+            return []
+        end = min(self._failed_at, default=None)
+        reached = [r for r in self._results.values() if not (end and r.untouched and r.position > end)]
+        reached.sort(key=lambda each: (each.position, not each.fields["status"].startswith("Prune")))
+        last = reached[-1].position if reached else None
+        if end or any("hookType" in each.fields for each in reached if each.position == last):
+            return [each.fields for each in reached]
+        # Nothing waits for the health of a last wave that has no hook, so Argo CD leaves it as Running.
+        return [
+            each.fields | {"hookPhase": "Running"}
+            if each.position == last and each.fields["status"] == "Synced"
+            else each.fields
+            for each in reached
+        ]
 
     def hear(self, event: Event) -> None:
         match event:
             case Started(step) if step.work.hook and step.action is Action.AWAIT_READY:
-                self._of_step(step, status="Synced", message="running", hookPhase="Running")
+                self._of_step(step, "Synced", "running", "Running")
             case Finished(step, outcome):
                 self.succeeded(step, outcome)
             case Failed(step, reason) if step.ref and not step.incidental:
-                self._of_step(step, status="SyncFailed", message=reason, hookPhase="Failed")
+                # What was applied and then turned out unhealthy is still Synced.
+                status = "Synced" if step.action is Action.AWAIT_READY else "SyncFailed"
+                self._failed_at.append(self._of_step(step, status, reason, "Failed").position)
             case Planned(plan):
                 for ref, reason in plan.withheld:
-                    self._note(ref, {}, "", status="PruneSkipped", message=reason)
+                    self._skipped(ref, reason)
 
-    def succeeded(self, step: Step, outcome: str) -> None:
-        if step.action is Action.APPLY or (step.action is Action.AWAIT_READY and step.work.hook):
-            self._of_step(step, status="Synced", message=outcome, hookPhase="Succeeded")
+    def succeeded(self, step: Step, outcome: str, remark: str = "") -> None:
+        if step.ref is None:
+            return
+        if step.action is Action.APPLY:
+            said = f"{_named(step.ref)} {_AS_KUBECTL_SAYS.get(outcome, outcome)}"
+            self._of_step(step, "Synced", said + remark)
+        elif step.action is Action.AWAIT_READY and step.work.hook:
+            self._of_step(step, "Synced", f"{_named(step.ref)} finished{remark}")
         elif step.action is Action.DELETE and not (step.incidental or step.work.hook):
-            self._of_step(step, status="Pruned", message=outcome, hookPhase="Succeeded")
+            self._of_step(step, "Pruned", f"pruned{remark}")
 
-    def _of_step(self, step: Step, **fields: str) -> None:
+    def _skipped(self, ref: Ref, reason: str) -> None:
+        live = self._scene.snapshot.objects.get(ref)
+        if live is None or is_hook(live) or ref in self._scene.unconcerned:
+            return
+        if not (self._goal.prune or ref in self._scene.in_use or ref in self._scene.withheld):
+            reason = "requires pruning"
+        elif reason == "Prune=false":
+            reason = "no prune"
+        self._note(ref, live, "PruneSkipped", f"ignored ({reason})", untouched=True)
+
+    def _of_step(self, step: Step, status: str, message: str, phase: str = "Succeeded") -> _Result:
         assert step.ref is not None
-        self._note(step.ref, step.work.body or step.work.live or {}, step.work.phase, **fields)
+        wanted = self._goal.objects.get(step.ref)
+        obj = wanted.body if wanted else step.work.body or step.work.live or {}
+        return self._note(step.ref, obj, status, message, phase, hook=step.work.phase)
 
-    def _note(self, ref: Ref, obj: Obj, hook: str, **fields: str) -> None:
-        phases = {"syncPhase": hook or "Sync", **({"hookType": hook} if hook else {})}
-        self._entries[ref, hook] = {**identity(ref, text(obj, "apiVersion")), **phases, **fields}
+    def _note(
+        self,
+        ref: Ref,
+        obj: Obj,
+        status: str,
+        message: str,
+        phase: str = "Succeeded",
+        *,
+        hook: str = "",
+        untouched: bool = False,
+    ) -> _Result:
+        wanted = self._goal.objects.get(ref)
+        created_namespace = wanted is not None and not wanted.tracked
+        fields = identity(ref, text(obj, "apiVersion")) | {
+            "status": status,
+            "message": message,
+            "hookPhase": phase,
+            "syncPhase": hook or ("PreSync" if created_namespace else "Sync"),
+            **({"hookType": hook} if hook else {}),
+        }
+        if (wanted or hook) and not created_namespace:
+            # Argo CD lists a cluster-scoped manifest here under the destination's namespace.
+            fields["namespace"] = ref.namespace or self._goal.app.namespace
+        if images := next(filter(None, (texts(obj, f"{spec}.containers.image") for spec in _POD_SPECS)), []):
+            fields["images"] = images
+        last = status.startswith("Prune") and self._goal.options_of(obj).on("PruneLast")
+        position = Phase.PRUNE_LAST if last else _PHASES[hook or "Sync"], wave_of(obj)
+        result = self._results[ref, hook] = _Result(position, fields, untouched)
+        return result
+
+
+def invalid(problems: Iterable[Problem]) -> list[Obj]:
+    """The objects that kept a sync from starting. They never ran, and so have no `hookPhase`."""
+    return [
+        identity(ref, api_version) | {"status": "SyncFailed", "message": problem.message, "syncPhase": "Sync"}
+        for problem in problems
+        for ref, api_version in problem.unserved
+    ]
+
+
+def _named(ref: Ref) -> str:
+    return f"{'.'.join(filter(None, (ref.kind.name.lower(), ref.kind.group)))}/{ref.name}"

@@ -1,24 +1,19 @@
 """An Application's `status`, in the shape that other tools read. Pure."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from ebbtide.argo.application import Application
 from ebbtide.argo.status import filled, one_or_many
+from ebbtide.controller.syncs.summary import NOTHING, Summary
 from ebbtide.health import Health, State, worst
 from ebbtide.model.manifest import Manifest
-from ebbtide.model.objects import Obj, annotation, every, table, tables, text, texts
-from ebbtide.model.refs import Ref
+from ebbtide.model.objects import Obj, annotation, every, table, tables, text
+from ebbtide.model.refs import Kind, Ref
 from ebbtide.plan.comparison import Compared
 from ebbtide.plan.order.items import IGNORE_HEALTH
 
 LONGEST_MESSAGE = 4000
-_IMAGES = (
-    "spec.containers",
-    "spec.template.spec.containers",
-    "spec.template.spec.initContainers",
-    "spec.jobTemplate.spec.template.spec.containers",
-)
 
 Target = tuple[list[Obj], list[str]]  # Sources, and their revisions.
 
@@ -39,6 +34,8 @@ class Comparison:
     contested: str = ""  # What it wants that another app has yet to give up.
     withheld: Sequence[Ref] = ()  # What a guard keeps from being pruned.
     withheld_data: Sequence[Ref] = ()  # The claims whose data is the reason for some of that.
+    summary: Summary = NOTHING
+    unserved: Set[Kind] = frozenset()  # The kinds of its objects and hooks that the cluster lacks.
     owes: bool = False  # A sync has yet to bring back what it stopped or deleted.
 
     @property
@@ -72,11 +69,11 @@ def record_comparison(obj: Obj, application: Application, comparison: Comparison
         status.setdefault("health", {"status": State.UNKNOWN.value, "lastTransitionTime": now})
         return
     set_health(status, _app_health(resources, comparison.healths), now)
-    images = {image for each in resources for path in _IMAGES for image in texts(each.live, f"{path}.image")}
-    for name in ("sourceType", "sourceTypes", "resources"):
+    # Argo CD leaves a `resourceHealthSource`, which would have its clients ignore the health stored here.
+    for name in ("sourceType", "sourceTypes", "resources", "resourceHealthSource"):
         status.pop(name, None)
     status |= one_or_many(application, "sourceType", comparison.source_types)
-    status["summary"] = {"images": sorted(images)} if images else {}
+    status["summary"] = comparison.summary.to_dict()
     if resources:
         status["resources"] = [
             _resource(each, comparison.healths.get(each.ref))
@@ -90,8 +87,8 @@ def set_health(status: Obj, state: State, now: str) -> None:
 
 
 def _app_health(resources: Sequence[Compared], healths: Mapping[Ref, Health]) -> State:
-    expected = [each for each in resources if not each.hook and not each.extra]
-    if expected and not any(each.live for each in expected):
+    objects = [each for each in resources if not each.hook]
+    if objects and not any(each.live for each in objects):
         return State.MISSING
     return worst(
         healths[each.ref].state
@@ -106,14 +103,16 @@ def identity(ref: Ref, api_version: str) -> Obj:
 
 
 def _resource(each: Compared, health: Health | None) -> Obj:
-    health = health if each.live else Health(State.MISSING)
+    health = None if each.hook else health if each.live else Health(State.MISSING)
+    # An object marked IgnoreExtraneous is OutOfSync itself, though its Application is not.
+    unwanted = each.extra and not each.users
     entry = {
         **identity(each.ref, each.api_version),
-        "status": "" if each.hook else "Synced" if each.synced else "OutOfSync",
+        "status": "" if each.hook else "Synced" if each.synced and not unwanted else "OutOfSync",
         "health": health and {"status": health.state.value, "message": health.message[:LONGEST_MESSAGE]},
         "hook": each.hook,
-        "syncWave": each.wave,
-        "requiresPruning": each.extra and not each.users,
+        "syncWave": 0 if each.hook or each.extra else each.wave,
+        "requiresPruning": each.hook or unwanted,
         "requiresDeletionConfirmation": each.confirm,
     }
     return dict(filled(entry))

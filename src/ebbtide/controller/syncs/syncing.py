@@ -20,12 +20,12 @@ from ebbtide.controller.store import timestamp
 from ebbtide.controller.syncs.comparing import Comparer
 from ebbtide.controller.syncs.dependencies import unmet
 from ebbtide.controller.syncs.drafting import draft
-from ebbtide.controller.syncs.policy import SUPERSEDED, terms_changed
+from ebbtide.controller.syncs.policy import SUPERSEDED, kinds_have_arrived, terms_changed
 from ebbtide.controller.syncs.restoring import restore_stopped
-from ebbtide.controller.syncs.results import Results
+from ebbtide.controller.syncs.results import Results, invalid
 from ebbtide.controller.syncs.status import LONGEST_MESSAGE, Comparison, Target, add_history
 from ebbtide.engine.operation import run_plan
-from ebbtide.model.errors import EbbtideError, OperationError
+from ebbtide.model.errors import EbbtideError, InputError, OperationError
 from ebbtide.model.events import Planned, Warned
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, dig, number, table, text
@@ -64,7 +64,7 @@ class Syncing:
         self._same_manifests = False  # What supersedes it would apply them too.
         self._vetted: tuple[Cluster, Project] | None = None  # Since the last nudge.
         self._nudged = asyncio.Event()
-        self._began = time.monotonic()
+        self._began = self._retry_at = time.monotonic()
 
     def nudge(self, application: Application) -> None:
         """Something that it may be waiting for has changed."""
@@ -83,6 +83,9 @@ class Syncing:
             moved = (rolled or application.automated is not None) and self._pinned() != comparison.target
             if not (self.automated and self._pinned()[1]):
                 moved &= before not in (None, comparison.target)
+            if kinds_have_arrived(self.state, comparison) and self._pinned() == comparison.target:
+                self._retry_at = 0
+                self._nudged.set()
         if changed or moved:
             bodies = [
                 [each.body for each in found or ()] for found in (self._manifests, comparison.manifests)
@@ -112,6 +115,8 @@ class Syncing:
                 continue
             except EbbtideError as error:
                 failure = str(error).replace("\n", "; ")
+                if isinstance(error, InputError) and "syncResult" in self.state:
+                    self.state["syncResult"]["resources"] = invalid(error.problems)
             finally:
                 self._commons.spare(self.application.name)
             await self._restore()
@@ -122,11 +127,13 @@ class Syncing:
                 return "Failed", failure + (f" (retried {count} times)" if count else "")
             self.state["retryCount"] = count + 1
             await self._say(f"{failure}; retry {count + 1} follows in {delay:g} s")
-            until = time.monotonic() + delay
-            while not self._superseded and time.monotonic() < until:
-                await self._pause(until - time.monotonic())
-            if retry.get("refresh") and not self._superseded:
-                self.state.pop("syncResult", None)
+            self._retry_at = time.monotonic() + delay
+            while not self._superseded and time.monotonic() < self._retry_at:
+                await self._pause(self._retry_at - time.monotonic())
+            if not self._superseded:
+                table(self.state, "syncResult").pop("resources", None)
+                if retry.get("refresh"):
+                    self.state.pop("syncResult", None)
 
     def conclude(self, obj: Obj, phase: str, message: str) -> None:
         """Edit the Application to say that the operation has ended."""
@@ -239,14 +246,14 @@ class Syncing:
     def _rehearse(self, plan: Plan) -> str:
         if plan.refusals:
             raise OperationError(plan.refusals)
-        results = Results(plan)
+        results = Results(plan, automated=self.automated)
         for step in plan.steps:
-            results.succeeded(step, f"{step.verb or step.action} (dry run)")
+            results.succeeded(step, step.verb or step.action, " (dry run)")
         self.state["syncResult"]["resources"] = results.entries
         return "; ".join(("successfully synced (dry run)", *plan.warnings))
 
     async def _run(self, site: Site, plan: Plan) -> str:
-        results, blockers, warnings = Results(plan), Blockers(), []
+        results, blockers, warnings = Results(plan, automated=self.automated), Blockers(), []
         paused, self._has_run = "", True
 
         async def report() -> None:

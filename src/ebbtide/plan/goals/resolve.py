@@ -1,6 +1,6 @@
 """From requests to goals. Everything wrong with the input is found here, before any write."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -168,7 +168,8 @@ def _wanted(
                 faults.append("only a hook may have generateName in place of a name")
         namespace = text(body, "metadata.namespace") or app.namespace
         kind = resource.kind if resource else kind
-        ref = Ref(kind, namespace if resource is None or resource.namespaced else "", name)
+        scoped = resource or catalog.find(kind)  # A kind has one scope, whichever of its versions are served.
+        ref = Ref(kind, namespace if scoped is None or scoped.namespaced else "", name)
         for key in (declared.DEPENDS_ON, declared.DELETE_AFTER):
             for item in declared.named_in(body, key)[1]:
                 faults.append(f"{key} has {item!r}; expected {_NAMING}")
@@ -207,7 +208,8 @@ def _unknown_kinds(goals: list[Goal], catalog: Catalog) -> Iterator[Problem]:
     unknown = [
         w
         for goal in goals
-        if not goal.deleting
+        # An Application that has such an object is merely OutOfSync. Its sync is what fails.
+        if not (goal.deleting or goal.app.terms.comparing)
         for w in (*goal.objects.values(), *goal.hooks)
         if not w.resource
     ]
@@ -216,13 +218,15 @@ def _unknown_kinds(goals: list[Goal], catalog: Catalog) -> Iterator[Problem]:
     everything = {"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]}
     objects = {w.ref: w.body for goal in goals for w in (*goal.objects.values(), *goal.hooks)}
     world = World({kinds.CLUSTER_ROLE.ref("", "cluster-admin"): everything, **objects}, catalog)
-    reported = set()
+    unserved: dict[tuple[Kind, str], list[Wanted]] = defaultdict(list)
     for wanted in unknown:
         kind, version = wanted.ref.kind, version_of(wanted.body)
         expected = wanted.options.on("SkipDryRunOnMissingResource") and not kind.built_in
-        if not expected and (kind, version) not in reported and not providers(world, kind):
-            reported.add((kind, version))
-            yield Problem(explain_unknown(catalog, kind, version), wanted.origin)
+        if not expected and ((kind, version) in unserved or not providers(world, kind)):
+            unserved[kind, version].append(wanted)
+    for (kind, version), group in unserved.items():
+        subjects = tuple((each.ref, each.body["apiVersion"]) for each in group)
+        yield Problem(explain_unknown(catalog, kind, version), group[0].origin, subjects)
 
 
 def _declared_cycles(goals: list[Goal], catalog: Catalog) -> Iterator[Problem]:

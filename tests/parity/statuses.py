@@ -1,0 +1,27 @@
+"""An Application's status, less only what the intended differences name."""
+
+
+def comparable_status(app):
+    status = app.comparable(app.refresh())
+    status = {key: value for key, value in status.items() if value != {}}  # Go writes empty structs.
+    # See `health-is-inline`.
+    status.pop("resourceHealthSource", None)
+    for entry in status.get("resources", ()):
+        entry.pop("health", None)
+    # See `messages`.
+    for condition in status.get("conditions", ()):
+        del condition["message"]
+    if state := status.get("operationState"):
+        if state["phase"] != "Succeeded":
+            del state["message"]
+        state["message"] = state.get("message", "").partition(" (")[0]
+        state["operation"] = {key: value for key, value in state["operation"].items() if value}
+        results = map(_result, state["syncResult"].pop("resources", ()))
+        state["results"] = {f"{each['syncPhase']} {each['kind']}/{each['name']}": each for each in results}
+    return status
+
+
+def _result(entry):
+    """Whether an object was written is left out too: see `writes-only-changes`."""
+    message = entry.pop("message")
+    return entry | {"message": message} if entry["status"].startswith("Prune") else entry
