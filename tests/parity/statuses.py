@@ -22,6 +22,9 @@ def comparable_status(app):
 
 
 def _result(entry):
-    """Whether an object was written is left out too: see `writes-only-changes`."""
-    message = entry.pop("message")
-    return entry | {"message": message} if entry["status"].startswith("Prune") else entry
+    if "hookType" not in entry and entry.get("hookPhase") == "Running":
+        # Argo CD moves the last wave on to Succeeded if it happens to look again, as while a prune is pending.
+        entry["hookPhase"] = "Succeeded"
+    if not entry["status"].startswith("Prune"):
+        del entry["message"]  # Argo CD applies, and so says "configured", where Ebbtide need not write.
+    return entry

@@ -98,8 +98,11 @@ def at_rest(app):
     }
     pods = [pod for pod in app.kube.list("Pod", app.name) if pod["spec"]["restartPolicy"] == "Always"]
     running = {pod["spec"]["containers"][0]["image"] for pod in pods}
-    shown = {image for image in app.status.get("summary", {}).get("images", ()) if "web" in image}
-    return images == running == shown and app.status["health"]["status"] != "Progressing"
+    if images != running:
+        return False
+    status = app.refresh()
+    shown = {image for image in status.get("summary", {}).get("images", ()) if "web" in image}
+    return shown == running and status["health"]["status"] != "Progressing"
 
 
 @pytest.mark.parametrize("case", [*QUICK, *(pytest.param(s, marks=pytest.mark.thorough) for s in THOROUGH)])

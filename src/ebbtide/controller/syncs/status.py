@@ -111,7 +111,7 @@ def _resource(each: Compared, health: Health | None) -> Obj:
         "status": "" if each.hook else "Synced" if each.synced and not unwanted else "OutOfSync",
         "health": health and {"status": health.state.value, "message": health.message[:LONGEST_MESSAGE]},
         "hook": each.hook,
-        "syncWave": 0 if each.hook or each.extra else each.wave,
+        "syncWave": 0 if each.extra else each.wave,
         "requiresPruning": each.hook or unwanted,
         "requiresDeletionConfirmation": each.confirm,
     }
