@@ -23,7 +23,7 @@ def comparable_status(app):
 
 def _result(entry):
     if "hookType" not in entry and entry.get("hookPhase") == "Running":
-        # Argo CD moves the last wave on to Succeeded if it happens to look again, as while a prune is pending.
+        # Argo CD moves the last wave on to Succeeded if it happens to look again, as during a prune.
         entry["hookPhase"] = "Succeeded"
     if not entry["status"].startswith("Prune"):
         del entry["message"]  # Argo CD applies, and so says "configured", where Ebbtide need not write.
