@@ -4,10 +4,15 @@ import os
 from pathlib import Path
 
 
+def _chosen(variable: str) -> Path | None:
+    name = os.environ.get(variable, "").strip()
+    # Path.expanduser raises for an unknown ~user, where a shell takes the name as written.
+    return Path(os.path.expanduser(name)).absolute() if name else None  # noqa: PTH111
+
+
 def directory() -> Path:
-    if chosen := os.environ.get("EBBTIDE_CACHE", "").strip():
-        # Path.expanduser raises for an unknown ~user, where a shell takes the name as written.
-        return Path(os.path.expanduser(chosen)).absolute()  # noqa: PTH111
+    if chosen := _chosen("EBBTIDE_CACHE"):
+        return chosen
     import platformdirs
 
     return platformdirs.user_cache_path("ebbtide")
@@ -16,6 +21,11 @@ def directory() -> Path:
 def programs() -> Path:
     """The folder that `ebbtide fetch` fills."""
     return directory() / "bin"
+
+
+def health_checks() -> Path:
+    """The file that `ebbtide fetch health-checks` writes. The image keeps it apart from the rest."""
+    return (_chosen("EBBTIDE_HEALTH_CACHE") or directory()) / "health-checks.json"
 
 
 def add_programs_to_path() -> None:

@@ -29,7 +29,7 @@ _SECTIONS = {
     "Getting started": (
         ("demo", "playground.commands.demo", "Watch a platform get stuck, and then come down cleanly."),
         ("sandbox", "playground.commands.sandbox", "Run a real control plane on loopback, until Ctrl-C."),
-        ("fetch", "setup.fetch", "Fetch helm, kustomize or kubectl."),
+        ("fetch", "setup.fetch", "Fetch helm, kustomize, kubectl or health checks."),
         ("completion", "setup.completion", "Print the script that completes commands in a shell."),
     ),
 }

@@ -8,12 +8,15 @@ from typing import Any, Self
 
 import msgspec
 
+from ebbtide.argo.application import SET_RESOURCE
 from ebbtide.argo.ignoring import FieldPath, pointer_path, without
 from ebbtide.argo.scripting.library import read_directory, script_for
 from ebbtide.argo.scripting.pool import ScriptError
 from ebbtide.argo.scripting.runner import Runner
 from ebbtide.argo.settings import Settings
-from ebbtide.health import Health, State, assess
+from ebbtide.health import Health, State
+from ebbtide.lua.library import fetched_check
+from ebbtide.lua.verdicts import unscripted, verdict
 from ebbtide.model import kinds
 from ebbtide.model.objects import Obj, dig, kind_of, ref_of, terminating
 from ebbtide.model.refs import Kind
@@ -40,26 +43,21 @@ class Scripts:
 
     def has_check(self, settings: Settings, kind: Kind) -> bool:
         """Whether a Lua script judges the kind. Built-in checks do not count."""
-        return bool(self._script(settings, kind))
+        # The controller writes an ApplicationSet's health itself, and only the user's script overrules that.
+        return bool(self._script(settings, kind) or (kind != SET_RESOURCE.kind and fetched_check(kind)))
 
     async def health(self, settings: Settings, obj: Obj) -> Health | None:
         kind = kind_of(obj)
-        script = self._script(settings, kind)
+        script = self._script(settings, kind) or fetched_check(kind)
         if not script or terminating(obj):
-            return assess(obj)
+            return unscripted(obj)
         try:
             reply = await self._runner.run("lua", script, obj)
         except ScriptError as error:
             self._warn_once(f"the health check of {kind} {error}")
             return Health(State.UNKNOWN, f"the health check {error}")
-        if "error" in reply:
-            detail = "" if kind == kinds.SECRET else f": {reply['error']}"
-            return Health(State.UNKNOWN, f"the health check failed{detail}")
-        if not reply:
-            return None
-        if reply["status"] not in list(State):
-            return Health(State.UNKNOWN, f"the health check must give a status among {', '.join(State)}")
-        return Health(State(reply["status"]), reply["message"])
+        # An error may quote the object.
+        return verdict({"error": ""} if "error" in reply and kind == kinds.SECRET else reply)
 
     async def paths(self, expressions: Iterable[str], obj: Obj) -> list[list[str | int]]:
         """What the expressions select. A path may end in keys that the object lacks."""

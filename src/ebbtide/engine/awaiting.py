@@ -5,15 +5,28 @@ from contextlib import aclosing
 
 from ebbtide.engine.run import Run, StepError, back_off
 from ebbtide.health import Health, State, assess
+from ebbtide.health.status import UNSEEN
 from ebbtide.model import kinds
 from ebbtide.model.catalog import Resource
-from ebbtide.model.objects import Obj, conditions, number, terminating, text, texts, uid_of, version_of
+from ebbtide.model.objects import (
+    Obj,
+    conditions,
+    kind_of,
+    number,
+    terminating,
+    text,
+    texts,
+    uid_of,
+    version_of,
+)
 from ebbtide.model.plan import Step
 from ebbtide.model.refs import Ref
 
 # In seconds: how long an object may take to show any status, and a kind to appear if no time-out is set.
 FIRST_STATUS_WITHIN = 15.0
 KIND_WITHIN = 300.0
+
+_OUTCOMES = {State.HEALTHY: "ready", State.SUSPENDED: "suspended"}
 
 
 async def await_ready(run: Run, step: Step) -> str:
@@ -22,6 +35,7 @@ async def await_ready(run: Run, step: Step) -> str:
         return "finished"
     ref, applied = step.ref, run.applied.get(step.ref)
     uid, generation = uid_of(applied or {}) or step.uid, number(applied, "metadata.generation")
+    health = None
     try:
         async with (
             asyncio.timeout(None) as patience,
@@ -29,15 +43,15 @@ async def await_ready(run: Run, step: Step) -> str:
         ):
             async for obj in states:
                 if obj is None:
-                    return _vanished(run.watcher.last_seen.get(uid))
+                    return await _vanished(run, run.watcher.last_seen.get(uid))
                 if number(obj, "metadata.generation") < generation:
                     continue  # The watch has not caught up with the apply.
                 health = await run.judge.health(obj)
                 if step.work.hook:
                     at_work = number(obj, "status.ready") or text(obj, "status.phase") == "Running"
                     (run.busy.add if at_work else run.busy.discard)(step.id)
-                if health is None and step.work.gates and step.work.reports and not obj.get("status"):
-                    run.wait(step, "no status yet")
+                if awaited := _report_due(run, step, obj, health):
+                    run.wait(step, awaited)
                     patience.reschedule(
                         patience.when() or asyncio.get_running_loop().time() + FIRST_STATUS_WITHIN
                     )
@@ -45,16 +59,31 @@ async def await_ready(run: Run, step: Step) -> str:
                 patience.reschedule(None)
                 if health is None or _passes(run, step, health):
                     run.ready.add(ref)
-                    return (
-                        "no status"
-                        if health is None
-                        else "ready"
-                        if health.state is State.HEALTHY
-                        else "suspended"
-                    )
+                    return _OUTCOMES[health.state] if health else "no status"
     except TimeoutError:
-        run.warn(f"{ref} showed no status within {FIRST_STATUS_WITHIN:.0f} s, and was taken as ready")
+        if health and not health.guess:
+            _passes(run, step, health)  # The controller has had its time, so the script's word stands.
+            run.ready.add(ref)
+            return "ready"
+        missing = "no sign of readiness" if health else "no status"
+        run.warn(f"{ref} showed {missing} within {FIRST_STATUS_WITHIN:.0f} s, and was taken as ready")
     return "no status"
+
+
+def _report_due(run: Run, step: Step, obj: Obj, health: Health | None) -> str:
+    """What is worth a short wait, since the object's controller may be about to write it."""
+    if health is None:
+        return "no status yet" if step.work.gates and step.work.reports and not obj.get("status") else ""
+    if health.guess:
+        return health.message
+    # Many scripts ignore observedGeneration, and would pass or fail a new spec by the status of the old one.
+    kind = kind_of(obj)
+    if step.ref in run.applied and not kind.built_in and run.judge.overrides(kind):
+        if health.state is State.DEGRADED and not obj.get("status"):
+            return "no status yet"
+        if health.state in (State.HEALTHY, State.DEGRADED) and assess(obj) == UNSEEN:
+            return UNSEEN.message
+    return ""
 
 
 def _passes(run: Run, step: Step, health: Health) -> bool:
@@ -70,9 +99,10 @@ def _passes(run: Run, step: Step, health: Health) -> bool:
     return False
 
 
-def _vanished(last: Obj | None) -> str:
+async def _vanished(run: Run, last: Obj | None) -> str:
     """A Job may remove itself the moment that it ends."""
-    health = assess({**last, "metadata": {**last["metadata"], "deletionTimestamp": None}}) if last else None
+    before = last and {**last, "metadata": {**last["metadata"], "deletionTimestamp": None}}
+    health = await run.judge.health(before) if before else None
     if health and health.state is State.HEALTHY:
         return "finished"
     raise StepError(

@@ -1,7 +1,9 @@
 """Judgements that depend on Argo CD's settings. The controller has a judge that knows them."""
 
 from ebbtide.engine.child_finder import ChildFinder
-from ebbtide.health import Health, assess
+from ebbtide.health import Health
+from ebbtide.lua.library import fetched_check
+from ebbtide.lua.verdicts import health_of
 from ebbtide.model.objects import Obj
 from ebbtide.model.refs import Kind, Ref
 
@@ -11,10 +13,10 @@ class Judge:
 
     def overrides(self, kind: Kind) -> bool:
         """Whether `health` may differ from the built-in check for this kind."""
-        return False
+        return bool(fetched_check(kind))
 
     async def health(self, obj: Obj) -> Health | None:
-        return assess(obj)
+        return health_of(obj)
 
     async def ignored(self, ref: Ref, body: Obj) -> list[list[str | int]]:
         """Paths in a manifest whose live value stands, beyond those that declared rules give."""

@@ -7,8 +7,9 @@ from ebbtide.engine.censoring import censored
 from ebbtide.engine.observe import read_refs
 from ebbtide.engine.outcomes import read_outcomes
 from ebbtide.engine.reader import Reader, gather
-from ebbtide.health import Health, State, assess, worst
+from ebbtide.health import Health, State, worst
 from ebbtide.kube import Client
+from ebbtide.lua.verdicts import health_of
 from ebbtide.model import kinds
 from ebbtide.model.app import App
 from ebbtide.model.errors import ApiError, EbbtideError
@@ -110,4 +111,4 @@ def _health(app: App, ref: Ref, reader: Reader) -> Health:
     owner = app.terms.tracking.owner(ref, live)
     if owner not in ("", app.instance) and ref.kind not in kinds.CONTAINERS:
         return Health(State.MISSING, f"{describe_instance(owner)} has taken it over")
-    return assess(live) or Health(State.HEALTHY)
+    return health_of(live) or Health(State.HEALTHY)

@@ -33,7 +33,10 @@ def assess(obj: Obj) -> Health | None:
     """The health of a live object, or None when it has none and so there is nothing to wait for."""
     if terminating(obj):
         return progressing("being deleted")
-    return _CHECKS.get(kind_of(obj), standard)(obj)
+    kind = kind_of(obj)
+    if check := _CHECKS.get(kind):
+        return check(obj)
+    return None if kind.built_in else standard(obj)
 
 
 def has_check(kind: Kind) -> bool:

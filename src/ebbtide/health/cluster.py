@@ -12,6 +12,8 @@ _SCALER_WAITING = frozenset(
     {"FailedGetScale", "FailedComputeMetricsReplicas"}
     | {f"FailedGet{kind}Metric" for kind in ("Resource", "ContainerResource", "Object", "Pods", "External")}
 )
+# Every new CRD is Installing at first, and a conversion webhook's certificate may be injected later.
+_CRD_WAITING = ("", "Installing", "InvalidCABundle")
 
 
 def load_balancer(obj: Obj) -> Health:
@@ -34,7 +36,10 @@ def crd(obj: Obj) -> Health:
         return degraded(explain("names not accepted", names))
     if is_true(schema := condition(obj, "NonStructuralSchema")):
         return degraded(explain("schema is not structural", schema))
-    return HEALTHY if is_true(condition(obj, "Established")) else progressing("not yet established")
+    established = condition(obj, "Established")
+    if is_false(established) and text(established, "reason") not in _CRD_WAITING:
+        return degraded(explain("not established", established))
+    return HEALTHY if is_true(established) else progressing("not yet established")
 
 
 def disruption_budget(obj: Obj) -> Health:

@@ -22,6 +22,7 @@ class Health:
 
     state: State
     message: str = ""
+    guess: bool = False  # The status says nothing either way, and perhaps never will.
 
 
 HEALTHY = Health(State.HEALTHY)
@@ -32,6 +33,11 @@ _RANK = {state: rank for rank, state in enumerate(State)}
 def worst(states: Iterable[State]) -> State:
     """The worst of the states; Healthy when there are none."""
     return max(states, key=_RANK.__getitem__, default=State.HEALTHY)
+
+
+def worst_of(healths: Iterable[Health | None]) -> Health | None:
+    """The first of the worst; None when there is no verdict among them."""
+    return max(filter(None, healths), key=lambda health: _RANK[health.state], default=None)
 
 
 def progressing(message: str) -> Health:

@@ -30,7 +30,10 @@ def is_false(condition: Obj) -> bool:
 def explain(summary: str, report: object) -> str:
     """The summary, then the message or reason in a controller's report, as one short printable line."""
     detail = text(report, "message").strip() or text(report, "reason")
-    line = f"{summary}: {detail}" if detail else summary
+    return one_line(f"{summary}: {detail}" if detail else summary)
+
+
+def one_line(line: str) -> str:
     line = " ".join("".join(c if c.isprintable() else " " for c in line[: 4 * MAX_MESSAGE]).split())
     return line if len(line) <= MAX_MESSAGE else f"{line[: MAX_MESSAGE - 3]}..."
 

@@ -3,8 +3,9 @@
 from ebbtide.engine.censoring import read_secrets
 from ebbtide.engine.reader import gather
 from ebbtide.explain.why import Connection, ask
-from ebbtide.health import State, assess
+from ebbtide.health import State
 from ebbtide.kube import Client
+from ebbtide.lua.verdicts import health_of
 from ebbtide.model.catalog import Resource
 from ebbtide.model.censor import Censor
 from ebbtide.model.errors import ApiError
@@ -31,7 +32,7 @@ async def details_of(client: Client, ref: Ref, connection: Connection, censor: C
     async def why() -> None:
         resource = (await client.discover()).find(ref.kind)
         live = resource and await client.get(resource, ref.namespace, ref.name)
-        health = assess(live) if live else None
+        health = health_of(live) if live else None
         if live and (terminating(live) or (health and health.state is not State.HEALTHY)):
             kind = ".".join(filter(None, (ref.kind.name, ref.kind.group)))
             found["why"] = (await ask(client, kind, ref.name, ref.namespace)).to_dict(connection)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from ebbtide.health import State, assess
+from ebbtide.health import State
 from ebbtide.kube import Client
+from ebbtide.lua.verdicts import health_of
 from ebbtide.model.censor import Censor
 from ebbtide.model.objects import Obj, terminating, text, texts, uid_of
 from ebbtide.model.plan import Action, Step
@@ -40,5 +41,5 @@ def _mark(step: Step, live: Obj | None, earlier: Mapping[str, Mark]) -> Mark | N
         return DONE if live and now != before and not terminating(live) else None
     if any(earlier.get(wait.step) != DONE for wait in step.after):
         return None
-    health = assess(live) if live else None
+    health = health_of(live) if live else None
     return Mark("waiting", health.message) if health and health.state is not State.HEALTHY else DONE

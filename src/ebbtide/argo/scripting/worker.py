@@ -12,9 +12,10 @@ from typing import Any
 
 import msgspec
 
-from ebbtide.argo.scripting import jq_paths, lua_health
+from ebbtide.argo.scripting import jq_paths
+from ebbtide.lua import interpreter
 
-_LANGUAGES: dict[str, Callable[[str, Any], dict[str, Any]]] = {"lua": lua_health.run, "jq": jq_paths.run}
+_LANGUAGES: dict[str, Callable[[str, Any], dict[str, Any]]] = {"lua": interpreter.run, "jq": jq_paths.run}
 
 
 def main(seconds: float) -> None:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from ebbtide.explain.why import backends, controllers, references, workloads
 from ebbtide.explain.why.answer import Answer, Cause, Finding, is_trouble, merged
 from ebbtide.explain.why.case import Case
-from ebbtide.health import State, assess
+from ebbtide.health import State
+from ebbtide.lua.verdicts import health_of
 from ebbtide.model import kinds
 from ebbtide.model.need import Need
 from ebbtide.model.objects import every
@@ -24,7 +25,7 @@ def describe(
     case: Case, ref: Ref, answer: Answer, finalizers: Callable[[Case, Ref], Iterable[Finding]]
 ) -> Answer:
     _read_around(case, ref)
-    health = assess(case.objects[ref])
+    health = health_of(case.objects[ref])
     findings = [*backends.broken(case, ref), *backends.refusing(case, ref, "DELETE")]
     findings += filter(is_trouble, finalizers(case, ref))
     findings += _unwell(case, ref, healthy=health is None or health.state is State.HEALTHY)
