@@ -46,6 +46,11 @@ def container(state):
     return f"containerStatuses: [{{name: c, {state}}}]"
 
 
+def parents(*conditions):
+    return "parents: [" + ", ".join(f"{{conditions: [{{{each}}}]}}" for each in conditions) + "]"
+
+
+ACCEPTED = "type: Accepted, status: 'True'"
 PULLING = "phase: Pending, " + container("state: {waiting: {reason: ErrImagePull}}")
 CRASHED = "phase: Running, " + container("lastState: {terminated: {exitCode: 137, reason: OOMKilled}}")
 EXITED = "phase: Failed, " + container("state: {terminated: {exitCode: 1, message: private}}")
@@ -136,9 +141,10 @@ TABLE = {
     "Ingress": [("", ADDRESS, "", "Healthy")],
     "HorizontalPodAutoscaler": [
         ("", "", "AbleToScale=True ScalingActive=False/ScalingDisabled", "Healthy"),
-        ("", "", "AbleToScale=True ScalingActive=False/FailedGetResourceMetric", "Progressing: cannot scale"),
+        ("", "", "AbleToScale=True ScalingActive=False/FailedGetResourceMetric", "Healthy"),
+        ("", "", "ScalingActive=False/FailedGetResourceMetric", "Progressing: cannot scale"),
         ("", "", "AbleToScale=False/FailedGetScale", "Progressing"),
-        ("", "", "AbleToScale=True ScalingActive=False/InvalidSelector", "Degraded"),
+        ("", "", "AbleToScale=False/FailedUpdateScale", "Degraded"),
     ],
     "APIService": [
         ("", "", "Available=True", "Healthy"),
@@ -147,6 +153,8 @@ TABLE = {
     "CustomResourceDefinition": [
         ("", "", "NamesAccepted=True Established=True", "Healthy"),
         ("", "", "NamesAccepted=True Established=False/Installing", "Progressing"),
+        ("", "", "NamesAccepted=True Established=False/InvalidCABundle", "Progressing"),
+        ("", "", "NamesAccepted=True Established=False/Other", "Degraded"),
         ("", "", "NamesAccepted=False Established=False", "Degraded"),
         ("", "", "Established=True NonStructuralSchema=True", "Degraded"),
         ("", "", "Established=True Terminating=True", "Progressing"),
@@ -168,9 +176,10 @@ TABLE = {
     ],
     "ConfigMap": [("", "", "", "None")],
     "Namespace": [("", "phase: Active", "", "None")],
+    "PersistentVolume": [("", "phase: Failed", "", "None")],
     "Thing": [
         ("", "", "", "None"),
-        ("suspend: true", "phase: Failed, observedGeneration: 5f7b9c", "Odd=False", "None"),
+        ("suspend: true", "phase: Odd, observedGeneration: 5f7b9c, url: a", "", "None"),
         ("", "SEEN", "", "Healthy"),
         ("", "observedGeneration: 1", "Ready=True", "Progressing"),
         ("", "observedGeneration: '1'", "Ready=True", "Progressing"),
@@ -186,7 +195,7 @@ TABLE = {
         ("", "", "Ready=False Stalled=True/BadSpec", "Degraded: stalled: BadSpec"),
         ("", "", "Ready=True Reconciling=True", "Progressing"),
         ("", "", "Reconciling=False", "Healthy"),
-        ("", "", "Available=True Progressing=True Degraded=True", "Healthy"),
+        ("", "", "Available=True Progressing=True Degraded=True", "Progressing"),
         ("", "", "Degraded=True", "Progressing"),
         ("", "", f"Available=True {DEADLINE}", "Degraded"),
         ("", "", "Failed=True", "Degraded"),
@@ -198,6 +207,56 @@ TABLE = {
         ("", "", "Accepted=True Programmed=False", "Progressing: not Programmed"),
         ("", "", "Ready=False Paused=True", "Suspended"),
         ("suspend: true", "observedGeneration: -1", "", "Suspended"),
+        # Failure needs a word that says so, from a controller that is no longer at work.
+        ("", "", "Ready=False/Failed", "Degraded: not Ready: Failed"),
+        ("", "", "Ready=False/InvalidSpec", "Degraded"),
+        ("", "", "Ready=False/Failed Issuing=True", "Progressing"),
+        ("", "", "Ready=False/BuildFailed Reconciling=True", "Progressing"),
+        ("", "", "Ready=False/BuildFailed Reconciling=True Stalled=True", "Degraded"),
+        ("", "", "Ready=False/DependencyNotReady", "Progressing"),
+        ("", "", "NotReady=True/Refused", "Degraded"),
+        ("", "", "NotReady=True/Creating", "Progressing"),
+        ("", "", "Complete=True/JobFailed", "Degraded"),
+        ("", "", "Accepted=False/Pending", "Progressing"),
+        ("", "", "Valid=False", "Degraded: not Valid"),
+        # Phases.
+        ("", "phase: Degraded, message: why", "Available=True", "Degraded: its phase is Degraded: why"),
+        ("", "state: error, message: [why]", "", "Degraded"),
+        ("", "status: CREATE_FAILED", "", "Degraded"),
+        ("", "phase: Failed", "Reconciling=True", "Progressing"),
+        ("", "phase: RetryingAfterError", "", "Progressing"),
+        ("", "phase: Provisioning", "", "Progressing"),
+        ("", "state: NOT_READY", "", "Progressing"),
+        ("", "phase: Ready, health: red", "", "Progressing"),
+        ("", "phase: Paused", "", "Suspended"),
+        ("", "phase: Running", "", "Healthy"),
+        ("", "phase: Cluster in healthy state", "", "Healthy"),
+        ("", "state: NoErrors", "", "None"),
+        ("", "readyToUse: false", "", "Progressing"),
+        # Parents and listeners.
+        ("", parents("type: Accepted, status: 'False'"), "", "Degraded: not Accepted"),
+        ("", parents(ACCEPTED), "", "Healthy"),
+        ("", parents(ACCEPTED, "type: ResolvedRefs, status: 'False'"), "", "Progressing"),
+        ("", parents(f"{ACCEPTED}, observedGeneration: 1"), "", "Progressing"),
+        ("", parents("type: Accepted, status: 'False', observedGeneration: 1", ACCEPTED), "", "Healthy"),
+        ("", "listeners: [{conditions: [{type: Programmed, status: 'False'}]}]", "Programmed=True", "Prog"),
+        # Parts hold an object back but never fail it, and Ready=True speaks for them all.
+        ("", "phase: Running", "PodsHealthy=False", "Progressing: PodsHealthy is False"),
+        ("", "", "ErrorOccurred=True", "Progressing"),
+        ("", "", "Exported=False/ExportFailed", "Progressing"),
+        ("", "", "Exported=True DNSManaged=False ErrorOccurred=False", "Healthy"),
+        ("", "", "Available=True Progressing=True/ReplicaSetUpdated", "Progressing"),
+        ("", "", "Available=True Progressing=True/NewReplicaSetAvailable", "Healthy"),
+        ("", "job: {state: FAILED}", "", "Progressing: its state is FAILED"),
+        ("", "job: {state: FAILED}", "Ready=True PodsHealthy=False", "Healthy"),
+        ("", "phase: Running, lastBackup: {state: Failed}, desiredState: Pending", "", "Healthy"),
+        ("", "errorMessage: why", "", "Progressing: it reports errorMessage: why"),
+        ("replicas: 3", "readyReplicas: 2", "Available=True", "Progressing: 2 of 3 replicas ready"),
+        ("replicas: 0", "SEEN, readyReplicas: 0", "", "Healthy"),
+        ("", "expectedNodes: 2, availableNodes: 1", "", "Progressing"),
+        ("", "racks: {a: {members: 3, readyMembers: 1}}", "", "Progressing"),
+        ("", "ready: 1/3", "", "Progressing"),
+        ("", "phase: running, active: 1, succeeded: 0", "", "Progressing"),
     ],
 }
 CASES = [(kind, *row) for kind, rows in TABLE.items() for row in rows]
@@ -214,6 +273,21 @@ def test_a_new_object_is_progressing_only_if_a_status_is_sure_to_come(kind):
     health = assess(live(kind, "replicas: 0"))
     expected = {"CronJob": State.HEALTHY, "Service": State.HEALTHY, "Application": None}
     assert (health and health.state) == expected.get(kind, State.PROGRESSING)
+
+
+@pytest.mark.parametrize(
+    ("status", "conditions"),
+    [
+        ("conditions: []", ""),
+        ("phase: ''", ""),
+        ("revision: 0", ""),
+        ("", "Odd=True"),
+        ("", "Running=True/Running"),
+    ],
+)
+def test_a_status_that_says_nothing_either_way_gives_only_a_guess(status, conditions):
+    health = assess(live("Thing", "", status, conditions))
+    assert (health.state, health.guess) == (State.PROGRESSING, True)
 
 
 @pytest.mark.parametrize("kind", ["ConfigMap", "Service", "Thing"])

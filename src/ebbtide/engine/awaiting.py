@@ -72,18 +72,19 @@ async def await_ready(run: Run, step: Step) -> str:
 
 def _report_due(run: Run, step: Step, obj: Obj, health: Health | None) -> str:
     """What is worth a short wait, since the object's controller may be about to write it."""
+    first_due = step.work.gates and step.work.reports and not obj.get("status")
     if health is None:
-        return "no status yet" if step.work.gates and step.work.reports and not obj.get("status") else ""
+        return "no status yet" if first_due else ""
     if health.guess:
         return health.message
-    # Many scripts ignore observedGeneration, and would pass or fail a new spec by the status of the old one.
     kind = kind_of(obj)
-    if step.ref in run.applied and not kind.built_in and run.judge.overrides(kind):
-        if health.state is State.DEGRADED and not obj.get("status"):
-            return "no status yet"
-        if health.state in (State.HEALTHY, State.DEGRADED) and assess(obj) == UNSEEN:
-            return UNSEEN.message
-    return ""
+    scripted = not kind.built_in and run.judge.overrides(kind)
+    if not scripted or step.ref not in run.applied or health.state not in (State.HEALTHY, State.DEGRADED):
+        return ""
+    # Many scripts would pass or fail a new spec by the status of the old one, or by none at all.
+    if first_due or (health.state is State.DEGRADED and not obj.get("status")):
+        return "no status yet"
+    return UNSEEN.message if assess(obj) == UNSEEN else ""
 
 
 def _passes(run: Run, step: Step, health: Health) -> bool:

@@ -3,15 +3,12 @@
 import json
 
 from ebbtide.health.state import HEALTHY, Health, degraded, progressing
-from ebbtide.health.status import UNSEEN, by_type, condition, explain, is_false, is_true, outdated
+from ebbtide.health.status import UNSEEN, condition, explain, is_false, is_true, outdated
 from ebbtide.model.objects import Obj, annotation, conditions, every, tables, text
 
 _SCALER_BROKEN = frozenset({"FailedUpdateScale", "InvalidSelector"})
 # Every new autoscaler reports some of these until its target exists and has been measured.
-_SCALER_WAITING = frozenset(
-    {"FailedGetScale", "FailedComputeMetricsReplicas"}
-    | {f"FailedGet{kind}Metric" for kind in ("Resource", "ContainerResource", "Object", "Pods", "External")}
-)
+_SCALER_WAITING = frozenset({"FailedGetScale", "FailedGetResourceMetric"})
 # Every new CRD is Installing at first, and a conversion webhook's certificate may be injected later.
 _CRD_WAITING = ("", "Installing", "InvalidCABundle")
 
@@ -53,13 +50,14 @@ def disruption_budget(obj: Obj) -> Health:
 
 
 def autoscaler(obj: Obj) -> Health:
-    found = by_type(list(conditions(obj)) or _annotated_conditions(obj))
-    for reasons, health in ((_SCALER_BROKEN, degraded), (_SCALER_WAITING, progressing)):
-        for entry in found.values():
-            if text(entry, "reason") in reasons:
-                return health(explain("cannot scale", entry))
-    if any(is_true(found.get(name, {})) for name in ("AbleToScale", "ScalingLimited")):
-        return HEALTHY
+    """As in Argo CD, the first telling condition decides. So one that can scale does not wait for metrics."""
+    for entry in list(conditions(obj)) or _annotated_conditions(obj):
+        if text(entry, "reason") in _SCALER_BROKEN:
+            return degraded(explain("cannot scale", entry))
+        if text(entry, "reason") in _SCALER_WAITING:
+            return progressing(explain("cannot scale", entry))
+        if entry.get("type") in ("AbleToScale", "ScalingLimited") and is_true(entry):
+            return HEALTHY
     return progressing("waiting to autoscale")
 
 

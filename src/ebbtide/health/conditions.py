@@ -120,7 +120,9 @@ def _judge(report: Obj, obj: Obj) -> Health | None:
         return suspended("suspended")
     if "Reconciling" in holding:
         return progressing(explain("reconciling", current["Reconciling"]))
-    if (found and not current) or (readiness and readiness not in current):
+    if readiness and readiness not in current:
+        return UNSEEN
+    if not current and any(map(_is_negative, found)):
         return UNSEEN
     if readiness and readiness not in holding:
         return progressing(explain(f"not {readiness}", current[readiness]))

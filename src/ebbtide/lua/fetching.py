@@ -10,8 +10,9 @@ from tempfile import TemporaryDirectory
 from ebbtide.lua.embedded import embedded_files
 from ebbtide.lua.folders import FILE, read_folder
 from ebbtide.model.errors import EbbtideError
-from ebbtide.sources import addresses
-from ebbtide.sources.urls import scheme_of, shown
+from ebbtide.sources.addresses import check_out
+from ebbtide.sources.trees import Tree, real
+from ebbtide.sources.urls import GitFolder, scheme_of, shown
 
 VERSION = "3.4.3"
 # The program embeds its checks, and conda-forge is where Ebbtide's other downloads come from. The program is
@@ -52,17 +53,28 @@ def from_source(source: str) -> dict[str, str]:
     """`source` is a folder or a git address: of a checkout of Argo CD, or of the checks themselves."""
     source = source.strip()
     if not scheme_of(source):
-        return _read(Path(os.path.expanduser(source)), source)  # noqa: PTH111
-    address = source if "?" in source else f"{source}?ref=HEAD"  # A revision marks any address as git's.
-    with TemporaryDirectory(prefix="ebbtide-") as folder:
-        return _read(addresses.fetch(address, Path(folder))[1], shown(source))
+        return _read(_within(Path(os.path.expanduser(source))), source)  # noqa: PTH111
+    wanted = GitFolder.parse(source)
+    name = shown(wanted.url)
+    if wanted.options:
+        raise EbbtideError(f"{name}: ?{wanted.options[0]} is not supported; only ?ref is")
+    with TemporaryDirectory(prefix="ebbtide-") as temporary:
+        root = real(Path(temporary))
+        check_out(wanted, root)
+        # Argo CD's repository has links that lead out of it, as test data. Only the checks must have none.
+        tree = Tree(root, name, ())
+        folder = tree.locate(str(_within(tree.locate(wanted.path)).relative_to(root)))
+        return _read(Tree.checked(folder, name).root if folder.is_dir() else folder, tree.show(folder))
+
+
+def _within(folder: Path) -> Path:
+    return folder / _FOLDER if (folder / _FOLDER).is_dir() else folder
 
 
 def _read(folder: Path, name: str) -> dict[str, str]:
     if not folder.is_dir():
         raise EbbtideError(f"{name} is not a folder")
-    scripts = read_folder(folder / _FOLDER if (folder / _FOLDER).is_dir() else folder)
-    if not scripts:
+    if not (scripts := read_folder(folder)):
         raise EbbtideError(f"{name} has no health checks; expected GROUP/KIND/{FILE} there or in {_FOLDER}")
     return scripts
 

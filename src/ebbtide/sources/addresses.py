@@ -38,7 +38,8 @@ def fetch(address: str, folder: Path) -> tuple[Tree, Path]:
         raise refusal(message, f"{scheme}://...")
     if wanted.options:
         raise refusal(f"?{wanted.options[0]} is not supported; only ?ref is", shown(wanted.url))
-    tree = _checkout(wanted, folder)
+    check_out(wanted, folder)
+    tree = Tree.checked(folder, shown(wanted.url))
     path = tree.locate(wanted.path)
     if not os.path.lexists(path):
         raise refusal(f"the path {wanted.path!r} does not exist at this revision", tree.name)
@@ -67,7 +68,8 @@ def require_inside(tree: Tree, part: Part) -> None:
                         pending.append(tree.locate_relative(entry, folder))
 
 
-def _checkout(wanted: GitFolder, folder: Path) -> Tree:
+def check_out(wanted: GitFolder, folder: Path) -> None:
+    """Fills an empty folder with the revision's files. Their links may lead anywhere."""
     url, username, password = split_login(wanted.url)
     # In a git hook, these name the user's own repository.
     own = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
@@ -97,7 +99,6 @@ def _checkout(wanted: GitFolder, folder: Path) -> Tree:
     if (folder / ".gitmodules").exists():
         git("submodule", "update", "--quiet", "--init", "--recursive")
     shutil.rmtree(folder / ".git")  # Helm would load it as part of a chart at the root.
-    return Tree.checked(folder, shown(url))
 
 
 def _chart(address: str, folder: Path) -> Tree:
