@@ -8,8 +8,8 @@ COPY src /source/src
 COPY examples /source/examples
 RUN python -m venv /opt/ebbtide \
     && /opt/ebbtide/bin/pip install --no-cache-dir --constraint /source/requirements.lock /source \
-    && EBBTIDE_CACHE=/fetched /opt/ebbtide/bin/ebbtide fetch helm kustomize \
-    && cp --dereference /fetched/bin/helm /fetched/bin/kustomize /opt/ebbtide/bin/
+    && EBBTIDE_CACHE=/fetched /opt/ebbtide/bin/ebbtide fetch helm helm3 kustomize \
+    && cp --dereference /fetched/bin/* /opt/ebbtide/bin/
 
 FROM ${BASE}
 # ssh refuses to run for a user who is not in /etc/passwd.

@@ -62,8 +62,11 @@ def _no_real_cluster(monkeypatch, tmp_path_factory):
 
 @pytest.fixture
 def tools(monkeypatch):
-    """Puts the pinned helm, kustomize and kubectl first on PATH, and gives their paths by name."""
-    programs = binaries.fetch("helm", "kustomize", "kubectl")
+    """Puts the pinned helm, kustomize and kubectl first on PATH, and gives their paths by name.
+
+    `helm` is Helm 4. Applications find Helm 3 further along.
+    """
+    programs = binaries.fetch("helm", "helm3", "kustomize", "kubectl")
     folders = os.pathsep.join(str(path.parent) for path in programs.values())
     monkeypatch.setenv("PATH", folders, prepend=os.pathsep)
     return programs

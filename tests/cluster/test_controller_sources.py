@@ -5,9 +5,11 @@ from base64 import b64encode
 from functools import partial
 
 from support.applications import App
+from support.controller import Controller
 from support.installation import IN_CLUSTER
-from support.objects import config_map, manifest, secret
+from support.objects import config_map, crd, manifest, secret
 from support.repositories import LOGIN, PASSWORD
+from support.servers import Proxy
 
 TEMPLATE = (
     "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Values.name }}}, data: {key: {{ .Values.key }}}}"
@@ -53,6 +55,40 @@ def test_helm_kustomize_jsonnet_and_several_sources(tools, controller, git, repo
     status = several.settled()
     assert status["sync"]["revisions"] == status["history"][-1]["revisions"] == [helm.revision, latest]
     assert status["sync"]["comparedTo"]["sources"] == sources
+
+
+def test_a_chart_follows_the_clusters_version_and_apis(tools, repository, kube, namespace, tmp_path):
+    class Upgraded(Proxy):
+        version = "v1.33.0"
+
+        def respond(self, handler, body):
+            if handler.path == "/version":
+                return handler.reply(200, json.dumps({"gitVersion": self.version}).encode())
+            return super().respond(handler, body)
+
+    group, cluster = f"{kube.unique('seen')}.example.com", Upgraded(kube.sandbox)
+    seen = f"{{{{ .Capabilities.KubeVersion }}}}-{{{{ .Capabilities.APIVersions.Has `{group}/v1` }}}}"
+    files = CHART | {"chart/templates/config.yaml": TEMPLATE.replace("{{ .Values.key }}", seen)}
+    controller = Controller(kube, tmp_path)
+    with cluster.serving(tmp_path) as controller.kubeconfig, controller:
+        app = App(controller, repository, namespace, files, source={"path": "chart"})
+        app.settled()
+        assert app.value("helm") == "v1.33.0-false"
+
+        cluster.version = "v1.34.0"
+        app.until(lambda: app.value("helm") == "v1.34.0-false")
+        kube.apply([definition := crd(group, "Sight")])
+        try:
+            app.until(lambda: app.value("helm") == "v1.34.0-true")
+        finally:
+            kube.delete(definition)
+        app.until(lambda: app.value("helm") == "v1.34.0-false")
+
+        controller.configure(**{"timeout.reconciliation": "0"})
+        app.settled()
+        cluster.version = "v1.35.0"
+        app.refresh()
+        app.until(lambda: app.value("helm") == "v1.35.0-false")
 
 
 def test_credentials_are_used_and_no_secret_value_is_shown(controller, git, repository, kube, namespace):

@@ -16,8 +16,9 @@ import tempfile
 import threading
 import time
 from base64 import b64encode
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
+from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, Request, build_opener
@@ -27,7 +28,7 @@ import yaml
 
 from ebbtide.model.errors import EbbtideError
 from ebbtide.sources.remote import Context
-from support.servers import _serving
+from support.servers import _serving, write_leaf_certificate
 
 USERNAME, PASSWORD = "deployer", "hunter2-secret"
 LOGIN = {"username": USERNAME, "password": PASSWORD}
@@ -62,7 +63,9 @@ class _Served(ExitStack):
 
     def _https(self, respond):
         """Sets `certificate`, and `tls_certificates` as argocd-tls-certs-cm would hold it."""
-        url, self.certificate = self.enter_context(_serving(self.folder, respond))
+        url, self.certificate = self.enter_context(
+            _serving(self.folder, respond, issue=write_leaf_certificate)
+        )
         self.tls_certificates = {"127.0.0.1": self.certificate.read_text()}
         return url
 
@@ -181,9 +184,9 @@ class Repository:
         assert done.returncode == 0, done.stderr.decode()
         return done.stdout.decode().strip()
 
-    def commit(self, files, branch="main", submodules=()):
+    def commit(self, files, branch="main", submodules=(), pinned="1" * 40):
         """Changes only these files: text, bytes, a list of objects, a Link, or None to remove a file or
-        a folder. A new branch starts from main."""
+        a folder. A new branch starts from main. `pinned` is the submodules' commit."""
         script = [
             f"commit refs/heads/{branch}\nmark :1\ncommitter Test <test@example.com> now\ndata 0\n".encode()
         ]
@@ -195,7 +198,7 @@ class Repository:
             else:
                 mode, data = 120000 if isinstance(content, Link) else 100644, _bytes(content)
                 script.append(f"M {mode} inline {name}\ndata {len(data)}\n".encode() + data + b"\n")
-        script += [f"M 160000 {'1' * 40} {name}\n".encode() for name in submodules]
+        script += [f"M 160000 {pinned} {name}\n".encode() for name in submodules]
         stream = b"".join([*script, b"\nget-mark :1\n"])
         self._heads[branch] = self.git("fast-import", "--quiet", "--date-format=now", stdin=stream)
         return self._heads[branch]
@@ -224,14 +227,17 @@ def chart_archive(name, version, files):
 
 
 class ChartRepository(_Served):
-    """Over HTTPS; it serves `files` too. With `private`, all outside public/ needs `credentials`."""
+    """Over HTTPS; it serves `files` too, with any `headers` for their paths.
+
+    With `private`, all outside public/ needs `credentials`.
+    """
 
     credentials = LOGIN
 
     def __init__(self, private=False):
         super().__init__()
         self._private = private
-        self.files, self.entries, self.requests = {}, {}, []
+        self.files, self.headers, self.entries, self.requests = {}, {}, {}, []
 
     def __enter__(self):
         super().__enter__()
@@ -253,7 +259,8 @@ class ChartRepository(_Served):
         if private and handler.headers.get("Authorization") != _AUTHORIZATION:
             return _challenge(handler)
         files = {"index.yaml": [{"apiVersion": "v1", "entries": self.entries}]} | self.files
-        return handler.reply(200 if path in files else 404, _bytes(files.get(path, "")), "text/plain")
+        content = _bytes(files.get(path, ""))
+        return handler.reply(200 if path in files else 404, content, "text/plain", self.headers.get(path))
 
 
 class Registry(_Served):
@@ -295,23 +302,24 @@ class Registry(_Served):
 
     @contextmanager
     def behind_tokens(self):
-        """The registry behind an HTTPS front that trades LOGIN for a token: its host and certificates."""
+        """The registry behind an HTTPS front that trades LOGIN for a token: its host and certificates.
+
+        What is under public/ needs none.
+        """
 
         def respond(handler, _):
             given = handler.headers.get("Authorization")
-            if handler.path == "/token?service=front&scope=pull":
-                return (
-                    handler.reply(200, b'{"token": "granted"}')
-                    if given == _AUTHORIZATION
-                    else _challenge(handler)
-                )
-            if given != "Bearer granted":
+            if handler.path.startswith("/token?"):
+                granted = given == _AUTHORIZATION and "service=front" in handler.path
+                return handler.reply(200, b'{"token": "granted"}') if granted else _challenge(handler)
+            if given != "Bearer granted" and not handler.path.startswith("/v2/public/"):
                 return _challenge(handler, f'Bearer realm="{url}/token",service="front",scope="pull"')
-            request = Request(
-                f"http://{self.host}{handler.path}", headers={"Accept": handler.headers["Accept"]}
-            )
-            with build_opener(ProxyHandler({})).open(request) as response:
-                return handler.reply(200, response.read())
+            accept = {"Accept": handler.headers.get("Accept", "*/*")}
+            with closing(HTTPConnection(self.host)) as registry:
+                registry.request("GET", handler.path, headers=accept)
+                answer = registry.getresponse()
+                digest = {key: value for key, value in answer.getheaders() if key == "Docker-Content-Digest"}
+                return handler.reply(answer.status, answer.read(), answer.getheader("Content-Type"), digest)
 
         with _serving(self.folder, respond) as (url, certificate):
             yield url.removeprefix("https://"), {"127.0.0.1": certificate.read_text()}

@@ -10,6 +10,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
 from ebbtide.sandbox.control_plane import QUICK_CURVE
 from ebbtide.sandbox.credentials import write_certificate, write_kubeconfig
 
@@ -26,7 +30,7 @@ class _Handler(BaseHTTPRequestHandler):
     def dispatch(self):
         self.server.respond(self, self.rfile.read(int(self.headers.get("Content-Length", 0))))
 
-    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = dispatch
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = dispatch
 
     def reply(self, code, content, content_type="application/json", headers=None):
         self.send_response(code)
@@ -35,7 +39,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
-        self.wfile.write(content)
+        self.wfile.write(b"" if self.command == "HEAD" else content)
 
     def log_message(self, *_):
         pass
@@ -46,9 +50,9 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def _serving(folder, respond, address="127.0.0.1", port=0):
+def _serving(folder, respond, address="127.0.0.1", port=0, *, issue=write_certificate):
     """Gives the server's URL and its certificate's path."""
-    certificate, key = write_certificate(folder / "server", address)
+    certificate, key = issue(folder / "server", address)
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(certificate, key)
     with _Server((address, port), _Handler) as server:
@@ -59,6 +63,18 @@ def _serving(folder, respond, address="127.0.0.1", port=0):
             yield f"https://{address}:{server.server_port}", certificate
         finally:
             server.shutdown()
+
+
+def write_leaf_certificate(stem, address):
+    """As `write_certificate`, but signed by an authority that is then thrown away."""
+    path, key = write_certificate(stem, address)
+    own = x509.load_pem_x509_certificate(path.read_bytes())
+    issuer = x509.Name.from_rfc4514_string("CN=forgotten")
+    times = (own.not_valid_before_utc, own.not_valid_after_utc)
+    builder = x509.CertificateBuilder(issuer, own.subject, own.public_key(), 1, *times, list(own.extensions))
+    signed = builder.sign(ec.generate_private_key(ec.SECP256R1()), hashes.SHA256())
+    path.write_bytes(signed.public_bytes(serialization.Encoding.PEM))
+    return path, key
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import pytest
 
 from ebbtide.argo.application import Application
 from ebbtide.argo.clusters import LOCAL_SERVER, find_cluster
-from ebbtide.argo.repositories import credentials_for
+from ebbtide.argo.repositories import credentials_for, lenders_for
 from ebbtide.argo.settings import Settings
 from ebbtide.model.errors import EbbtideError
 
@@ -172,6 +172,18 @@ def test_the_longest_template_fills_in_for_a_repository_without_credentials():
 )
 def test_a_template_serves_only_what_lies_under_it(prefix, url, serves):
     assert bool(credentials_for(url, "p", [secret("repo-creds", url=prefix, password="x")])) == serves
+
+
+def test_a_dependency_borrows_only_from_secrets_on_its_own_path():
+    registries = ("r.test/team", "r.test/team/charts/web", "r.test/other", "r.test.example.org", "r.tes")
+    secrets = [secret("repository", url=url, enableOCI="true", password="p") for url in registries]
+    secrets += [secret("repository", url="r.test", password="p"), secret("repo-creds", url="oci://r.test/")]
+    assert lenders_for("oci://r.test/team/charts", "p", secrets) == [
+        "oci://r.test/team/charts/web",
+        "oci://r.test/team",
+        "oci://r.test/",
+    ]
+    assert lenders_for("https://r.test/team/charts", "p", secrets) == []
 
 
 def test_a_repository_can_be_found_by_its_name():

@@ -144,6 +144,18 @@ def test_a_chart_with_values_from_another_repository(tools):
         assert brief(lint(app, flags=["--repo", f"oci://{HOST}/charts=charts"])) == expected
 
 
+def test_charts_render_with_the_helm_that_argocd_cm_names(tools):
+    save(Path("op/Chart.yaml"), {"apiVersion": "v2", "name": "op", "version": "1.0.0"})
+    is_4 = "{{ if semverCompare `4.x` .Capabilities.HelmVersion.Version }}1{{ else }}0{{ end }}"
+    save(Path("op/templates/all.yaml"), operator("op"), wave("WAVE", WIDGET))
+    Path("op/templates/all.yaml").write_text(
+        Path("op/templates/all.yaml").read_text().replace("WAVE", f"'{is_4}'")
+    )
+    settings = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "argocd-cm"}}
+    assert brief(lint(application("op"))) == [STRANDED]
+    assert brief(lint(application("op"), settings | {"data": {"helm.version": "4"}})) == []
+
+
 CHART = {"apiVersion": "v2", "name": "c", "version": "1.0.0"}
 NEEDING = CHART | {
     "dependencies": [{"name": "d", "version": "1.0.0", "repository": f"https://{HOST}/charts"}]

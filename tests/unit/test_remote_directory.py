@@ -41,7 +41,7 @@ async def test_which_files_are_read(repo, repositories):
         ({}, "abf"),
         ({"recurse": True}, "abdef"),
         ({"recurse": True, "include": "deep/*"}, "de"),
-        ({"recurse": True, "include": "{*.yaml, *.yml}", "exclude": "*/tests/*"}, "bdf"),
+        ({"recurse": True, "include": "{*.yaml,*.yml}", "exclude": "*/tests/*"}, "bdf"),
         ({"disableExtensionFilter": True, "include": None}, "abcf"),
     ]:
         rendered = await render(repositories, app(repo, **options))
@@ -74,6 +74,25 @@ async def test_what_is_passed_over_in_doubt_is_a_warning(repo, repositories):
     ]
 
 
+async def test_a_space_in_a_pattern_counts_and_is_a_warning(repo, repositories):
+    repo.commit(TREE)
+    rendered = await render(repositories, app(repo, exclude="{a.json, b.yaml}"))
+    assert (names(rendered), rendered.warnings) == (
+        ["b", "f"],
+        ["directory.exclude '{a.json, b.yaml}' has white space that counts as part of a name"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("", "holds no object"), ("{} {}", "holds 2 objects"), ("kind: hunter2-secret", "must end in .yaml")],
+)
+async def test_a_json_file_holds_one_object(repo, repositories, text, message):
+    repo.commit({"app/a.json": text})
+    said = await refusal(repositories, app(repo))
+    assert said.startswith(f"{repo.url}//app/a.json: ") and message in said
+
+
 async def test_a_manifest_that_has_lost_its_kind_is_not_passed_over(repo, repositories):
     repo.commit({"app/a.yaml": [config_map("a")], "app/b.yaml": "apiVersion: v1\nmetadata: {name: b}"})
     assert "b.yaml:1" in await refusal(repositories, app(repo))
@@ -102,7 +121,7 @@ async def test_a_submodule_is_an_error_only_where_it_would_be_read(repo, reposit
 
 async def test_override_files_beat_the_spec_but_cannot_move_the_source(repo, repositories):
     overrides = {
-        "app/.argocd-source.yaml": "path: x\ndirectory: {recurse: true, include: '*.json', exclude: null}",
+        "app/.argocd-source.yaml": "path: x\ndirectory: {recurse: true, include: '*.json', exclude: ''}",
         "app/.argocd-source-shop.yaml": "directory: {include: '*.yml'}",
     }
     repo.commit(TREE | overrides)

@@ -95,7 +95,7 @@ async def test_precedence_of_values(repo, repositories):
         values="replaced: true",
         valuesObject={"d": 3, "e": 3, "a": None, "kept": "$ARGOCD_APP_NAME \U0001f30a"},
         parameters=[
-            {"name": "e", "value": "first", "forceString": True},
+            {"name": "e", "value": "first"},
             {"name": "s", "value": "5", "forceString": True},
             *({"name": name, "value": value} for name, value in parameters.items()),
         ],
@@ -171,7 +171,7 @@ async def test_chart_repository_failures(repositories, charts):
     assert "certificate verify failed" in await refusal(repositories, source, secret=LOGIN)
     charts.files["packages/web-1.0.0.tgz"] = b"changed"
     for fields, message in [
-        ({}, "does not match its digest"),
+        ({}, "is not a chart's archive"),
         ({"targetRevision": "9.9.9"}, "there is no version 9.9.9"),
         ({"targetRevision": "9.x"}, "no version of the chart 'web' is in the range"),
         ({"chart": "gone", "targetRevision": "*"}, "there is no chart 'gone'"),
@@ -184,6 +184,15 @@ async def test_a_hard_render_sees_a_version_that_was_published_again(repositorie
     assert values(await render(repositories, source, **charts.login)) == {}
     charts.publish("web", "v1.2.0", TEMPLATES | {"values.yaml": "new: true"})
     assert values(await render(repositories, source, hard=True, **charts.login)) == {"new": True}
+
+
+async def test_an_archive_that_has_moved_since_the_index_was_read(repositories, charts):
+    source = {"repoURL": charts.url, "chart": "web", "targetRevision": "1.0.0"}
+    await render(repositories, source, **charts.login)
+    charts.files["moved.tgz"] = charts.files.pop("packages/web-2.0.0.tgz")
+    charts.entries["web"][0]["urls"] = ["moved.tgz"]
+    rendered = await render(repositories, source | {"targetRevision": "2.0.0"}, **charts.login)
+    assert names(rendered) == ["web-2.0.0"]
 
 
 async def test_credentials_go_to_another_host_only_when_passed(repositories, charts):
@@ -226,6 +235,8 @@ async def test_charts_in_a_registry(repo, repositories, registry):
     assert "there is no db at 3.0.0" in await refusal(
         repositories, source | {"targetRevision": "3.0.0"}, **secret
     )
+    below = source | {"repoURL": f"oci://{registry.host}/charts"}
+    assert names(await render(repositories, below, **secret)) == ["db-1.1.0+build"]
     whole = {"repoURL": f"oci://{registry.host}/charts/db", "path": ".", "targetRevision": "2.x"}
     assert names(await render(repositories, whole, **secret)) == ["db-2.0.0"]
     repo.commit(

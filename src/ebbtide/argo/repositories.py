@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from ebbtide.argo.urls import misleading, normalised, spelt_alike
 from ebbtide.argo.values import secrets_of_type, switch
 from ebbtide.model.objects import Obj
+from ebbtide.sources.urls import host_of, scheme_of
 
 _PROOFS = (
     *("username", "password", "bearerToken", "sshPrivateKey", "tlsClientCertData"),
@@ -29,6 +30,23 @@ def credentials_for(url: str, project: str, secrets: Iterable[Obj]) -> Mapping[s
     if not templates:
         return own
     return max(templates, key=lambda each: len(_key(each["url"]))) | {"url": url} | own
+
+
+def lenders_for(url: str, project: str, secrets: Iterable[Obj]) -> list[str]:
+    """The addresses of the Secrets whose login may serve a chart's dependency, the nearest first.
+
+    A template above it may, and in a registry, so may a repository above or below it.
+    """
+    secrets, is_registry = list(secrets), scheme_of(url) == "oci"
+    found = [each for each in _usable("repo-creds", project, secrets) if _is_prefix(each["url"], url)]
+    found += [
+        each
+        for each in (_usable("repository", project, secrets) if is_registry else ())
+        if each.get("type") == "oci" or switch(each.get("enableOCI", ""))
+        if _is_prefix(each["url"], url) or _is_prefix(url, each["url"])
+    ]
+    addresses = ["oci://" * is_registry + each["url"].removeprefix("oci://") for each in found]
+    return sorted(filter(host_of, addresses), key=lambda address: abs(len(address) - len(url)))
 
 
 def project_repositories(project: str, secrets: Iterable[Obj]) -> list[str]:

@@ -16,6 +16,7 @@ from ebbtide.model.options import nearest
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.rules import Rule
 from ebbtide.model.tracking import Tracking
+from ebbtide.sources.helm import DEFAULT_HELM_VERSION, HELM_VERSIONS
 
 _METHODS = ("annotation", "annotation+label", "label")
 _LABEL_KEY = re.compile(r"([a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
@@ -59,6 +60,7 @@ class Settings:
     poll_seconds: float  # Zero turns polling off, here and for hard polls.
     poll_jitter: float
     hard_poll_seconds: float
+    helm_version: int
     kustomize_build_options: str
     value_file_schemes: tuple[str, ...]
     in_cluster_enabled: bool
@@ -79,6 +81,7 @@ class Settings:
             poll_seconds=poll,
             poll_jitter=config.seconds("timeout.reconciliation.jitter", min(60.0, poll / 2)),
             hard_poll_seconds=config.seconds("timeout.hard.reconciliation", 0.0),
+            helm_version=helm_version(config),
             kustomize_build_options=config.text("kustomize.buildOptions"),
             value_file_schemes=_value_file_schemes(config),
             in_cluster_enabled=config.switch("cluster.inClusterEnabled", True, guards=True),
@@ -118,6 +121,14 @@ def _tracking(config: ConfigMap) -> Tracking:
         config.complain(f"application.instanceLabelKey {label!r} is not a label key", guards=True)
     installation = config.text("installationID", guards=True)
     return Tracking(method if method in _METHODS else default.method, label, installation)
+
+
+def helm_version(config: ConfigMap) -> int:
+    """A guard, since the other version may render other objects."""
+    written = config.text("helm.version", guards=True)
+    if written and written.lower() not in HELM_VERSIONS:
+        config.complain(f'helm.version must be "3" or "4", not {written!r}', guards=True)
+    return HELM_VERSIONS.get(written.lower(), DEFAULT_HELM_VERSION)
 
 
 def _value_file_schemes(config: ConfigMap) -> tuple[str, ...]:

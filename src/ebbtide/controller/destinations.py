@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from typing import Self
+from typing import NamedTuple, Self
 
 from ebbtide.argo.clusters import Cluster, clusters_in
 from ebbtide.argo.settings import Settings
@@ -19,10 +20,21 @@ from ebbtide.model.objects import owner_uids, text, uid_of
 from ebbtide.model.refs import Ref
 
 _NAMESPACES = Resource(kinds.NAMESPACE, "v1", "namespaces", namespaced=False)
-_RECENT = 2.0  # Seconds.
+RECENT = 2.0  # Seconds.
 _GRACE = 1.0  # Seconds that a replaced connection is given for its users to move on.
 
 log = logging.getLogger("ebbtide")
+
+
+class _Discovery(NamedTuple):
+    begun: float
+    version: str
+    catalog: Catalog
+    for_charts: Catalog
+
+    @property
+    def capabilities(self) -> tuple[str, tuple[str, ...]]:
+        return self.version, self.for_charts.api_versions
 
 
 class Destination:
@@ -30,8 +42,8 @@ class Destination:
 
     def __init__(self, cluster: Cluster, client: Client, unit: str, home: str, *, is_hub: bool) -> None:
         self.cluster, self.client, self.unit, self.home, self.is_hub = cluster, client, unit, home, is_hub
-        self._served: tuple[str, Catalog] | None = None
-        self._recent: tuple[float, Catalog] | None = None
+        self._discovery: _Discovery | None = None
+        self._kinds_changed_at = self.capabilities_changed_at = -math.inf
         self._discovering = asyncio.Lock()
         self._scanning = asyncio.Lock()
         self._scanned: tuple[float, Settings, Mapping[str, list[Ref]]] | None = None
@@ -43,20 +55,45 @@ class Destination:
         return " ".join((self.unit, *confined))
 
     async def served(self) -> tuple[str, Catalog]:
-        """Its version and kinds, remembered until `kinds_changed`."""
-        served = self._served or (await self.client.version(), await self.client.discover())
-        self._served = served
-        return served
+        """Its version and kinds as last seen, unless `kinds_changed` since."""
+        found = await self._discover(math.inf)
+        return found.version, found.catalog
 
     async def recent_catalog(self) -> Catalog:
         """Shared by the apps that are planned within a moment of each other."""
-        async with self._discovering:
-            if self._recent is None or time.monotonic() - self._recent[0] > _RECENT:
-                self._recent = time.monotonic(), await self.client.discover()
-            return self._recent[1]
+        return (await self._discover(RECENT)).catalog
+
+    async def capabilities(self, max_age: float) -> tuple[str, tuple[str, ...]]:
+        """The version and API versions that a chart is told, as of at most `max_age` seconds ago."""
+        return (await self._discover(max_age)).capabilities
 
     def kinds_changed(self) -> None:
-        self._served = self._recent = None
+        self._kinds_changed_at = time.monotonic()
+
+    async def _discover(self, max_age: float) -> _Discovery:
+        """All who ask while one discovery is under way share the next."""
+        oldest = max(time.monotonic() - max_age, self._kinds_changed_at)
+        if self._discovery and self._discovery.begun > oldest:
+            return self._discovery
+        async with self._discovering:
+            last = self._discovery
+            if last and last.begun > oldest:
+                return last
+            begun, version, catalog = (
+                time.monotonic(),
+                await self.client.version(),
+                await self.client.discover(),
+            )
+            # Argo CD tells a chart only of the kinds that can be listed and watched. An aggregated API
+            # that is down keeps its kinds, or the objects that depend on them would be pruned.
+            watchable = [each for each in catalog if {"list", "watch"} <= each.verbs]
+            silent = [
+                each for each in (last.for_charts if last else ()) if each.api_version in catalog.broken
+            ]
+            self._discovery = _Discovery(begun, version, catalog, Catalog([*watchable, *silent]))
+            if last and last.capabilities != self._discovery.capabilities:
+                self.capabilities_changed_at = time.monotonic()
+            return self._discovery
 
     async def scan(self, instance: str, settings: Settings, since: float) -> tuple[Ref, ...]:
         """An app's objects by their stamps alone, from a shared scan begun no earlier than `since`."""

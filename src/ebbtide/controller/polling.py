@@ -1,4 +1,4 @@
-"""Noticing what tells nobody: new commits, and changes to what cannot be watched."""
+"""Noticing what tells nobody: new commits, a cluster's upgrade, and changes to what cannot be watched."""
 
 import asyncio
 import logging
@@ -56,7 +56,7 @@ class Poller:
         if not self._commons.is_watched(site.application.name):
             return True
         try:
-            return await site.resolve(self._sources, max_age) != revisions
+            return await site.resolve(self._sources, max_age) != revisions or site.may_render_otherwise
         except Exception as error:  # The comparison will meet it too, and report it.
             if not isinstance(error, EbbtideError):
                 log.exception("a poll failed", extra={"app": site.application.name})

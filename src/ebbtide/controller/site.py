@@ -1,18 +1,19 @@
 """From an Application to what the engine takes: where it deploys, what it renders, and on which terms."""
 
+import time
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any
 
 from ebbtide.argo.application import RESOURCE, Application
 from ebbtide.argo.clusters import Cluster
 from ebbtide.argo.projects import Project
-from ebbtide.argo.repositories import credentials_for
+from ebbtide.argo.repositories import credentials_for, lenders_for
 from ebbtide.argo.scripts import Scripts
 from ebbtide.argo.settings import Settings
-from ebbtide.argo.status import plugin_problem
-from ebbtide.controller.destinations import Destination, Destinations
+from ebbtide.argo.status import listed, plugin_problem
+from ebbtide.controller.destinations import RECENT, Destination, Destinations
 from ebbtide.controller.hub import Hub
 from ebbtide.controller.syncs.judging import ScriptedJudge
 from ebbtide.model.app import App
@@ -100,6 +101,7 @@ class Site:
     project: Project
     destination: Destination
     source_types: Obj  # From the Application's status, which `for_keeping` drops.
+    made_at: float = field(default_factory=time.monotonic, compare=False)
 
     @classmethod
     async def of(
@@ -128,8 +130,14 @@ class Site:
             self.tools.scripts, self.settings, self.application, on_hub=self.destination.is_hub
         )
 
+    @property
+    def may_render_otherwise(self) -> bool:
+        """Whether the cluster has been seen, since this was made, to change in a way that a chart can see."""
+        is_plain = set(listed(self.source_types, "sourceType")) == {"Directory"}
+        return not is_plain and self.destination.capabilities_changed_at > self.made_at
+
     async def resolve(self, sources: list[Obj], max_age: float) -> list[str]:
-        return await self.tools.repositories.resolve(sources, await self._context(), max_age=max_age)
+        return await self.tools.repositories.resolve(sources, await self._context(max_age), max_age=max_age)
 
     async def render(self, sources: list[Obj], revisions: list[str], *, hard: bool = False) -> Rendered:
         if not all(self.project.permits_source(str(source.get("repoURL"))) for source in sources):
@@ -171,20 +179,23 @@ class Site:
             return "argocd-cm excludes its kind"
         return self.project.forbids(ref, self.destination.cluster)
 
-    async def _context(self) -> Context:
+    async def _context(self, max_age: float = RECENT) -> Context:
+        """Nothing tells of a cluster's upgrade, so it is asked whenever the app's repositories are."""
         hub, application = self.tools.hub, self.application
-        version, catalog = await self.destination.served()
+        version, api_versions = await self.destination.capabilities(max_age)
         return Context(
             app_name=application.name,
             instance=application.instance,
             namespace=application.destination.namespace,
             project=application.project,
             kube_version=version,
-            api_versions=catalog.api_versions,
+            api_versions=api_versions,
             credentials=lambda url: credentials_for(url, application.project, hub.secrets),
             known_hosts=hub.config("argocd-ssh-known-hosts-cm").get("ssh_known_hosts", ""),
             tls_certificates=hub.config("argocd-tls-certs-cm"),
             kustomize_build_options=self.settings.kustomize_build_options,
             value_file_schemes=self.settings.value_file_schemes,
             permits=self.project.permits_source,
+            lenders=lambda url: lenders_for(url, application.project, hub.secrets),
+            helm_version=self.settings.helm_version,
         )

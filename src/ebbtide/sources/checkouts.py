@@ -74,10 +74,10 @@ class _LocalSupply(Supply):
             raise refusal(f"it needs {shown(address)}, {NO_NETWORK}", tree.show(path))
         return tree
 
-    async def git_tree(self, url: str, revision: str) -> Tree:
+    async def git_tree(self, url: str, revision: str, *, named_in: str = "") -> Tree:
         return self.checkouts.tree(url)
 
-    async def download(self, url: str, *, missing_ok: bool = False) -> NoReturn:
+    async def download(self, url: str) -> NoReturn:
         raise InputError([Problem(f"it needs {shown(url)}, {NO_NETWORK}")])
 
 

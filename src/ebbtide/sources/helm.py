@@ -20,6 +20,10 @@ from ebbtide.sources.stream import documents, parse
 
 FILE = "Chart.yaml"
 
+# Applications render with Helm 3, as in Argo CD 3.4. Helm 4 differs on null values and built-in API versions.
+DEFAULT_HELM_VERSION = 3
+HELM_VERSIONS = {"3": 3, "v3": 3, "4": 4, "v4": 4}
+
 MISSING_DEPENDENCIES = "missing in charts/ directory"
 _TEMPLATE = re.compile(rb"# Source: [^/\n]+/(.+)")
 _VERSION = re.compile(r"v?[0-9]+(\.[0-9]+){1,2}")

@@ -74,6 +74,10 @@ def chart_repositories(body: Any) -> list[str]:
     ]
 
 
+def has_charts(body: Any) -> bool:
+    return bool(_charts(_lowered(body)))
+
+
 def _charts(body: Any) -> list[Obj]:
     own = [body] if text(body, "kind") == "HelmChartInflationGenerator" else []
     return own + tables(body, "helmcharts") + tables(body, "helmchartinflationgenerator")

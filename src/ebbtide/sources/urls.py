@@ -9,6 +9,7 @@ _SCP = re.compile(r"(\w[\w.+-]*@\w[\w.-]*|\w[\w-]*(?:\.[\w-]+)+):(?!:|//)(.+)")
 _LOGIN = re.compile(r"(?<=://)([^/\s]*)@")
 _HOST = re.compile(r"(?:[^/]*://)?(?:[^/]*@)?(\[[^]]*\]|[^/:?#]*)")
 _REPOSITORY = re.compile(r"(.*?/_git/[^/]+|.*?(?=//)|.*?\.git(?=/|$))/*(.*)")
+_SERVER = re.compile(r"[a-z]+://[^/]+/|[^/:]+:(?!//)")
 
 
 def scheme_of(url: str) -> str:
@@ -21,6 +22,12 @@ def scheme_of(url: str) -> str:
 def host_of(url: str) -> str:
     host = _HOST.match(url)
     return host[1].strip("[]").lower() if host else ""
+
+
+def same_server(one: str, other: str) -> bool:
+    """Whether two addresses are spelt alike up to their paths, so that one's login is safe with the other."""
+    first, second = (_SERVER.match(url.lower()) for url in (one, other))
+    return bool(first and second and first[0] == second[0])
 
 
 def split_login(url: str) -> tuple[str, str, str]:

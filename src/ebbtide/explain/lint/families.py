@@ -9,16 +9,19 @@ from tempfile import TemporaryDirectory
 
 from ebbtide.argo.application import RESOURCE, RESOURCES_FINALIZER, SET_RESOURCE, Application
 from ebbtide.argo.clusters import LOCAL_NAME, LOCAL_SERVER, clusters_in
+from ebbtide.argo.configmap import ConfigMap
+from ebbtide.argo.settings import helm_version
 from ebbtide.explain.lint import sets
 from ebbtide.explain.lint.bundles import Bundle, Member, Tool
 from ebbtide.model import kinds
 from ebbtide.model.catalog import Catalog
 from ebbtide.model.errors import EbbtideError, InputError, Problem
 from ebbtide.model.manifest import Manifest
-from ebbtide.model.objects import Obj, kind_of, ref_of, text, texts
+from ebbtide.model.objects import Obj, kind_of, ref_of, table, text, texts
 from ebbtide.model.refs import Ref
 from ebbtide.plan.offline import assume_catalog
 from ebbtide.sources.checkouts import Checkouts
+from ebbtide.sources.helm import DEFAULT_HELM_VERSION
 from ebbtide.sources.kustomize import FILES
 from ebbtide.sources.remote import Context
 
@@ -42,6 +45,7 @@ class _Family:
         self._failed: dict[Ref, list[str]] = {}
         self._placed: set[Ref] = set()
         self._servers: dict[str, str] = {}
+        self._helm_version = DEFAULT_HELM_VERSION
 
     async def render(self, manifests: list[Manifest]) -> None:
         """Sets wait until no Application is left, since one may bring the Secrets of their clusters."""
@@ -50,6 +54,9 @@ class _Family:
 
         def note(found: Sequence[Manifest], depth: int) -> None:
             self._objects += [each.body for each in found]
+            for each in found:
+                if kind_of(each.body) == kinds.CONFIG_MAP and _key(each.body).name == "argocd-cm":
+                    self._helm_version = helm_version(ConfigMap(table(each.body, "data")))
             for kind, pending in ((RESOURCE.kind, apps), (SET_RESOURCE.kind, appsets)):
                 pending += [(each, depth) for each in found if kind_of(each.body) == kind]
 
@@ -79,7 +86,7 @@ class _Family:
         context = Context(
             app.name, app.instance, app.destination.namespace, app.project, "", (), lambda _: {}
         )
-        return await self._checkouts.render(app.sources, context)
+        return await self._checkouts.render(app.sources, replace(context, helm_version=self._helm_version))
 
     def assemble(self, root: Bundle, manifests: list[Manifest]) -> Catalog:
         catalog = assume_catalog(self._objects)[0]

@@ -1,20 +1,21 @@
 """Helm's chart repositories: an index.yaml, and archives beside it."""
 
-import hashlib
-import math
 from dataclasses import dataclass
 from urllib.parse import urljoin
 
 from ebbtide.model.errors import InputError
 from ebbtide.model.objects import dig, table, text, texts
-from ebbtide.sources import limits, versions
+from ebbtide.sources import versions
 from ebbtide.sources.remote import web
 from ebbtide.sources.remote.access import Access
 from ebbtide.sources.remote.sharing import in_thread
 from ebbtide.sources.remote.store import Store
 from ebbtide.sources.stream import documents
+from ebbtide.sources.urls import scheme_of, shown
 
-Index = dict[str, dict[str, tuple[str, str]]]  # An address and a digest, by chart and version.
+Index = dict[str, dict[str, str]]  # An address, by chart and version.
+
+_GZIP = b"\x1f\x8b"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,39 +31,35 @@ class ChartRepository:
             raise self.access.failure(f"there is no chart {self.chart!r}")
         return list(index[self.chart])
 
-    async def download(self, version: str, *, fresh: bool) -> bytes:
-        entry = None if fresh else await self._entry(version, math.inf)
-        if entry and (data := await self._verified(*entry)):
-            return data
-        if not (entry := await self._entry(version, 0)):
-            raise self.access.failure(f"there is no version {version} of the chart {self.chart!r}")
-        if not (data := await self._verified(*entry)):
-            raise self.access.failure(f"{self.chart} {version} does not match its digest in index.yaml")
-        return data
+    async def address(self, version: str, max_age: float) -> str:
+        for age in (max_age, 0):
+            entries = (await self._index(age)).get(self.chart, {})
+            # Helm finds v1.2.3 when it is asked for 1.2.3.
+            if listed := entries.get(version) or entries.get(versions.highest(version, entries) or ""):
+                return self._absolute(listed)
+        raise self.access.failure(f"there is no version {version} of the chart {self.chart!r}")
 
-    async def _entry(self, version: str, max_age: float) -> tuple[str, str] | None:
-        entries = (await self._index(max_age)).get(self.chart, {})
-        # Helm finds v1.2.3 when it is asked for 1.2.3.
-        return entries.get(version) or entries.get(versions.highest(version, entries) or "")
-
-    async def _verified(self, address: str, digest: str) -> bytes | None:
-        try:
-            url = urljoin(self._beside(""), address)
-        except ValueError:
-            raise self.access.failure(f"index.yaml has a malformed address for {self.chart}") from None
+    async def download(self, url: str) -> bytes:
+        """Like Helm, this pays no heed to the index's digest, which is stale once a chart is packed again."""
         trusted = self.pass_credentials or web.same_origin(url, self.access.url)
         login = self.access.authorization if trusted else ""
-        data = (await web.get(self.access, url, login, limit=limits.MAX_DOWNLOAD)).content(self.access)
-        actual = (await in_thread(hashlib.sha256, data)).hexdigest()
-        return data if digest.removeprefix("sha256:").lower() in ("", actual) else None
+        data = (await web.get_archive(self.access, url, login)).content(self.access)
+        if not data.startswith(_GZIP):
+            raise self.access.failure(f"{shown(url)} is not a chart's archive")
+        return data
 
-    def _beside(self, name: str) -> str:
+    def _absolute(self, address: str) -> str:
+        """A relative address keeps the repository's query, which may be its signature."""
         base, mark, query = self.access.url.partition("?")
-        return f"{base.rstrip('/')}/{name}{mark}{query}"
+        try:
+            url = urljoin(f"{base.rstrip('/')}/", address)
+        except ValueError:
+            raise self.access.failure(f"index.yaml has a malformed address for {self.chart}") from None
+        return url if scheme_of(address) or not query else url.partition("?")[0] + mark + query
 
     async def _index(self, max_age: float) -> Index:
         async def request() -> Index:
-            reply = await web.get(self.access, self._beside("index.yaml"), self.access.authorization)
+            reply = await web.get(self.access, self._absolute("index.yaml"), self.access.authorization)
             return await in_thread(self._parse, reply.content(self.access))
 
         return await self.store.listing(self.access, "index", max_age, request)
@@ -76,7 +73,7 @@ class ChartRepository:
             raise self.access.failure("this is not a chart repository: its index.yaml has no apiVersion")
         return {
             chart: {
-                str(dig(entry, "version")): (texts(entry, "urls")[0], text(entry, "digest"))
+                str(dig(entry, "version")): texts(entry, "urls")[0]
                 for entry in reversed(entries)
                 if texts(entry, "urls")
             }

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ebbtide.model.manifest import Manifest
+from ebbtide.sources.helm import DEFAULT_HELM_VERSION
 
 
 def _always(url: str) -> bool:
@@ -12,7 +13,10 @@ def _always(url: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """`credentials` gives the fields of the Secret that serves a URL, and `permits` the project's rule."""
+    """`credentials` gives the fields of the Secret that serves a URL, and `permits` the project's rule.
+
+    `lenders` gives the URLs of the Secrets whose login may serve a chart's dependency, the nearest first.
+    """
 
     app_name: str
     instance: str
@@ -26,6 +30,8 @@ class Context:
     kustomize_build_options: str = ""
     value_file_schemes: tuple[str, ...] = ("https", "http")
     permits: Callable[[str], bool] = field(default=_always, repr=False)
+    lenders: Callable[[str], Sequence[str]] = field(default=lambda url: (), repr=False)
+    helm_version: int = DEFAULT_HELM_VERSION
 
 
 @dataclass(frozen=True, slots=True)

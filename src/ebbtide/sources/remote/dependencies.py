@@ -15,15 +15,15 @@ from ebbtide.sources.urls import scheme_of
 _ALIAS = re.compile(r"(?:@|alias:)(.+)")
 
 
-async def with_dependencies(job: Job) -> tuple[Path, list[Path]]:
+async def with_dependencies(job: Job, helm: str) -> tuple[Path, list[Path]]:
     """A chart made of links to the original's files and to its dependencies, and those dependencies."""
     wanted = await in_thread(_listed, job.folder, "requirements.yaml", FILE)
     locked = await in_thread(_listed, job.folder, "requirements.lock", "Chart.lock")
     fetched = [dependency for dependency in wanted if text(dependency, "repository").strip()]
-    archives = [await _archive(job, dependency, locked) for dependency in fetched]
+    archives = [await _archive(job, helm, dependency, locked) for dependency in fetched]
     archives = list(dict.fromkeys(archives))  # One chart may serve under several aliases.
-    replaced = [text(dependency, "name") for dependency in fetched]
-    return await in_thread(_assemble, job.folder, job.scratch / "chart", archives, replaced), archives
+    vendored = [text(dependency, "name") for dependency in wanted if dependency not in fetched]
+    return await in_thread(_assemble, job.folder, job.scratch / "chart", archives, vendored), archives
 
 
 def _listed(folder: Path, *names: str) -> list[Obj]:
@@ -34,10 +34,10 @@ def _listed(folder: Path, *names: str) -> list[Obj]:
     return []
 
 
-async def _archive(job: Job, dependency: Obj, locked: list[Obj]) -> Path:
+async def _archive(job: Job, helm: str, dependency: Obj, locked: list[Obj]) -> Path:
     supply, name, url = job.supply, text(dependency, "name"), text(dependency, "repository").strip()
     if scheme_of(url) == "file":
-        return await _packaged(job, url[len("file://") :])
+        return await _packaged(job, helm, url[len("file://") :])
     if alias := _ALIAS.fullmatch(url):
         url = supply.context.credentials(f"@{alias[1]}").get("url", "").strip()
         if not url:
@@ -48,15 +48,15 @@ async def _archive(job: Job, dependency: Obj, locked: list[Obj]) -> Path:
         if not (pin := versions.highest(version, pins)):
             raise job.refusal(f"the lock file has no {name} {version}; run helm dependency update")
         version = pin
-    version = await supply.chart_version(url, name, version, supply.max_age)
-    return await supply.chart_archive(url, name, version, pass_credentials=job.source.helm.pass_credentials)
+    charts = supply.charts(url, name, job.source.helm.pass_credentials, is_dependency=True)
+    return await supply.chart_archive(charts, await supply.chart_version(charts, version, supply.max_age))
 
 
 def _version(dependency: Obj) -> str:
     return str(dig(dependency, "version") or "*").strip()
 
 
-async def _packaged(job: Job, path: str) -> Path:
+async def _packaged(job: Job, helm: str, path: str) -> Path:
     """Packed as Helm would, so that its own .helmignore applies to it and its parent's does not."""
     if not path.startswith("/"):
         folder = job.tree.locate(path, job.folder)
@@ -68,16 +68,18 @@ async def _packaged(job: Job, path: str) -> Path:
     destination = job.scratch / "packed" / folder.relative_to("/") / ".packed"
     if not destination.exists():
         await job.run(
-            "helm package", ["helm", "package", f"--destination={destination}", "--", str(folder)], reads=[]
+            "helm package", [helm, "package", f"--destination={destination}", "--", str(folder)], reads=[]
         )
     return next(destination.iterdir())
 
 
-def _assemble(original: Path, chart: Path, archives: list[Path], replaced: list[str]) -> Path:
+def _assemble(original: Path, chart: Path, archives: list[Path], vendored: list[str]) -> Path:
+    """Like Helm, this drops each archive in charts/ but those of dependencies with no repository."""
     (chart / "charts").mkdir(parents=True)
     for path in [*original.iterdir(), *original.glob("charts/*")]:
         place = path.relative_to(original)
-        stale = any(re.fullmatch(rf"charts/{re.escape(name)}-v?\d.*\.tgz", str(place)) for name in replaced)
+        is_wanted = any(re.fullmatch(rf"{re.escape(name)}(-v?\d.*)?\.tgz", path.name) for name in vendored)
+        stale = path.parent != original and path.suffix == ".tgz" and not is_wanted
         if str(place) != "charts" and not stale:
             (chart / place).symlink_to(path)
     for index, archive in enumerate(archives):

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from ebbtide.model.errors import Origin, Problem
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import text
@@ -49,7 +51,9 @@ def _files(job: Job) -> dict[Path, bytes]:
 
 def _chosen(job: Job) -> Iterator[Path]:
     options = job.source.directory
-    include = globs.alternatives(options.include.strip() or "*")
+    job.note_spaces("directory.include", options.include)
+    job.note_spaces("directory.exclude", options.exclude)
+    include = globs.alternatives(options.include or "*")
     exclude = globs.alternatives(options.exclude)
     for module in job.tree.submodules if options.recurse else ():
         if module.is_relative_to(job.folder) and not globs.matches(
@@ -77,11 +81,9 @@ def _chosen(job: Job) -> Iterator[Path]:
 def _documents(job: Job, path: Path, data: bytes) -> list[Document | Problem]:
     """Nothing, for YAML that does not begin with an object and does not look as if it was meant to."""
     found = list(parse(data, str(path), job.supply.allowance))
-    if (
-        not found
-        or path.suffix == ".json"
-        or (isinstance(found[0], Document) and text(found[0].value, "kind"))
-    ):
+    if path.suffix == ".json":
+        return found if any(isinstance(each, Problem) for each in found) else _one_object(path, data, found)
+    if not found or (isinstance(found[0], Document) and text(found[0].value, "kind")):
         return found
     written = searchable(data)
     # Skipping a manifest that cannot be read, or has merely lost its kind, would get its object pruned.
@@ -97,6 +99,18 @@ def _documents(job: Job, path: Path, data: bytes) -> list[Document | Problem]:
     if sum(sign.lower() in written.lower() for sign in _SIGNS) >= 2:
         job.warnings.append(f"{job.tree.show(path)} is skipped: it does not begin with a Kubernetes object")
     return []
+
+
+def _one_object(path: Path, data: bytes, found: list[Document | Problem]) -> list[Document | Problem]:
+    """An empty JSON file is what a failed command leaves behind, and skipping it would prune its object."""
+    if len(found) != 1:
+        held = f"{len(found)} objects; put them in a List" if found else "no object"
+        return [Problem(f"a JSON file must hold one object, and this holds {held}", Origin(str(path)))]
+    try:
+        msgspec.json.decode(searchable(data), type=msgspec.Raw)
+    except msgspec.DecodeError as error:
+        return [Problem(f"{error}; a file of YAML must end in .yaml", Origin(str(path)))]
+    return found
 
 
 def _is_sealed_whole(value: Any) -> bool:

@@ -7,24 +7,24 @@ from ebbtide.model.errors import InputError, Problem
 from ebbtide.model.manifest import Manifest
 from ebbtide.sources.helm import FILE, MISSING_DEPENDENCIES, plain_version, rendered
 from ebbtide.sources.remote.dependencies import with_dependencies
+from ebbtide.sources.remote.helm_program import helm_program
 from ebbtide.sources.remote.job import Job
 from ebbtide.sources.remote.sharing import in_thread
 from ebbtide.sources.remote.values import Values
 
 
 async def render(job: Job) -> list[Manifest]:
-    if job.source.helm.version.strip().lower() not in ("", "v3", "3", "v4", "4"):
-        raise job.refusal(f"Helm {job.source.helm.version} is not supported; remove helm.version")
     if not (job.folder / FILE).is_file():
         raise job.refusal(f"there is no {FILE} here")
     job.tree.require_whole(job.folder)
+    helm = str(await helm_program(job))
     values = Values(job)
     options = [*_options(job), *await values.options(), *_parameters(job)]
     release = job.source.helm.release_name.strip() or job.supply.context.app_name
 
     async def template(chart: Path, reads: list[Path]) -> bytes:
         # Each value is joined to its option or follows `--`, so that none can become an option itself.
-        argv = ["helm", "template", *options, "--", release, str(chart)]
+        argv = [helm, "template", *options, "--", release, str(chart)]
         try:
             return await job.run("helm template", argv, reads=reads)
         except InputError as error:
@@ -38,7 +38,7 @@ async def render(job: Job) -> list[Manifest]:
     except InputError as error:
         if MISSING_DEPENDENCIES not in str(error):
             raise
-        output = await template(*await with_dependencies(job))
+        output = await template(*await with_dependencies(job, helm))
     return await in_thread(job.checked, rendered(output, job.folder, job.supply.allowance))
 
 
@@ -60,9 +60,11 @@ def _options(job: Job) -> list[str]:
 
 
 def _parameters(job: Job) -> list[str]:
-    last = {parameter.name.strip(): parameter for parameter in job.source.helm.parameters}
+    """Helm takes each --set-string after every --set, so of two with one name the forced string wins."""
+    last = {(each.name, each.force_string): each for each in job.source.helm.parameters}
     options = []
-    for name, parameter in last.items():
+    for (name, _), parameter in last.items():
+        job.note_spaces("the Helm parameter", name)
         value = job.expand(parameter.value)
         if not (value.startswith("{") and value.endswith("}")):  # Braces are Helm's list.
             value = re.sub(r"(?<!\\),", r"\\,", value)

@@ -21,7 +21,8 @@ from ebbtide.sources.secret_inputs import censor_for
 from ebbtide.sources.trees import Tree
 from ebbtide.sources.urls import split_login
 
-_VARIABLE = re.compile(r"\$(?:\{([^{}]*)\}|([0-9*#$@!?-]|\w+))", re.ASCII)
+_VARIABLE = re.compile(r"\$(?:\{([^}]*)\}|([0-9*#$@!?{-]|\w+))", re.ASCII)
+_STRAY_SPACE = re.compile(r"(^|[{,])\s|\s([,}]|$)")
 _OUT_OF_MEMORY = re.compile(rb"^(fatal error: .*(out of memory|cannot allocate memory)|MemoryError)", re.M)
 
 
@@ -35,7 +36,7 @@ class Job:
     folder: Path
     scratch: Path
     supply: Supply
-    refs: Mapping[str, tuple[Source, str]]
+    refs: Mapping[str, tuple[Source, str]] | None  # None where the app has just this source.
     turn: Callable[[], AbstractAsyncContextManager[None]]
     warnings: list[str]
 
@@ -55,6 +56,11 @@ class Job:
         }
         variables = {"$": "$"} | {f"ARGOCD_APP_{name}": value for name, value in values.items()}
         return _VARIABLE.sub(lambda found: variables.get(found[1] or found[2], ""), text)
+
+    def note_spaces(self, option: str, written: str) -> None:
+        """For where Argo CD takes a space literally. Trimming it would change what an app deploys."""
+        if _STRAY_SPACE.search(written):
+            self.warnings.append(f"{option} {written!r} has white space that counts as part of a name")
 
     def refusal(self, message: str) -> InputError:
         return refusal(message, self.folder)

@@ -23,7 +23,8 @@ async def evaluate(job: Job, files: list[Path]) -> dict[Path, list[Document | Pr
     options = job.source.directory.jsonnet
 
     def given(variables: tuple[Variable, ...], *, code: bool) -> dict[str, str]:
-        return {each.name: job.expand(each.value) for each in variables if each.code == code}
+        last = {each.name: each for each in variables}
+        return {name: job.expand(each.value) for name, each in last.items() if each.code == code}
 
     request = {
         "library": str(Path(library.origin).parent),
@@ -54,4 +55,5 @@ def _documents(data: bytes, origin: Origin, allowance: Allowance) -> list[Docume
         return [Problem(str(error), origin)]
     items = value if isinstance(value, list) else [value]
     allowance.spend(origin, documents=len(items))
-    return [Document(item, origin, b"", 0) for item in items]
+    # An `if` with no `else` gives null.
+    return [Document(item, origin, b"", 0) for item in items if item is not None]

@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
+from glob import has_magic
 from pathlib import Path
 
 from ebbtide.model.errors import InputError, Origin, Problem
@@ -12,10 +13,13 @@ from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj
 from ebbtide.sources import references
 from ebbtide.sources.helm import plain_version
+from ebbtide.sources.remote import globs
+from ebbtide.sources.remote.helm_program import helm_program
 from ebbtide.sources.remote.job import Job
 from ebbtide.sources.remote.sharing import in_thread
 from ebbtide.sources.remote.staging import Stage
 from ebbtide.sources.stream import parse
+from ebbtide.sources.urls import shown
 
 # These would let a repository run programs.
 _PLUGIN_OPTION = re.compile(r"--enable[-_](alpha[-_]plugins|exec|star)(=.*)?")
@@ -27,13 +31,15 @@ async def render(job: Job) -> list[Manifest]:
         raise job.refusal(f"{version!r} is not a version of Kustomize")
     program = f"kustomize-{version}" if version else "kustomize"
     stage = Stage(job)
-    folder = await stage.prepare(_additions(job))
+    folder = await stage.prepare(await in_thread(_additions, job))
     options = _build_options(job)
+    helm = [await _helm(job, options)] if stage.has_charts and _enables_helm(options) else []
+    options += [f"--helm-command={path}" for path in helm]
     try:
         for edit in _edits(job):
             await job.run("kustomize edit", [program, "edit", *edit], folder=folder, reads=[])
         argv = [program, "build", *options, "--", str(folder)]
-        output = await job.run("kustomize build", argv, reads=_helm_programs(options))
+        output = await job.run("kustomize build", argv, reads=helm)
     except InputError as error:
         raise InputError(
             Problem(stage.retell(each.message), each.origin) for each in error.problems
@@ -45,14 +51,24 @@ async def render(job: Job) -> list[Manifest]:
 
 def _additions(job: Job) -> Obj:
     options = job.source.kustomize
-
-    def wanted(component: str) -> bool:
-        certain = not options.ignore_missing_components or references.is_remote(component)
-        return certain or os.path.lexists(job.tree.locate(component, job.folder))
-
-    components = [component.strip() for component in options.components if wanted(component.strip())]
-    additions = {"patches": list(options.patches), "components": components}
+    components = [found for each in options.components for found in _components(job, each.strip())]
+    additions = {"patches": list(options.patches), "components": list(dict.fromkeys(components))}
     return {field: added for field, added in additions.items() if added}
+
+
+def _components(job: Job, written: str) -> list[str]:
+    """What `kustomize edit add component` would list."""
+    is_remote, is_pattern = references.is_remote(written), has_magic(written)
+    if job.source.kustomize.ignore_missing_components:
+        if not is_remote and os.path.lexists(job.tree.locate(written, job.folder)):
+            return [written]
+        if is_remote or is_pattern:  # Argo CD looks for a folder of that very name.
+            job.warnings.append(f"ignoreMissingComponents leaves out {shown(written)!r}, which is no folder")
+        return []
+    if is_remote or not is_pattern:
+        return [written]
+    matched = globs.paths(job.tree, re.sub(r"\*+", "*", written), job.folder)
+    return [os.path.relpath(path, job.folder) for path in matched] or [written]
 
 
 def _edits(job: Job) -> Iterator[list[str]]:
@@ -87,17 +103,22 @@ def _build_options(job: Job) -> list[str]:
             job.warnings.append(f"kustomize.buildOptions: {option} is left out, as plugins are not supported")
         else:
             options.append(option)
-    if _helm_programs(options):
+    if _enables_helm(options):
         if version := own.kube_version.strip() or context.kube_version:
             options.append(f"--helm-kube-version={plain_version(version)}")
         options += [f"--helm-api-versions={api}" for api in own.api_versions or context.api_versions]
     return options
 
 
-def _helm_programs(options: list[str]) -> list[Path]:
-    """The helm that Kustomize will run, if it will."""
-    if not {"--enable-helm", "--enable-helm=true"} & set(options):
-        return []
-    named = re.search(r"--helm-command[= ](\S+)", " ".join(options))
-    path = shutil.which(named[1] if named else "helm")
-    return [Path(path)] if path else []
+def _enables_helm(options: list[str]) -> bool:
+    return bool({"--enable-helm", "--enable-helm=true"} & set(options))
+
+
+async def _helm(job: Job, options: list[str]) -> Path:
+    """The Helm that Kustomize is to run: the Application's, unless the options name another program."""
+    named = re.findall(r"--helm-command[= ](\S+)", " ".join(options))
+    if not named or named[-1] == "helm":
+        return await helm_program(job)
+    if not (path := shutil.which(named[-1])):
+        raise job.refusal(f"kustomize.buildOptions names {named[-1]}, which is not on PATH")
+    return Path(path).absolute()

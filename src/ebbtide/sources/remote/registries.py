@@ -3,11 +3,14 @@
 import hashlib
 import json
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlencode
 
+from ebbtide.model.errors import InputError
 from ebbtide.model.objects import tables, text, texts
 from ebbtide.sources import limits, versions
 from ebbtide.sources.remote import web
@@ -24,6 +27,19 @@ _DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*")
 _MAX_PAGES = 200
+# Many registries will not tell a repository that is missing from one that is private.
+_ABSENT = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
+
+_Get = Callable[[Access, str, str], Awaitable[web.Reply]]
+_get_json = partial(web.get, accept=f"{_MANIFESTS}, */*", limit=4 * limits.MIB)
+
+
+class Absent(InputError):
+    """The registry has nothing to show under that name and revision."""
+
+
+def is_digest(revision: str) -> bool:
+    return bool(_DIGEST.fullmatch(revision))
 
 
 @dataclass(slots=True)
@@ -39,7 +55,7 @@ class Registry:
         """A tag cannot hold a +, so Helm writes _ for it."""
         return [tag.replace("_", "+") for tag in await self._tags(max_age)]
 
-    async def download(self, version: str, *, fresh: bool) -> bytes:
+    async def download(self, version: str) -> bytes:
         return (await self.layer(version.replace("+", "_")))[0]
 
     async def digest(self, revision: str, max_age: float) -> str:
@@ -49,7 +65,7 @@ class Registry:
         tag = revision or "latest"
         if versions.is_range(tag):
             if not (found := await in_thread(versions.highest, tag, await self.versions(max_age))):
-                raise self.access.failure(f"no tag is in the range {revision!r}")
+                raise self._absent(f"no tag is in the range {revision!r}")
             tag = found
 
         async def request() -> str:
@@ -63,7 +79,7 @@ class Registry:
         archives = [layer for layer in layers if _TAR_LAYER.fullmatch(text(layer, "mediaType"))]
         if len(archives) != 1 or not _DIGEST.fullmatch(digest := text(archives[0], "digest")):
             raise self.access.failure(f"{reference} has {len(archives)} tar layers; it must have one")
-        data = (await self._get(self._url(f"blobs/{digest}"), limits.MAX_DOWNLOAD)).content(self.access)
+        data = self._content(await self._get(self._url(f"blobs/{digest}"), web.get_archive))
         if await in_thread(_digest, data) != digest:
             raise self.access.failure(f"the layer of {reference} does not match its digest")
         return data, text(archives[0], "mediaType") == _CHART_LAYER
@@ -74,7 +90,7 @@ class Registry:
             url = first = self._url("tags/list")
             for _ in range(_MAX_PAGES):
                 reply = await self._get(url)
-                tags += texts(self._json(reply.content(self.access)), "tags")
+                tags += texts(self._json(self._content(reply)), "tags")
                 if not (url := reply.next_page):
                     return tags
                 if not web.same_origin(url, first):
@@ -88,8 +104,8 @@ class Registry:
             raise self.access.failure(f"{reference!r} is not a tag, a digest or a version range")
         reply = await self._get(self._url(f"manifests/{reference}"))
         if reply.status == HTTPStatus.NOT_FOUND:
-            raise self.access.failure(f"there is no {self.chart or 'artifact'} at {reference}")
-        data = reply.content(self.access)
+            raise self._absent(f"there is no {self.chart or 'artifact'} at {reference}")
+        data = self._content(reply)
         if _DIGEST.fullmatch(reference) and _digest(data) != reference:
             raise self.access.failure(f"the manifest of {reference} does not match its digest")
         return data
@@ -99,19 +115,25 @@ class Registry:
             "/"
         )
         if not _NAME.fullmatch(name):
-            raise self.access.failure(
-                f"{name!r} is not the name of a repository; a tag goes in targetRevision"
-            )
+            raise self._absent(f"{name!r} is not the name of a repository; a tag goes in targetRevision")
         host = "registry-1.docker.io" if host == "docker.io" else host
         return f"{'http' if self.access.plain_http else 'https'}://{host}/v2/{name}/{path}"
 
-    async def _get(self, url: str, limit: int = 4 * limits.MIB) -> web.Reply:
-        accept = f"{_MANIFESTS}, */*"
-        reply = await web.get(self.access, url, self._authorization, accept=accept, limit=limit)
+    async def _get(self, url: str, get: _Get = _get_json) -> web.Reply:
+        reply = await get(self.access, url, self._authorization)
         if reply.status != HTTPStatus.UNAUTHORIZED:
             return reply
         self._authorization = await self._answer(reply.headers.get("WWW-Authenticate", ""))
-        return await web.get(self.access, url, self._authorization, accept=accept, limit=limit)
+        return await get(self.access, url, self._authorization)
+
+    def _content(self, reply: web.Reply) -> bytes:
+        try:
+            return reply.content(self.access)
+        except InputError as error:
+            raise (Absent(error.problems) if reply.status in _ABSENT else error) from None
+
+    def _absent(self, message: str) -> Absent:
+        return Absent(self.access.failure(message).problems)
 
     async def _answer(self, challenge: str) -> str:
         """The login itself, or a token that it buys from the service that the registry names."""
@@ -124,7 +146,7 @@ class Registry:
         query = urlencode({key: terms[key] for key in ("service", "scope") if key in terms})
         url = f"{realm}{'&' if '?' in realm else '?'}{query}"
         reply = await web.get(self.access, url, self.access.authorization, limit=limits.MIB)
-        granted = self._json(reply.content(self.access))
+        granted = self._json(self._content(reply))
         return f"Bearer {text(granted, 'token') or text(granted, 'access_token')}"
 
     def _json(self, data: bytes) -> Any:

@@ -12,16 +12,17 @@ from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj
 from ebbtide.sources import limits, opaque
 from ebbtide.sources.allowance import TooMuch
-from ebbtide.sources.files import content, refusal
+from ebbtide.sources.files import refusal
 from ebbtide.sources.helm import FILE as CHART_FILE
 from ebbtide.sources.kustomize import FILES as KUSTOMIZATION_FILES
 from ebbtide.sources.remote import directory, helm, kustomize
 from ebbtide.sources.remote.context import Rendered
 from ebbtide.sources.remote.job import Job
+from ebbtide.sources.remote.overrides import overridden
+from ebbtide.sources.remote.registries import is_digest
 from ebbtide.sources.remote.sharing import in_thread
-from ebbtide.sources.remote.spec import Source, merge_patch, read_source
+from ebbtide.sources.remote.spec import Source, read_source
 from ebbtide.sources.remote.supply import Supply
-from ebbtide.sources.stream import documents
 from ebbtide.sources.trees import Tree
 
 # Each with the files that give it away. The first that fits a folder has it, and else it is a Directory.
@@ -30,7 +31,6 @@ _RENDERERS = {
     "Helm": (helm.render, (CHART_FILE,)),
     "Directory": (directory.render, ()),
 }
-_IMMUNE = ("repoURL", "path", "chart", "targetRevision")
 _REF = re.compile(r"[A-Za-z0-9_-]+")
 
 
@@ -74,10 +74,14 @@ async def render(
         tree = await supply.tree(source, revision)
         async with supply.store.area.scratch() as scratch:
             try:
-                folder = tree.root if source.chart else _folder(tree, source.path)
-                overridden = await in_thread(_overridden, raw[index], folder, supply.context.instance)
-                source, warnings = read_source(overridden, where)
-                kind = _type(source, folder)
+                is_whole = source.chart and not is_digest(revision)
+                folder = tree.root if is_whole else _folder(tree, source.path)
+                _, warnings = read_source(raw[index], where)
+                stated = {key: value for key, value in raw[index].items() if key not in source.idle_blocks}
+                stated = await in_thread(overridden, stated, folder, supply.context.instance)
+                source, further = read_source(stated, where)
+                warnings += [each for each in further if each not in warnings]
+                kind = _type(stated, folder)
                 job = Job(
                     source,
                     revision,
@@ -85,7 +89,7 @@ async def render(
                     folder,
                     scratch,
                     supply,
-                    refs,
+                    refs if len(raw) > 1 else None,
                     partial(turn, source.repo_url),
                     warnings,
                 )
@@ -127,22 +131,9 @@ def _folder(tree: Tree, path: str) -> Path:
     return folder
 
 
-def _overridden(raw: Obj, folder: Path, instance: str) -> Obj:
-    present = {path.name: path for path in folder.glob(".argocd-source*.yaml")}
-    for name in (".argocd-source.yaml", f".argocd-source-{instance}.yaml"):
-        for patch, origin in documents(content(present[name]), str(folder / name)) if name in present else ():
-            if not isinstance(patch, dict):
-                raise InputError([Problem("expected a mapping of the source's fields", origin)])
-            raw = merge_patch(raw, {key: value for key, value in patch.items() if key not in _IMMUNE})
-            read_source(raw, str(origin))  # A fault is reported against the file that brought it.
-    return raw
-
-
-def _type(source: Source, folder: Path) -> str:
-    explicit = source.explicit_types
+def _type(source: Obj, folder: Path) -> str:
+    explicit = sorted((kind for kind in _RENDERERS if source.get(kind.lower()) is not None), reverse=True)
     if len(explicit) > 1:
         raise refusal(f"the source has options for both {' and '.join(explicit)}; keep one", folder)
-    if explicit:
-        return explicit[0]
     fitting = (kind for kind, (_, files) in _RENDERERS.items() if any((folder / f).is_file() for f in files))
-    return "Helm" if source.chart else next(fitting, "Directory")
+    return explicit[0] if explicit else next(fitting, "Helm" if source.get("chart") else "Directory")

@@ -160,7 +160,7 @@ def _are_same(one: Rendered, other: Rendered) -> bool:
 def _digest(sources: Sequence[Obj], revisions: Sequence[str], context: Context) -> bytes:
     app = (context.app_name, context.instance, context.namespace, context.project)
     cluster = (context.kube_version, sorted(context.api_versions))
-    settings = (context.kustomize_build_options, context.value_file_schemes)
+    settings = (context.kustomize_build_options, context.value_file_schemes, context.helm_version)
     inputs = (list(sources), list(revisions), app, cluster, settings)
     return hashlib.sha256(msgspec.json.encode(inputs, order="sorted")).digest()
 

@@ -11,6 +11,11 @@ from ebbtide.model.objects import Obj
 from ebbtide.sources.urls import scheme_of
 
 _FREE_FORM = ("valuesObject", "plugin")
+# These only say how labels and annotations are added.
+_KUSTOMIZE_SWITCHES = (
+    *("force_common_labels", "label_without_selector", "label_include_templates"),
+    *("force_common_annotations", "common_annotations_envsubst"),
+)
 
 
 class _Block(Struct, rename="camel", frozen=True):
@@ -110,9 +115,15 @@ class Source(_Block, frozen=True):
         return not self.chart and scheme_of(self.repo_url) == "oci"
 
     @property
-    def explicit_types(self) -> list[str]:
-        blocks = (self.helm, self.kustomize, self.directory)
-        return [type(block).__name__ for block in blocks if block != type(block)()]
+    def idle_blocks(self) -> list[str]:
+        """Those that Argo CD takes out of an Application, since nothing in them has an effect."""
+        switches = dict.fromkeys(_KUSTOMIZE_SWITCHES, False)
+        blocks = {
+            "helm": self.helm,
+            "kustomize": msgspec.structs.replace(self.kustomize, **switches),
+            "directory": self.directory,
+        }
+        return [name for name, block in blocks.items() if block == type(block)()]
 
 
 def read_source(raw: Obj, where: str) -> tuple[Source, list[str]]:
@@ -127,19 +138,6 @@ def read_source(raw: Obj, where: str) -> tuple[Source, list[str]]:
     names = ("repo_url", "target_revision", "path", "chart", "ref")
     source = msgspec.structs.replace(source, **{name: getattr(source, name).strip() for name in names})
     return source, [f"{where}: {name} is not supported, and has no effect" for name in _unknown(raw, source)]
-
-
-def merge_patch(target: Any, patch: Any) -> Any:
-    """RFC 7386, leaving both as they were."""
-    if not isinstance(patch, dict):
-        return patch
-    merged = dict(target) if isinstance(target, dict) else {}
-    for key, value in patch.items():
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = merge_patch(merged.get(key), value)
-    return merged
 
 
 def _without_nulls(value: Any) -> Any:

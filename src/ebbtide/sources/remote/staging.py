@@ -33,6 +33,7 @@ class Stage:
         self._visited: set[tuple[Path, Path | None]] = set()
         self._remote: set[str] = set()
         self._downloads = 0
+        self.has_charts = False
 
     async def prepare(self, additions: Obj) -> Path:
         """The copy of the job's folder, with these entries added to its kustomization's lists."""
@@ -66,7 +67,9 @@ class Stage:
         for field, added in additions.items():
             if not isinstance(present := body.get(field) or [], list):
                 raise refusal(f"{field} must be a list", path)
-            body[field] = present + added
+            # `kustomize edit add component` skips one that is listed, whereas a patch is applied again.
+            again = present if field == "components" else ()
+            body[field] = present + [entry for entry in added if entry not in again]
         await self._take_files(tree, folder, body)
         for field, listed in body.items():
             if field.casefold() in (*references.BASES, *references.PLUGINS) and isinstance(listed, list):
@@ -116,6 +119,7 @@ class Stage:
     async def _take_files(self, tree: Tree, folder: Path, body: Any) -> None:
         supply = self._job.supply
         paths = list(references.files(body))
+        self.has_charts |= references.has_charts(body)
         # Kustomize downloads these itself, with no credentials.
         for url in [*references.chart_repositories(body), *(path for path in paths if "://" in path)]:
             check_address(url, (*WEB, *OCI), allow_local=supply.allow_local)
@@ -138,7 +142,7 @@ class Stage:
         if scheme_of(address) not in WEB or base.marked:
             return None
         try:
-            data = await supply.download(address) or b""
+            data = await supply.download(address)
         except InputError:
             return None
         first = await in_thread(next, parse(data, address), None)
@@ -147,7 +151,7 @@ class Stage:
     async def _remote_base(self, address: str) -> tuple[Tree, Path]:
         address = re.sub(r"(?i)^github\.com[/:]", "https://github.com/", re.sub(r"(?i)^git::", "", address))
         base = GitFolder.parse(address)
-        tree = await self._job.supply.git_tree(base.url, base.revision)
+        tree = await self._job.supply.git_tree(base.url, base.revision, named_in=self._job.source.repo_url)
         return tree, tree.locate(base.path)
 
     def _place(self, tree: Tree, path: Path) -> Path:

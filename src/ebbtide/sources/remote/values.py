@@ -37,12 +37,10 @@ class Values:
     async def options(self) -> list[str]:
         helm = self._job.source.helm
         listed = [file for path in helm.value_files for file in await self._find(path, is_values=True)]
-        taken = {file.name for file in listed if not file.by_pattern}
-        files = []
-        for file in listed:
-            if not file.by_pattern or file.name not in taken:
-                files.append(file)
-                taken.add(file.name)
+        # A file counts once: where it is first named, or else where a pattern first finds it.
+        named = {file.name for file in listed if not file.by_pattern}
+        placed = (file for file in listed if not (file.by_pattern and file.name in named))
+        files = list({(file.name, file.data): file for file in placed}.values())
         if helm.values_object is not None:
             files.append(
                 _File("helm.valuesObject", json.dumps(helm.values_object, ensure_ascii=False).encode())
@@ -75,28 +73,33 @@ class Values:
         job = self._job
         optional = is_values and job.source.helm.ignore_missing_value_files
         ref = _REF.fullmatch(written.strip())
-        path = job.expand(ref[2] if ref else written.strip())
-        if not ref and "://" in path:
-            data = await self._download(path, optional)
-            return [] if data is None else [_File(shown(path), data)]
-        tree = await self._referenced(ref[1]) if ref else job.tree
-        found = await in_thread(_read, tree, path, tree.root if ref else job.folder, is_values)
+        # In an app's only source, Argo CD takes $name for a build variable, and an unknown one is empty.
+        elsewhere = ref if job.refs is not None else None
+        path = job.expand(elsewhere[2] if elsewhere else written.strip())
+        if not elsewhere and "://" in path:
+            return [_File(shown(path), await self._download(path))]
+        tree = await self._referenced(elsewhere[1]) if elsewhere else job.tree
+        found = await in_thread(_read, tree, path, tree.root if elsewhere else job.folder, is_values)
+        if optional and written != written.strip():
+            job.note_spaces("the value file", written)
+            return []
         if not found and not optional:
-            raise job.refusal(f"the {'value ' * is_values}file {written!r} does not exist")
+            why = f"; no source has the ref {ref[1]!r}" if ref and not elsewhere else ""
+            raise job.refusal(f"the {'value ' * is_values}file {written!r} does not exist{why}")
         return found
 
-    async def _download(self, url: str, optional: bool) -> bytes | None:
+    async def _download(self, url: str) -> bytes:
         supply, scheme = self._job.supply, scheme_of(url)
         if scheme not in (each.strip().lower() for each in supply.context.value_file_schemes):
             raise self._job.refusal(f"helm.valuesFileSchemes does not allow the value file {shown(url)}")
         check_address(url, (*WEB, "file"), allow_local=supply.allow_local)
         if scheme == "file":
             return await in_thread(content, Path(unquote(urlsplit(url).path)))
-        return await supply.download(url, missing_ok=optional)
+        return await supply.download(url)
 
     async def _referenced(self, name: str) -> Tree:
         job = self._job
-        if name not in job.refs:
+        if not job.refs or name not in job.refs:
             raise job.refusal(f"no source has the ref {name!r}")
         source, revision = job.refs[name]
         if source.chart:
@@ -108,17 +111,10 @@ class Values:
 
 
 def _read(tree: Tree, path: str, start: Path, may_be_pattern: bool) -> list[_File]:
-    exact = tree.locate(path, start)
-    if os.path.isfile(exact):  # noqa: PTH113 - Path.is_file can raise.
-        return [_File(tree.show(exact), content(exact))]
-    if not may_be_pattern or not (has_magic(path) or "{" in path):
-        return []
-    matched: set[Path] = set()
-    for pattern in globs.alternatives(path):
-        parts = pattern.split("/")
-        fixed = next((index for index, part in enumerate(parts) if has_magic(part)), len(parts) - 1)
-        folder = tree.locate("/".join([*parts[:fixed], "."]), start)
-        tree.require_whole(folder)
-        matched.update(globs.below(folder, parts[fixed:]))
-    files = (tree.locate(file.name, file.parent) for file in sorted(matched))
-    return [_File(tree.show(file), content(file), by_pattern=True) for file in files if file.is_file()]
+    """Braces alone do not make a pattern."""
+    if is_pattern := may_be_pattern and has_magic(path):
+        matched = {found for each in globs.alternatives(path) for found in globs.paths(tree, each, start)}
+        files = [tree.locate(file.name, file.parent) for file in sorted(matched, key=globs.order)]
+    else:
+        files = [tree.locate(path, start)]
+    return [_File(tree.show(file), content(file), is_pattern) for file in filter(os.path.isfile, files)]

@@ -19,6 +19,10 @@ from ebbtide.sources.remote.sharing import in_thread
 from ebbtide.sources.remote.transport import write_pem
 from ebbtide.sources.urls import shown
 
+_PATIENCE = aiohttp.ClientTimeout(
+    total=limits.MAX_FETCH_SECONDS, sock_connect=30, sock_read=limits.MAX_LISTING_SECONDS
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Reply:
@@ -42,10 +46,15 @@ async def get(
 ) -> Reply:
     """aiohttp drops `authorization` when it is redirected to another origin."""
     headers = {"Accept": accept} | ({"Authorization": authorization} if authorization else {})
-    timeout = aiohttp.ClientTimeout(
-        total=limits.MAX_FETCH_SECONDS, sock_connect=30, sock_read=limits.MAX_LISTING_SECONDS
+    return await _request(access, url, limit, _PATIENCE, method="GET", headers=headers)
+
+
+async def get_archive(access: Access, url: str, authorization: str) -> Reply:
+    """The bytes as they are sent, since some servers declare a .tgz's own compression as an encoding."""
+    headers = {"Accept-Encoding": "identity"} | ({"Authorization": authorization} if authorization else {})
+    return await _request(
+        access, url, limits.MAX_DOWNLOAD, _PATIENCE, method="GET", headers=headers, auto_decompress=False
     )
-    return await _request(access, url, limit, timeout, method="GET", headers=headers)
 
 
 async def ask(
@@ -108,6 +117,8 @@ def _tls(authorities: str, certificate: str, key: str, insecure: bool) -> ssl.SS
         context = ssl.create_default_context(cafile=trusted)
         if certificate:
             context.load_cert_chain(write_pem(Path(folder, "client"), f"{certificate}\n{key}"), password="")
+    # As in Go, any trusted certificate ends a chain, be it an intermediate or the server's own.
+    context.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
     if insecure:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
