@@ -7,7 +7,8 @@ from functools import partial
 from support.applications import App
 from support.controller import Controller
 from support.installation import IN_CLUSTER
-from support.objects import config_map, crd, manifest, secret
+from support.inventories import definition
+from support.objects import config_map, manifest, secret
 from support.repositories import LOGIN, PASSWORD
 from support.servers import Proxy
 
@@ -71,24 +72,25 @@ def test_a_chart_follows_the_clusters_version_and_apis(tools, repository, kube, 
     files = CHART | {"chart/templates/config.yaml": TEMPLATE.replace("{{ .Values.key }}", seen)}
     controller = Controller(kube, tmp_path)
     with cluster.serving(tmp_path) as controller.kubeconfig, controller:
-        app = App(controller, repository, namespace, files, source={"path": "chart"})
-        app.settled()
-        assert app.value("helm") == "v1.33.0-false"
+        app = App(controller, repository, namespace, files, source={"path": "chart"}, policy=None)
 
+        def noticed():
+            app.until(lambda: app.status.get("sync", {}).get("status") == "OutOfSync")
+            app.sync()
+            app.settled()
+            return app.value("helm")
+
+        assert noticed() == "v1.33.0-false"
         cluster.version = "v1.34.0"
-        app.until(lambda: app.value("helm") == "v1.34.0-false")
-        kube.apply([definition := crd(group, "Sight")])
+        assert noticed() == "v1.34.0-false"
+        kube.apply([crd := definition(group, "Sight")])
         try:
-            app.until(lambda: app.value("helm") == "v1.34.0-true")
+            assert noticed() == "v1.34.0-true"
         finally:
-            kube.delete(definition)
-        app.until(lambda: app.value("helm") == "v1.34.0-false")
-
-        controller.configure(**{"timeout.reconciliation": "0"})
-        app.settled()
+            kube.delete(crd)
+        assert noticed() == "v1.34.0-false"
         cluster.version = "v1.35.0"
-        app.refresh()
-        app.until(lambda: app.value("helm") == "v1.35.0-false")
+        assert app.refresh()["sync"]["status"] == "OutOfSync"
 
 
 def test_credentials_are_used_and_no_secret_value_is_shown(controller, git, repository, kube, namespace):

@@ -25,8 +25,8 @@ harmless-files:
   reason: The meaning is clear
 incomplete-addresses:
   section: Rendering
-  argo: Refuses an artifact with no `path`, and an `oci://` address that stops short of the chart's name
-  ebbtide: Takes the artifact's root, and the [chart below the address](repositories.md#addresses-and-revisions)
+  argo: Refuses an `oci://` address that stops short of the chart's name
+  ebbtide: Takes the [chart below the address](repositories.md#addresses-and-revisions)
   reason: The meaning is clear
 later-fields:
   section: Rendering

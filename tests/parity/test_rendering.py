@@ -23,7 +23,7 @@ def test_kustomize_with_build_options(argocd, repository):
 
 @pytest.mark.parametrize(
     "seeds",
-    [range(8), *(pytest.param(range(n, n + 50), marks=pytest.mark.thorough) for n in range(8, 208, 50))],
+    [range(8), *(pytest.param(range(n, n + 50), marks=pytest.mark.thorough) for n in range(8, 408, 50))],
     ids=str,
 )
 def test_generated_sources(argocd, repository, seeds):

@@ -191,17 +191,9 @@ def test_registries(argocd, repository, servers, add):
 
 
 @pytest.mark.thorough
-def test_addresses_that_only_ebbtide_completes(argocd, repository, servers):
-    servers.registry.push("public/latest", "latest", {"a.yaml": as_yaml("1.0.0")})
-    cases = {
-        "chart-below": published(f"oci://{servers.host}/public"),
-        "no-tag-or-path": Case({}, {"repoURL": f"oci://{servers.host}/public/latest"}),
-    }
-    results = render_all(
-        argocd, repository, {name: case._replace(reconciled=True) for name, case in cases.items()}
-    )
-    for result in results.values():
-        result.map(names).differ("incomplete-addresses", argo=REFUSED, ebbtide="1.0.0")
+def test_an_oci_address_that_stops_short_of_the_chart(argocd, repository, servers):
+    [result] = render_all(argocd, repository, {"below": published(f"oci://{servers.host}/public")}).values()
+    result.map(names).differ("incomplete-addresses", argo=REFUSED, ebbtide="1.0.0")
 
 
 @pytest.mark.thorough

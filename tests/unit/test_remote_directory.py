@@ -90,7 +90,7 @@ async def test_a_space_in_a_pattern_counts_and_is_a_warning(repo, repositories):
 async def test_a_json_file_holds_one_object(repo, repositories, text, message):
     repo.commit({"app/a.json": text})
     said = await refusal(repositories, app(repo))
-    assert said.startswith(f"{repo.url}//app/a.json: ") and message in said
+    assert said.startswith(f"{repo.url}//app/a.json:") and message in said
 
 
 async def test_a_manifest_that_has_lost_its_kind_is_not_passed_over(repo, repositories):

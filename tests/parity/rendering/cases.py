@@ -202,6 +202,7 @@ HELM = {
     ),
     "file-twice": Case(LAYERS, helm(valueFiles=["env/a.yaml", "env/z.yaml", "./env/a.yaml"]), "z"),
     "folders-come-last": Case(LAYERS, helm(valueFiles=["env/**/*.yaml"]), "m"),
+    "braces-sort-by-path": Case(LAYERS, helm(valueFiles=["env/**/{m,z}.yaml"]), "z"),
     "named-file-keeps-its-place": Case(LAYERS, helm(valueFiles=["env/z.yaml", "env/*.yaml"]), "a"),
     "braces-in-a-pattern": Case(LAYERS, helm(valueFiles=["e*/{z,a}.yaml"]), "z"),
     "braces-alone": Case(LAYERS, helm(valueFiles=["env/{z,a}.yaml"], ignoreMissingValueFiles=True), "app"),

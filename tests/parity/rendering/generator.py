@@ -50,7 +50,7 @@ _PATTERNS = (
 )
 _VALUE_FILES = (
     *("v/*.yaml", "v/**/*.yaml", "v/*/*.yaml", "v/**/[a-m].yaml", "v/{z,a}/*.yaml", "v/**/{m,a}.yaml"),
-    *("v/a/**/*.yaml", "v/?.yaml", "none.yaml"),
+    *("v/a/**/*.yaml", "v/?.yaml", "v/**/*.{yaml,yml}", "v/*/{m,a,b}.yaml", "v/{a,z}/**/*.yaml", "none.yaml"),
 )
 
 
@@ -79,7 +79,12 @@ class _Dice(Random):
             # Argo CD looks for a $ref before it reads these files, and they cannot name the case's folder.
             changes = {key: value for key, value in options().items() if "@folder" not in json.dumps(value)}
             files[name] = [
-                {block: {self.choice([key, key, key.lower()]): value for key, value in changes.items()}}
+                {
+                    block: {
+                        self.choice([key, key, key, key.lower(), key.upper()]): value
+                        for key, value in changes.items()
+                    }
+                }
             ]
         stated = options()
         return files, {block: stated} if stated else {}
@@ -140,7 +145,7 @@ class _Dice(Random):
         }
         files |= within("charts/sub", chart("sub") | {"values.yaml": [self.values()]})
         # Each file leaves its name under several keys, so that the result shows their order.
-        files |= {path: [self.values() | dict.fromkeys(self.sample("klmnop", 3), path)] for path in paths}
+        files |= {path: [self.values() | dict.fromkeys(self.sample("jklmop", 3), path)] for path in paths}
 
         def place(path):
             return self.choice(["", "./", f"/{folder}/", *[f"$values/{folder}/"] * has_ref]) + path

@@ -1,12 +1,11 @@
 """Plain folders, read by Argo CD's rules."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from ebbtide.model.errors import Origin, Problem
 from ebbtide.model.manifest import Manifest
@@ -107,9 +106,10 @@ def _one_object(path: Path, data: bytes, found: list[Document | Problem]) -> lis
         held = f"{len(found)} objects; put them in a List" if found else "no object"
         return [Problem(f"a JSON file must hold one object, and this holds {held}", Origin(str(path)))]
     try:
-        msgspec.json.decode(searchable(data), type=msgspec.Raw)
-    except msgspec.DecodeError as error:
-        return [Problem(f"{error}; a file of YAML must end in .yaml", Origin(str(path)))]
+        json.loads(searchable(data), object_pairs_hook=len, parse_int=len)  # The hooks keep no value.
+    except json.JSONDecodeError as error:
+        advice = "a file of YAML must end in .yaml"
+        return [Problem(f"invalid JSON: {error.msg}; {advice}", Origin(str(path), error.lineno))]
     return found
 
 

@@ -40,8 +40,16 @@ def matches(path: str, patterns: list[str]) -> bool:
 def paths(tree: Tree, pattern: str, start: Path) -> list[Path]:
     """What matches, where a * stays in its segment and a ** stands for any number of them.
 
-    In Argo CD's order, which is by name, with all of a folder's own entries before those below it.
+    The order is that of Argo CD's library, doublestar: by name, with a folder's own entries before those
+    below it. Where braces in the last segment follow a **, it compares whole paths instead.
     """
+    found = {path for each in alternatives(pattern) for path in _matching(tree, each, start)}
+    if re.search(r"\*\*.*\}[^/]*$", pattern):
+        return sorted(found, key=str)
+    return sorted(found, key=lambda path: (path.parent.parts, path.name))
+
+
+def _matching(tree: Tree, pattern: str, start: Path) -> list[Path]:
     segments = _unescaped(pattern).replace("[^", "[!").split("/")
     fixed = next((index for index, part in enumerate(segments) if has_magic(part)), len(segments) - 1)
     found = [tree.locate("/".join([*segments[:fixed], "."]), start)]
@@ -54,11 +62,7 @@ def paths(tree: Tree, pattern: str, start: Path) -> list[Path]:
             found = [path for each in folders for path in each.iterdir() if fnmatchcase(path.name, segment)]
         if len(found) > limits.MAX_TREE_FILES:  # Links can lead to one folder by ever more paths.
             raise InputError([Problem(f"{pattern!r} matches more than {limits.MAX_TREE_FILES:,} paths")])
-    return sorted(found, key=order)
-
-
-def order(path: Path) -> tuple[tuple[str, ...], str]:
-    return path.parent.parts, path.name
+    return found
 
 
 def _with_all_below(folders: list[Path]) -> Iterator[Path]:

@@ -1,6 +1,6 @@
 """The .argocd-source files, with which a repository changes the options of an Application's source."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from ebbtide.sources.remote.spec import Source, read_source
 from ebbtide.sources.stream import documents
 
 _IMMUNE = ("repoURL", "path", "chart", "targetRevision")
-_USERS_KEYS = ("valuesObject", "commonLabels", "commonAnnotations", "patches")
+_USERS_KEYS = ("commonLabels", "commonAnnotations", "patches")
 
 
 def _field_names(shape: inspect.Type) -> Iterator[str]:
@@ -35,35 +35,37 @@ def overridden(raw: Obj, folder: Path, instance: str) -> Obj:
         for patch, origin in documents(content(present[name]), str(folder / name)) if name in present else ():
             if not isinstance(patch, dict):
                 raise InputError([Problem("expected a mapping of the source's fields", origin)])
-            raw = _laid_over(raw, {key: new for key, new in _respelt(patch).items() if key not in _IMMUNE})
+            merged = _decoded_into(raw, _merge_patch(_encoded(raw), patch))
+            raw = merged | {key: raw.get(key) for key in _IMMUNE}
             read_source(raw, str(origin))  # A fault is reported against the file that brought it.
     return raw
 
 
-def _respelt(value: Any) -> Any:
-    """Argo CD takes a field's name in any letter case, and its Image Updater writes `forcestring`."""
-    if isinstance(value, list):
-        return [_respelt(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    named = {_SPELLINGS.get(key.lower(), key): item for key, item in value.items()}
-    return {key: item if key in _USERS_KEYS else _respelt(item) for key, item in named.items()}
+def _encoded(source: Obj) -> Obj:
+    """Go leaves out the fields that are empty."""
+    return {
+        key: _encoded(value) if key in ("directory", "jsonnet", "helm", "kustomize") else value
+        for key, value in source.items()
+        if value or key == "valuesObject"
+    }
 
 
-def _laid_over(old: Any, new: Any) -> Any:
-    """Argo CD decodes the patched source into the old one, so that what a patch leaves out or nulls stays.
+def _decoded_into(old: Any, new: Any, spellings: Mapping[str, str] = _SPELLINGS) -> Any:
+    """As Go decodes JSON into a value that is in use, which is how Argo CD takes up the patched source.
 
-    That holds inside a list too, where each item starts from the old item in its position.
+    A field that was removed stays, and each item of a list starts from the old item in its position.
+    A field's name may be in any letter case: Argo CD's Image Updater writes `forcestring`.
     """
     if isinstance(new, list):
         before = old[: len(new)] if isinstance(old, list) else []
-        return [_laid_over(*pair) for pair in zip_longest(before, new)]
+        return [_decoded_into(*pair, spellings) for pair in zip_longest(before, new)]
     if not isinstance(new, dict):
         return new
     merged = dict(old) if isinstance(old, dict) else {}
-    for key, value in new.items():
-        if value is not None:
-            merged[key] = (_merge_patch if key == "valuesObject" else _laid_over)(merged.get(key), value)
+    for key, value in sorted(new.items()):
+        name = spellings.get(key.lower(), key)
+        inner = {} if name in _USERS_KEYS else spellings
+        merged[name] = value if name == "valuesObject" else _decoded_into(merged.get(name), value, inner)
     return merged
 
 

@@ -18,6 +18,7 @@ from ebbtide.sources.trees import Tree
 from ebbtide.sources.urls import normalise_url, scheme_of, shown
 
 _REF = re.compile(r"\$(?!ARGOCD_APP_)([A-Za-z0-9_-]+)(/.*)")
+_YAML_LINE_BREAKS = {0x2028: r"\u2028", 0x2029: r"\u2029"}  # JSON need not escape them.
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +43,8 @@ class Values:
         placed = (file for file in listed if not (file.by_pattern and file.name in named))
         files = list({(file.name, file.data): file for file in placed}.values())
         if helm.values_object is not None:
-            files.append(
-                _File("helm.valuesObject", json.dumps(helm.values_object, ensure_ascii=False).encode())
-            )
+            text = json.dumps(helm.values_object, ensure_ascii=False).translate(_YAML_LINE_BREAKS)
+            files.append(_File("helm.valuesObject", text.encode()))
         elif helm.values:
             files.append(_File("helm.values", helm.values.encode()))
         for file in files:
@@ -113,8 +113,7 @@ class Values:
 def _read(tree: Tree, path: str, start: Path, may_be_pattern: bool) -> list[_File]:
     """Braces alone do not make a pattern."""
     if is_pattern := may_be_pattern and has_magic(path):
-        matched = {found for each in globs.alternatives(path) for found in globs.paths(tree, each, start)}
-        files = [tree.locate(file.name, file.parent) for file in sorted(matched, key=globs.order)]
+        files = [tree.locate(file.name, file.parent) for file in globs.paths(tree, path, start)]
     else:
         files = [tree.locate(path, start)]
     return [_File(tree.show(file), content(file), is_pattern) for file in filter(os.path.isfile, files)]
