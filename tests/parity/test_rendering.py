@@ -10,12 +10,21 @@ pytestmark = pytest.mark.usefixtures("tools")
 
 
 @pytest.mark.parametrize(
-    "kind", ["DIRECTORIES", "JSONNET", "HELM", "KUSTOMIZE", "TYPES_AND_OVERRIDES", "SEVERAL_SOURCES"]
+    "kind",
+    [
+        "DIRECTORIES",
+        "JSONNET",
+        "HELM",
+        "KUSTOMIZE",
+        "TYPES_AND_OVERRIDES",
+        pytest.param("SEVERAL_SOURCES", marks=pytest.mark.thorough),
+    ],
 )
 def test_written_sources(argocd, repository, kind):
     require_agreement(argocd, repository, getattr(cases, kind))
 
 
+@pytest.mark.thorough
 def test_kustomize_with_build_options(argocd, repository):
     with settings(argocd, cases.BUILD_OPTIONS):
         require_agreement(argocd, repository, cases.WITH_BUILD_OPTIONS)

@@ -14,7 +14,7 @@ from ebbtide.sources.remote.spec import Source, read_source
 from ebbtide.sources.stream import documents
 
 _IMMUNE = ("repoURL", "path", "chart", "targetRevision")
-_USERS_KEYS = ("commonLabels", "commonAnnotations", "patches")
+_USERS_KEYS = ("valuesObject", "commonLabels", "commonAnnotations", "patches")
 
 
 def _field_names(shape: inspect.Type) -> Iterator[str]:
@@ -41,13 +41,14 @@ def overridden(raw: Obj, folder: Path, instance: str) -> Obj:
     return raw
 
 
-def _encoded(source: Obj) -> Obj:
+def _encoded(value: Any) -> Any:
     """Go leaves out the fields that are empty."""
-    return {
-        key: _encoded(value) if key in ("directory", "jsonnet", "helm", "kustomize") else value
-        for key, value in source.items()
-        if value or key == "valuesObject"
-    }
+    if isinstance(value, list):
+        return [_encoded(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {key: item for key, item in value.items() if item or key == "valuesObject"}
+    return {key: item if key in _USERS_KEYS else _encoded(item) for key, item in kept.items()}
 
 
 def _decoded_into(old: Any, new: Any, spellings: Mapping[str, str] = _SPELLINGS) -> Any:
