@@ -42,12 +42,12 @@ def overridden(raw: Obj, folder: Path, instance: str) -> Obj:
 
 
 def _encoded(value: Any) -> Any:
-    """Go leaves out the fields that are empty."""
+    """Go leaves out the fields that are empty, but for two."""
     if isinstance(value, list):
         return [_encoded(item) for item in value]
     if not isinstance(value, dict):
         return value
-    kept = {key: item for key, item in value.items() if item or key == "valuesObject"}
+    kept = {key: item for key, item in value.items() if item or key in ("valuesObject", "count")}
     return {key: item if key in _USERS_KEYS else _encoded(item) for key, item in kept.items()}
 
 
