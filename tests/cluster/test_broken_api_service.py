@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from ebbtide.argo.clusters import LOCAL_SERVER, Cluster
+from ebbtide.controller.destinations import Destination
 from ebbtide.kube import connect, discovery
 from ebbtide.model.kinds import DEPLOYMENT
 from support.driver import Driver, wave
@@ -38,6 +40,32 @@ async def test_both_kinds_of_discovery_survive_a_broken_api_service(kube, monkey
     assert set(aggregated.preferred()) == set(legacy.preferred())
     assert set(aggregated) == set(legacy)
     assert legacy.find(DEPLOYMENT)
+
+
+@pytest.mark.thorough
+async def test_charts_are_still_told_of_an_api_that_is_down(kube, tmp_path):
+    group = "readings.example.com"
+    spec = {"group": group, "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 1}
+    spec |= {"insecureSkipTLSVerify": True, "service": {"namespace": "default", "name": "told", "port": 9443}}
+    registration = manifest("apiregistration.k8s.io/v1", "APIService", "", f"v1.{group}", spec=spec)
+    front, _ = kube.apply([service("default", "told", 9443), deployment("default", "told")])
+    async with connect() as client, asyncio.timeout(120):
+        destination = Destination(Cluster("in-cluster", LOCAL_SERVER), client, "", "default", is_hub=True)
+
+        async def is_told():
+            await asyncio.sleep(0.1)
+            return f"{group}/v1/Reading" in (await destination.capabilities(0))[1]
+
+        with aggregated_api(tmp_path, front, group, verbs=("list", "watch")):
+            kube.apply(registration)
+            while not await is_told():
+                pass
+        kube.patch(registration, {"spec": {"service": {"name": "missing"}}})
+        while not (await destination.served())[1].broken:
+            assert await is_told()
+        kube.delete(registration)
+        while await is_told():
+            pass
 
 
 def test_it_stops_only_the_deletion_of_a_namespace(kube, ebbtide):

@@ -115,9 +115,9 @@ def admission(kube, folder, namespace, rule, review):
 
 
 @contextmanager
-def aggregated_api(folder, service, group):
+def aggregated_api(folder, service, group, verbs=("get",)):
     """An API with one kind that cannot be stored, on a live Service's address."""
-    kind = {"name": "readings", "singularName": "", "kind": "Reading", "namespaced": False, "verbs": ["get"]}
+    kind = {"name": "readings", "singularName": "", "kind": "Reading", "namespaced": False, "verbs": verbs}
     listing = {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": f"{group}/v1"}
 
     def respond(handler, _):
