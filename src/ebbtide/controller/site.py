@@ -1,5 +1,6 @@
 """From an Application to what the engine takes: where it deploys, what it renders, and on which terms."""
 
+import math
 import time
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -133,11 +134,16 @@ class Site:
     @property
     def may_render_otherwise(self) -> bool:
         """Whether the cluster has been seen, since this was made, to change in a way that a chart can see."""
-        is_plain = set(listed(self.source_types, "sourceType")) == {"Directory"}
-        return not is_plain and self.destination.capabilities_changed_at > self.made_at
+        return self._may_have_charts and self.destination.capabilities_changed_at > self.made_at
+
+    @property
+    def _may_have_charts(self) -> bool:
+        return set(filter(None, listed(self.source_types, "sourceType"))) != {"Directory"}
 
     async def resolve(self, sources: list[Obj], max_age: float) -> list[str]:
-        return await self.tools.repositories.resolve(sources, await self._context(max_age), max_age=max_age)
+        """No watch tells of a cluster's upgrade, so for charts it is asked when the repositories are."""
+        context = await self._context(max_age if self._may_have_charts else math.inf)
+        return await self.tools.repositories.resolve(sources, context, max_age=max_age)
 
     async def render(self, sources: list[Obj], revisions: list[str], *, hard: bool = False) -> Rendered:
         if not all(self.project.permits_source(str(source.get("repoURL"))) for source in sources):
@@ -180,7 +186,6 @@ class Site:
         return self.project.forbids(ref, self.destination.cluster)
 
     async def _context(self, max_age: float = RECENT) -> Context:
-        """Nothing tells of a cluster's upgrade, so it is asked whenever the app's repositories are."""
         hub, application = self.tools.hub, self.application
         version, api_versions = await self.destination.capabilities(max_age)
         return Context(
