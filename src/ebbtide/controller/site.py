@@ -13,7 +13,7 @@ from ebbtide.argo.projects import Project
 from ebbtide.argo.repositories import credentials_for, lenders_for
 from ebbtide.argo.scripts import Scripts
 from ebbtide.argo.settings import Settings
-from ebbtide.argo.status import listed, plugin_problem
+from ebbtide.argo.status import plugin_problem
 from ebbtide.controller.destinations import RECENT, Destination, Destinations
 from ebbtide.controller.hub import Hub
 from ebbtide.controller.syncs.judging import ScriptedJudge
@@ -138,7 +138,7 @@ class Site:
 
     @property
     def _may_have_charts(self) -> bool:
-        return set(filter(None, listed(self.source_types, "sourceType"))) != {"Directory"}
+        return self.tools.repositories.may_have_charts(self.application.instance)
 
     async def resolve(self, sources: list[Obj], max_age: float) -> list[str]:
         """No watch tells of a cluster's upgrade, so for charts it is asked when the repositories are."""

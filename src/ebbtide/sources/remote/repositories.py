@@ -32,6 +32,7 @@ _MAX_READINGS = 2000
 _RENDERS_PER_APP = 2  # The one that it is compared with, and the one that it is being synced to.
 _MAX_PROGRAMS = 16
 _PROGRAMS_PER_REPOSITORY = 4
+_CHART_RENDERERS = frozenset({"Helm", "Kustomize"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +93,11 @@ class Repositories:
         """The next `resolve` asks this repository again."""
         self._store.forget(url)
 
+    def may_have_charts(self, instance: str) -> bool:
+        """Going by that app's last render, if one is kept."""
+        results = self._results.get(instance)
+        return not results or not _CHART_RENDERERS.isdisjoint(results[0].rendered.source_types)
+
     def release(self, instance: str) -> None:
         """That app's renders will not be asked for again."""
         self._results.pop(instance, None)
@@ -116,7 +122,7 @@ class Repositories:
         async def work() -> _Result:
             supply = Supply(self._store, context, self._allow_local, hard)
             rendered = await self._render(sources, revisions, supply)
-            if {"Helm", "Kustomize"} & set(rendered.source_types):  # Kustomize can render charts too.
+            if not _CHART_RENDERERS.isdisjoint(rendered.source_types):
                 rendered = replace(rendered, manifests=repeatable(rendered.manifests, repeat))
             # Most commits to a repository of many apps change nothing of this one.
             earlier = (each.rendered for each in self._results.get(context.instance, ()) if not hard)
