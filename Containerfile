@@ -9,6 +9,7 @@ COPY examples /source/examples
 RUN python -m venv /opt/ebbtide \
     && /opt/ebbtide/bin/pip install --no-cache-dir --constraint /source/requirements.lock /source \
     && EBBTIDE_CACHE=/fetched /opt/ebbtide/bin/ebbtide fetch helm helm3 kustomize \
+    && EBBTIDE_HEALTH_CACHE=/opt/ebbtide/share /opt/ebbtide/bin/ebbtide fetch health-checks \
     && cp --dereference /fetched/bin/* /opt/ebbtide/bin/
 
 FROM ${BASE}
@@ -20,6 +21,7 @@ RUN apt-get update \
     && install --directory --owner=65532 /var/cache/ebbtide
 COPY --from=build /opt/ebbtide /opt/ebbtide
 ENV PATH=/opt/ebbtide/bin:$PATH HOME=/tmp XDG_CACHE_HOME=/var/cache/ebbtide PYTHONDONTWRITEBYTECODE=1
+ENV EBBTIDE_HEALTH_CACHE=/opt/ebbtide/share
 USER 65532
 VOLUME ["/tmp", "/var/cache/ebbtide"]
 EXPOSE 8082

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from platformdirs import user_cache_path
+from xdist.scheduler import LoadFileScheduling
 
 from ebbtide.sandbox import Sandbox, binaries
 from support.command import Ebbtide
@@ -17,8 +18,10 @@ from support.kube import Kube
 from support.operators import IMAGES
 from support.repositories import GitServer
 
+PARITY = "tests/parity/"
 # These files mostly wait, and would end a run with one worker busy if they did not begin it.
 LONGEST = (
+    PARITY,
     "tests/cluster/test_sets_platform.py",
     "tests/faults/test_examples.py",
     "tests/cluster/test_inventories.py",
@@ -34,6 +37,18 @@ def pytest_configure():
     # A test that moves HOME must not fetch the programs again.
     os.environ.setdefault("EBBTIDE_CACHE", str(user_cache_path("ebbtide")))
     prefer_a_quick_curve()
+
+
+class _ByFile(LoadFileScheduling):
+    """The comparisons with Argo CD all go to one worker, since they share two clusters."""
+
+    def _split_scope(self, nodeid):
+        return PARITY if nodeid.startswith(PARITY) else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    shares = config.getvalue("dist") == "loadfile" and not config.getoption("--thorough")
+    return _ByFile(config, log) if shares else None
 
 
 def pytest_collection_modifyitems(config, items):
@@ -58,6 +73,14 @@ def _no_real_cluster(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path_factory.getbasetemp() / "no-kubeconfig"))
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     monkeypatch.delenv("KUBERNETES_SERVICE_PORT", raising=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_fetched_health_checks(tmp_path_factory):
+    """Health is judged the same whether or not whoever runs the tests has fetched Argo CD's checks."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EBBTIDE_HEALTH_CACHE", str(tmp_path_factory.mktemp("no-health-checks")))
+        yield
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ the-command-waits:
 custom-resources-gate:
   section: Order
   argo: A custom resource with no health check passes its wave at once
-  ebbtide: Standard conditions count, and a first status is awaited for up to 15 s
+  ebbtide: '[Common conventions](health.md#other-kinds) count, and a first status is awaited for up to 15 s'
   reason: Waves should work with no Lua
 pending-claims:
   section: Order

@@ -74,6 +74,15 @@ async def test_what_is_passed_over_in_doubt_is_a_warning(repo, repositories):
     ]
 
 
+async def test_a_file_that_is_missed_by_a_space_holds_pruning_back(repo, repositories):
+    repo.commit(TREE)
+    rendered = await render(repositories, app(repo, include="{a.json, b.yaml, absent.yaml}"))
+    assert (names(rendered), rendered.empty_sources) == (
+        ["a"],
+        ["what ' b.yaml' in directory.include matches"],
+    )
+
+
 async def test_a_space_in_a_pattern_counts_and_is_a_warning(repo, repositories):
     repo.commit(TREE)
     rendered = await render(repositories, app(repo, exclude="{a.json, b.yaml}"))

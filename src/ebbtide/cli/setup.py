@@ -21,7 +21,7 @@ def fetch(names: tuple[str, ...], source: str | None) -> None:
     Ebbtide looks there for programs that are not on PATH, and uses the checks whenever they are there.
 
     \b
-    ebbtide fetch helm kustomize health-checks
+    ebbtide fetch helm helm3 kustomize health-checks
     ebbtide fetch health-checks --from ~/src/argo-cd
     """
     from ebbtide.cli.terminal import paint

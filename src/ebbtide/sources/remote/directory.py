@@ -66,7 +66,15 @@ def _chosen(job: Job) -> Iterator[Path]:
     )
     for path in paths:
         name = str(path.relative_to(job.folder))
-        if not globs.matches(name, include) or globs.matches(name, exclude):
+        if globs.matches(name, exclude):
+            continue
+        if not globs.matches(name, include):
+            # The space may be a slip, and must not cost the objects of the file that was meant.
+            missed = (
+                each for each in include if each != each.strip() and globs.matches(name, [each.strip()])
+            )
+            named = (f"what {each!r} in directory.include matches" for each in missed)
+            job.empty_sources.extend(each for each in named if each not in job.empty_sources)
             continue
         if name.endswith(_SUFFIXES) or options.disable_extension_filter:
             if os.path.isfile(job.tree.locate(path.name, path.parent)):  # noqa: PTH113 - Path.is_file can raise.

@@ -39,6 +39,7 @@ class Job:
     refs: Mapping[str, tuple[Source, str]] | None  # None where the app has just this source.
     turn: Callable[[], AbstractAsyncContextManager[None]]
     warnings: list[str]
+    empty_sources: list[str]  # What gave no object, and so holds pruning back.
 
     def expand(self, text: str) -> str:
         """Puts in the build variables. An unknown one is empty, and $$ is a dollar sign."""

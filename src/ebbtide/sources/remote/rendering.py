@@ -92,6 +92,7 @@ async def render(
                     refs if len(raw) > 1 else None,
                     partial(turn, source.repo_url),
                     warnings,
+                    result.empty_sources,
                 )
                 manifests = await _rendered(kind, job)
             except InputError as error:
