@@ -136,15 +136,15 @@ def test_neither_force_nor_replace_alone_recreates(app, kube, namespace):
     assert [kube.get(obj)["data"] for obj in source("1")] == [{"key": "1"}] * 2
 
 
-def test_every_apply_is_server_side_and_forced(app, kube, namespace):
+@pytest.mark.parametrize(("option", "operation"), [("true", "Apply"), ("false", "Update")])
+def test_either_way_of_applying_takes_a_contested_field(app, kube, namespace, option, operation):
     kube.apply(config_map(namespace, "contested", key="theirs"), manager="someone")
-    contested = options("ServerSideApply=false", config_map(namespace, "contested", key="ours"))
+    contested = options(f"ServerSideApply={option}", config_map(namespace, "contested", key="ours"))
     run = app.sync([contested], "-o", "ServerSideApply=true", "-o", "ApplyOutOfSyncOnly=true")
-    assert "ServerSideApply=false" in run.text
-    assert "unknown" not in run.text
+    assert "option" not in run.text
     live = kube.get(contested)
     assert live["data"] == {"key": "ours"}
-    assert {entry["operation"] for entry in live["metadata"]["managedFields"]} == {"Apply"}
+    assert {entry["operation"] for entry in live["metadata"]["managedFields"]} == {operation}
     assert app.sync([contested], "-o", "ApplyOutOfSyncOnly=false").story == []
 
 

@@ -9,7 +9,7 @@ from ebbtide.model.objects import is_older
 from ebbtide.model.tracking import Tracking
 from ebbtide.plan.changing.drift import Drift, drift, dropped
 from ebbtide.plan.changing.fields import adopted, applied_by, extract
-from ebbtide.plan.goals.normalise import LAST_APPLIED, normalise
+from ebbtide.plan.goals.normalise import LAST_APPLIED, without_repeats
 from ebbtide.plan.secrecy import differences
 
 
@@ -108,7 +108,7 @@ def test_adoption_drops_what_was_last_applied_but_no_default():
 def test_the_last_of_a_repeated_variable_counts():
     variables = [{"name": "A", "value": "1"}, {"name": "B"}, {"name": "A", "value": "2"}]
     pod = {"spec": {"containers": [{"env": variables}]}}
-    sent = normalise(pod, kinds.POD.ref("ns", "p"), "v1", {})
+    sent = without_repeats(pod)
     assert sent["spec"]["containers"][0]["env"] == [variables[2], variables[1]]
     assert len(variables) == 3
 

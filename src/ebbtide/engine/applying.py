@@ -1,12 +1,10 @@
 """Steps that write an object: apply it, scale it, or release it for a new claim."""
 
 import asyncio
-import copy
-import re
 from collections.abc import Set
 from functools import partial
-from typing import Any
 
+from ebbtide.engine.client_side import ClientSideApply, is_worth_trying
 from ebbtide.engine.deleting import clear_hook
 from ebbtide.engine.run import Obstructed, Outdated, Run, StepError, back_off
 from ebbtide.engine.server_warnings import listening
@@ -16,13 +14,12 @@ from ebbtide.model.objects import Obj, resource_version_of, text, uid_of
 from ebbtide.model.plan import Action, Step
 from ebbtide.model.tracking import describe_instance
 from ebbtide.plan.changing.drift import drift
-from ebbtide.plan.changing.fields import MANAGER, adopted
+from ebbtide.plan.changing.fields import MANAGER, adopted, is_client_side
 from ebbtide.plan.changing.replacing import with_replicas
 
 _SCALER = f"{MANAGER}-scale"
 _NOT_YET = ("failed calling webhook", "conversion webhook for", 'serviceaccount "default" not found')
 _TAKEN = ("already allocated", "exceeded quota", "denied the request")
-_UNDECLARED = re.compile(r"(\.\S+): field not declared in schema")
 # An apply that creates an object ignores its resource version, and no object that exists has this one.
 _NO_OBJECT = "1"
 _BRIEFLY = 10  # Tries, over about five seconds, while one of the server's caches catches up.
@@ -44,9 +41,7 @@ async def apply(run: Run, step: Step) -> str:
             del run.applied[ref]
             raise
         except ApiError as error:
-            if not work.strict and (lenient := _without_undeclared(body, error)) != body:
-                body = lenient
-            elif _is_passing(run, step, error, tries):
+            if _is_passing(run, step, error, tries):
                 run.wait(step, error.message)
                 await asyncio.sleep(delay)
             elif any(words in error.message for words in _TAKEN):
@@ -71,7 +66,7 @@ def _is_passing(run: Run, step: Step, error: ApiError, tries: int) -> bool:
     )
     if new_kind and error.code in (404, 503) and "namespaces" not in error.message:
         return True
-    stale_schema = new_kind and bool(_UNDECLARED.search(error.message))
+    stale_schema = new_kind and "unknown field" in error.message
     stale_quota = "status unknown for quota" in error.message or (
         step.work.restores and any(words in error.message for words in _TAKEN[:2])
     )
@@ -79,21 +74,55 @@ def _is_passing(run: Run, step: Step, error: ApiError, tries: int) -> bool:
 
 
 async def _write(run: Run, step: Step, body: Obj) -> Obj:
+    with listening() as heard:
+        if step.work.client_side:
+            stored = await _apply_client_side(run, step, body)
+        else:
+            try:
+                stored = await _apply_server_side(run, step, body)
+            except (
+                ApiError
+            ) as error:  # No dry run has tried a new object, or one whose kind has changed since.
+                if not is_worth_trying(error):
+                    raise
+                stored = await _apply_client_side(run, step, body)
+    run.warn(*(f"{step.ref}: {message}" for message in dict.fromkeys(heard)))
+    return stored
+
+
+async def _apply_server_side(run: Run, step: Step, body: Obj) -> Obj:
     work, resource = step.work, run.resource(step)
     replaced = work.put is not None and await _replace(run, step, work.put)
-    seen = await _adopt(run, step, work.adopt) if work.adopt or replaced else work.live
+    adopts = work.adopt or replaced or is_client_side(work.live or {}, work.manager)
+    seen = await _adopt(run, step, work.adopt) if adopts else work.live
     async with run.writing(step) as client:
         # Another manager holds the replicas from the first moment, so that no later apply resets them.
         if work.replicas is not None:
             seen = await _apply_unless_taken(run, step, with_replicas(body, work.replicas), _SCALER, seen)
-        with listening() as heard:
-            stored = await _apply_unless_taken(run, step, body, work.manager, seen)
+        stored = await _apply_unless_taken(run, step, body, work.manager, seen)
         if work.replicas is not None:
             name = {key: body["metadata"][key] for key in ("name", "namespace")}
             only = {"apiVersion": body["apiVersion"], "kind": body["kind"], "metadata": name}
             stored = await client.apply(resource, with_replicas(only, work.replicas), manager=_SCALER)
-    run.warn(*(f"{step.ref}: {message}" for message in heard))
     return stored
+
+
+async def _apply_client_side(run: Run, step: Step, body: Obj) -> Obj:
+    work = step.work
+    way = ClientSideApply(run.client, run.resource(step), body, work.manager, work.adopt, work.strict)
+    if work.put is not None:
+        await _replace(run, step, work.put)
+    tries = 0
+    while True:
+        live = await _read_unless_taken(run, step)
+        try:
+            async with run.writing(step):
+                if live is None:
+                    return await way.create(replicas=work.replicas)
+                return await way.patch(live, work.leftovers)
+        except ApiError as error:
+            if error.code != 409 or (tries := tries + 1) == _BRIEFLY:
+                raise
 
 
 async def _apply_unless_taken(run: Run, step: Step, body: Obj, manager: str, seen: Obj | None) -> Obj:
@@ -190,20 +219,3 @@ async def _patch(run: Run, step: Step, live: Obj, patch: Obj) -> Obj | None:
         if error.code != 409:
             raise
         return None
-
-
-def _without_undeclared(body: Obj, error: ApiError) -> Obj:
-    """For Validate=false. An apply refuses unknown fields however it is asked, so they are left out."""
-    body = copy.deepcopy(body)
-    for path in _UNDECLARED.findall(error.message):
-        *parents, last = re.findall(r"\[[^\]]*\]|[^.\[]+", path)
-        found: list[Any] = [body]
-        for part in parents:  # Every item of a list has the same schema.
-            if part.startswith("["):
-                found = [item for items in found if isinstance(items, list) for item in items]
-            else:
-                found = [value.get(part) for value in found if isinstance(value, dict)]
-        for value in found:
-            if isinstance(value, dict):
-                value.pop(last, None)
-    return body

@@ -87,7 +87,7 @@ async def _observe(
     trials = dict(
         zip((c.ref for c in updates), await gather(try_update(client, c) for c in updates), strict=True)
     )
-    doubted = [c for c in updates if may_be_immutable(trials[c.ref].refusal) and not trials[c.ref].put_works]
+    doubted = [c for c in updates if may_be_immutable(trials[c.ref].refusal)]
 
     targets = choose_targets(Scene(goals, snapshot, changes))
     fresh = (

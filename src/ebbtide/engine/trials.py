@@ -1,77 +1,126 @@
 """Dry runs: what an update would really change, and whether a refused one is immutable or just wrong."""
 
+from functools import partial
+
+from ebbtide.engine.client_side import ClientSideApply, is_worth_trying
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, every, table, tables
+from ebbtide.model.plan import Leftover
 from ebbtide.model.snapshot import Trial
 from ebbtide.plan.changing.changes import Change, manager_for
+from ebbtide.plan.changing.merging import suspects
+from ebbtide.plan.changing.quotas import fits_in_place_of, is_over_quota
 from ebbtide.plan.changing.recreation import FORESEEN, may_be_immutable
-from ebbtide.plan.changing.replacing import whole_update
+from ebbtide.plan.changing.replacing import replacement
+from ebbtide.plan.goals.normalise import normalise
+
+_MOST_GUESSES = 20  # Dry runs that look for the leftovers of one object.
 
 
 async def try_update(client: Client, change: Change) -> Trial:
-    resource, manager = change.wanted.resource, manager_for(change.goal, change.ref)
-    assert resource is not None and change.live is not None
+    """By the first way that the server accepts: a server-side apply, a patch, or a permitted replacement."""
+    way = _client_side(client, change, change.agreed or change.body)
+    assert change.live is not None
     if _stops_being_headless(change):
         field = "spec.clusterIP"  # The server would accept the apply, and leave the Service as it is.
         return Trial(refusal=ApiError(422, FORESEEN, f"{field} may not change once set", [(field, "")]))
-    try:
-        return Trial(
-            await client.apply(resource, change.agreed or change.body, manager=manager, dry_run=True)
-        )
-    except ApiError as error:
-        refusal = error
-    if not may_be_immutable(refusal):
-        return Trial(refusal=refusal)
-    live: Obj | None = change.live
-    for _ in range(5):  # Its status may be changing under us.
+    if not change.client_side:
         try:
-            if live is not None:
-                await client.replace(
-                    resource, whole_update(change.body, live, refusal), manager=manager, dry_run=True
-                )
-            return Trial(refusal=refusal, put_works=True)
+            return Trial(await client.apply(way.resource, way.body, manager=way.manager, dry_run=True))
+        except ApiError as error:
+            if not is_worth_trying(error):
+                return Trial(refusal=error)
+    trial = await _try_patch(way, change.live)
+    if trial.refusal and trial.refusal.code == 422:
+        trial = await _try_without_leftovers(way, change, trial) or trial
+    if change.replaces and may_be_immutable(trial.refusal):
+        trial = await _try_replacement(way, change) or trial
+    return trial
+
+
+def _client_side(client: Client, change: Change, body: Obj) -> ClientSideApply:
+    assert change.wanted.resource is not None
+    manager = manager_for(change.goal, change.ref)
+    return ClientSideApply(client, change.wanted.resource, body, manager, change.adopt, change.strict)
+
+
+async def _try_patch(way: ClientSideApply, live: Obj, leftovers: tuple[Leftover, ...] = ()) -> Trial:
+    try:
+        return Trial(await way.patch(live, leftovers, dry_run=True), client_side=True, leftovers=leftovers)
+    except ApiError as error:
+        return Trial(refusal=error, leftovers=leftovers)
+
+
+async def _try_without_leftovers(way: ClientSideApply, change: Change, refused: Trial) -> Trial | None:
+    """Take out one suspect field at a time, and leave out those that answer some of the objections."""
+    assert change.live is not None and refused.refusal is not None
+    live, trial, tried = change.live, refused, list[Leftover]()
+    while trial.refusal and len(tried) < _MOST_GUESSES:
+        objected = [field for field, _ in trial.refusal.causes]
+        found = suspects(objected, way.target(live, trial.leftovers), way.body, live)
+        if (suspect := next((each for each in found if each not in tried), None)) is None:
+            return None
+        tried.append(suspect)
+        guess = await _try_patch(way, live, (*trial.leftovers, suspect))
+        if guess.refusal is None or 0 < len(guess.refusal.causes) < len(objected):
+            trial = guess
+    if trial.refusal:
+        return None
+    # Where an object could be created with those fields, the rule is against the change. Removing a
+    # controller's field would only cheat that rule.
+    fresh = normalise(way.target(live), change.ref, live["apiVersion"], {})
+    return trial if await _objection_to_creating(way, fresh) else None
+
+
+async def _try_replacement(way: ClientSideApply, change: Change) -> Trial | None:
+    live = change.live
+    for _ in range(5):  # Its status may be changing under us.
+        if live is None:
+            break
+        try:
+            whole = replacement(way.body, live)
+            result = await way.client.replace(
+                way.resource, whole, manager=way.manager, dry_run=True, strict=way.strict
+            )
+            return Trial(result, client_side=True)
         except ApiError as error:
             if error.code != 409:
                 break
-            live = await client.get(resource, change.ref.namespace, change.ref.name)
-    return Trial(refusal=refusal)
+            live = await way.client.get(way.resource, change.ref.namespace, change.ref.name)
+    return None
 
 
 async def prove(client: Client, change: Change) -> ApiError | None:
-    """What speaks against creating the object afresh. Its name is checked last, so a clash is a pass."""
-    assert change.wanted.resource is not None
-    body = (
-        _without_own_ports(change.wanted.body, change.live)
-        if change.ref.kind == kinds.SERVICE
-        else change.wanted.body
-    )
+    """What speaks against creating the object afresh, once the live one has gone."""
+    body, live = change.wanted.body, change.live or {}
+    if change.ref.kind == kinds.SERVICE:
+        body = _without_own_ports(body, live)
+    objection_to = partial(_objection_to_creating, _client_side(client, change, body))
+    objection = await objection_to(body)
+    if objection is None or not is_over_quota(objection):
+        return objection
+    # Quota is checked after all else, and still counts the object that is to go.
+    old = normalise(live, change.ref, body["apiVersion"], {})
+    of_old = await objection_to(_without_own_ports(old, live) if change.ref.kind == kinds.SERVICE else old)
+    return None if fits_in_place_of(live, objection, of_old) else objection
+
+
+async def _objection_to_creating(way: ClientSideApply, obj: Obj) -> ApiError | None:
+    """The name is checked last, so a clash is a pass."""
     try:
-        await client.create(
-            change.wanted.resource, body, dry_run=True, strict=not change.wanted.options.off("Validate")
-        )
+        await way.client.create(way.resource, obj, dry_run=True, strict=way.strict)
     except ApiError as error:
-        # Quota is checked after validation, and still counts the object that is to go.
-        return None if error.reason == "AlreadyExists" or "exceeded quota" in error.message else error
+        return None if error.reason == "AlreadyExists" else error
     return None
 
 
 async def try_creation(client: Client, change: Change) -> ApiError | None:
     """What is wrong with a new object in itself, leaving aside what it needs or competes for."""
-    assert change.wanted.resource is not None
-    try:
-        await client.apply(
-            change.wanted.resource, change.body, manager=manager_for(change.goal, change.ref), dry_run=True
-        )
-    except ApiError as error:
-        malformed = error.code in (400, 422) or "typed patch object" in error.message
-        return (
-            error
-            if malformed and not any(words in error.message for words in ("allocated", "denied"))
-            else None
-        )
-    return None
+    error = await _objection_to_creating(_client_side(client, change, change.body), change.body)
+    malformed = error and error.code in (400, 422)
+    return error if malformed and not any(word in str(error) for word in ("allocated", "denied")) else None
 
 
 def _stops_being_headless(change: Change) -> bool:

@@ -151,13 +151,15 @@ class Client:
         *,
         manager: str = "",
         subresource: str = "",
+        dry_run: bool = False,
+        strict: bool | None = None,
     ) -> Obj:
         """A dictionary is a merge patch, and a list a JSON patch."""
         merge = isinstance(patch, dict)
         request = Request(
             "PATCH",
             object_path(resource, namespace, name, subresource),
-            {"fieldManager": manager},
+            _write_options(manager, dry_run, strict),
             encode(patch),
             "application/merge-patch+json" if merge else "application/json-patch+json",
             repeatable=merge,  # A JSON patch may add or remove by position.
@@ -236,10 +238,11 @@ def _path_of(resource: Resource, body: Obj) -> str:
     return object_path(resource, text(body, "metadata.namespace"), text(body, "metadata.name"))
 
 
-def _write_options(manager: str, dry_run: bool, strict: bool) -> dict[str, str]:
+def _write_options(manager: str, dry_run: bool, strict: bool | None) -> dict[str, str]:
+    """Where `strict` is None, an unknown field draws the server's default, a warning."""
     return {
         "fieldManager": manager,
-        "fieldValidation": "Strict" if strict else "Ignore",
+        "fieldValidation": {True: "Strict", False: "Ignore", None: ""}[strict],
         "dryRun": "All" if dry_run else "",
     }
 

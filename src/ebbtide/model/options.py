@@ -63,8 +63,6 @@ class Options:
             name, value = _NAMES.get(written.lower(), ""), value.lower()
             if name and value in VALUES[name]:
                 values[name] = value
-                if (name, value) == ("ServerSideApply", "false"):
-                    complaints.append(f"sync option {item!r} has no effect: every apply is server-side")
                 continue
             if name:
                 complaint = f"sync option {item!r} needs one of the values {', '.join(VALUES[name])}"

@@ -41,6 +41,13 @@ class Difference(NamedTuple):
     new: str | None
 
 
+class Leftover(NamedTuple):
+    """A live field that the manifest does not set, and that the server will not have beside its change."""
+
+    path: tuple[str | int, ...]
+    value: Any
+
+
 @dataclass(slots=True)
 class Work:
     """What the engine needs to carry a step out. It may hold Secrets, so it is never shown."""
@@ -50,6 +57,8 @@ class Work:
     manager: str = ""
     adopt: frozenset[str] = frozenset()  # Field managers to take over first.
     put: Obj | None = None  # A whole-object update to try first.
+    client_side: bool = False  # No server-side apply is tried.
+    leftovers: tuple[Leftover, ...] = ()  # To remove as well.
     replicas: int | None = None  # To create it with, though its manifest has none.
     strict: bool = True
     hook: bool = False

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ebbtide.model.catalog import Catalog
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj
+from ebbtide.model.plan import Leftover
 from ebbtide.model.record import Outcome, Record
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.tracking import Tracking
@@ -18,7 +19,8 @@ class Trial:
 
     result: Obj | None = field(default=None, repr=False)  # The object as an apply would leave it.
     refusal: ApiError | None = None
-    put_works: bool = False  # The apply is refused, but a whole-object update is not.
+    client_side: bool = False  # The result is not that of a server-side apply.
+    leftovers: tuple[Leftover, ...] = field(default=(), repr=False)  # What had to be removed for it.
 
 
 class ChildData(NamedTuple):

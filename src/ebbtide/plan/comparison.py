@@ -51,7 +51,7 @@ def compared(decision: Decision, goal: Goal) -> Iterator[Compared]:
         hook = is_hook(live) and any(each.made(ref) for each in goal.hooks)
         expected = "ignoreextraneous" in annotation(live, "argocd.argoproj.io/compare-options").lower()
         users = tuple(scene.in_use.get(ref, ()))
-        synced = hook or expected or bool(users)
+        synced = is_hook(live) or expected or bool(users)  # As in Argo CD, no hook counts.
         yield Compared(
             ref,
             live["apiVersion"],
@@ -70,9 +70,11 @@ def _is_synced(change: Change) -> bool:
     """Taking an object over from another tool changes nothing in it, and is no reason to sync."""
     if change.verb is Verb.KEEP or change.live is None or change.verb is Verb.CREATE:
         return change.verb is Verb.KEEP
-    app = change.goal.app
-    labelled = labels_of(change.live).get(app.terms.tracking.label_key) == app.instance
-    return all(labelled and each.old is None and each.path.endswith(TRACKING_ID) for each in change.diff)
+    # As in Argo CD, an object that is tracked by label need not be written to be tracked by annotation.
+    label = change.goal.app.terms.tracking.label_key
+    allowed = {(f"metadata.annotations.{TRACKING_ID}", "added"), (f"metadata.labels.{label}", "removed")}
+    made = {(d.path, "added" if d.old is None else "removed" if d.new is None else "") for d in change.diff}
+    return made <= (allowed if labels_of(change.live).get(label) else set())
 
 
 def _confirm(goal: Goal, live: Obj | None) -> bool:

@@ -6,18 +6,18 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, dig, table, terminating, text
+from ebbtide.model.objects import Obj, dig, table, terminating, text, version_of
 from ebbtide.model.options import Options
-from ebbtide.model.plan import Difference
+from ebbtide.model.plan import Difference, Leftover
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
-from ebbtide.plan.changing import fields
-from ebbtide.plan.changing.drift import Drift, drift, dropped, exact
+from ebbtide.plan.changing import adoption, fields
+from ebbtide.plan.changing.drift import Drift, drift, exact
 from ebbtide.plan.changing.handover import with_controllers_values
 from ebbtide.plan.changing.ignore import with_live_values
-from ebbtide.plan.changing.replacing import NEVER_REPLACED, NOISE, replacement, whole_update
+from ebbtide.plan.changing.replacing import NEVER_REPLACED, NOISE, replacement
 from ebbtide.plan.goals.goal import Goal, Wanted
-from ebbtide.plan.goals.normalise import LAST_APPLIED, unstamped
+from ebbtide.plan.goals.normalise import LAST_APPLIED, unstamped, without_repeats
 from ebbtide.plan.ownership import other_owner
 from ebbtide.plan.secrecy import differences
 
@@ -42,12 +42,25 @@ class Change(Struct):
     adopt: frozenset[str] = frozenset()
     dropped: tuple[Difference, ...] = ()  # What adoption removes, which no dry run shows.
     put: Obj | None = None
+    client_side: bool = False  # It is not to be applied server-side.
+    leftovers: tuple[Leftover, ...] = ()
     hint: str = ""
     refusal: str = ""
 
     @property
     def ref(self) -> Ref:
         return self.wanted.ref
+
+    @property
+    def replaces(self) -> bool:
+        options = self.wanted.options.over(Options.of(self.live or {}))
+        return options.on("Replace") and self.ref.kind not in NEVER_REPLACED
+
+    @property
+    def strict(self) -> bool:
+        """Whether an unknown field is a fault. Argo CD lets one through, and calls the result Synced."""
+        from_argo_cd = self.goal.app.terms.comparing and fields.ARGO_CD in fields.managers(self.live or {})
+        return not (from_argo_cd or self.wanted.options.off("Validate"))
 
 
 def manager_for(goal: Goal, ref: Ref) -> str:
@@ -62,58 +75,65 @@ def compare(goal: Goal, wanted: Wanted, snapshot: Snapshot) -> Change:
         return Change(goal, wanted, live, wanted.body, Verb.CREATE)
     if not wanted.tracked and not goal.app.terms.namespace_metadata:
         return Change(goal, wanted, live, wanted.body, Verb.KEEP)
-    body = with_controllers_values(goal, wanted, _body_to_send(goal, wanted, live, snapshot), live, snapshot)
+    manager = manager_for(goal, ref)
+    body = _body_to_send(goal, wanted, live, snapshot)
+    body = with_controllers_values(goal, wanted, _as_repeated(body, ref, live, manager), live, snapshot)
     agreed = with_live_values(body, ref, live, goal.rules, snapshot.ignored.get(ref, ()))
     if wanted.options.on("RespectIgnoreDifferences"):
         body = agreed
-    manager = manager_for(goal, ref)
     found = tuple(drift(agreed, live, manager))
     known = goal.record.rewrites.get(ref.key, ())
     change = Change(goal, wanted, live, body, Verb.KEEP, drift=found, agreed=agreed)
-    if news := [one for one in found if one.digest not in known]:
-        change.verb, change.diff = Verb.UPDATE, differences(ref.kind, news)
-    managers = fields.managers(live)  # Argo CD is among them again if the app has been handed back to it.
-    first_time = (
-        manager not in managers
-        or fields.ARGO_CD in managers
-        or snapshot.owner(ref) not in ("", goal.app.instance)
-    )
-    if (
-        first_time
-        and wanted.tracked
-        and not (ref.kind in kinds.CONTAINERS and other_owner(goal, ref, snapshot))
-    ):
-        change.adopt = fields.earlier_appliers(live)
-        if wanted.options.off("ClientSideApplyMigration"):
-            change.adopt -= {fields.CLIENT_SIDE}
-        if change.adopt:
-            change.verb, change.why = Verb.UPDATE, f"taken over from {', '.join(sorted(change.adopt))}"
-            change.dropped = differences(
-                ref.kind, dropped(agreed, live, fields.applied_by(live, change.adopt))
-            )
-            change.diff += change.dropped
+    news, lost = [one for one in found if one.digest not in known], list[Drift]()
+    if not adoption.is_new_to(goal, ref, manager, snapshot):
+        pass
+    elif goal.app.terms.comparing and goal.app.terms.instance:
+        # Taking an object over is no reason to sync an Application, so it waits for a sync that has one.
+        news = adoption.besides_rewrites(news, wanted, live, goal.app.stamp(ref))
+        shared = ref.kind in kinds.CONTAINERS and other_owner(goal, ref, snapshot)
+        lost = [] if shared else adoption.dropped_for_argo_cd(wanted, agreed, live)
+    elif adopt := adoption.managers_to_adopt(goal, wanted, live, snapshot):
+        change.adopt, change.why = adopt, f"taken over from {', '.join(sorted(adopt))}"
+        lost = adoption.lost_by_adopting(agreed, live, adopt)
+    if news or lost or change.adopt:
+        change.verb, change.dropped = Verb.UPDATE, differences(ref.kind, lost)
+        change.diff = differences(ref.kind, news) + change.dropped
+        change.client_side = wanted.options.off("ServerSideApply") or _needs_patch(change, manager, snapshot)
     return change
+
+
+def _needs_patch(change: Change, manager: str, snapshot: Snapshot) -> bool:
+    """Whether a server-side apply would pass, and yet leave behind a field that the manifest has dropped."""
+    live = change.live or {}
+    if not fields.entries(live):
+        return bool(fields.last_applied(live))
+    versions = (version_of(each) for each in fields.entries(live) if each.get("manager") == manager)
+    retired = any(snapshot.catalog.find(change.ref.kind, version) is None for version in versions)
+    drops = any(each.new is None for each in change.diff)
+    return drops and (retired or fields.is_client_side(live, manager))
+
+
+def _as_repeated(body: Obj, ref: Ref, live: Obj, manager: str) -> Obj:
+    """No Pods are rolled out merely to repeat a variable that already has its last value."""
+    if ref.kind not in kinds.WORKLOADS or (plain := without_repeats(body)) == body:
+        return body
+    return body if any("env" in each.path for each in drift(plain, live, manager)) else plain
 
 
 def weighed(change: Change, snapshot: Snapshot) -> Change:
     """A copy of the change, corrected by what the server said to its dry run."""
     change, trial = copy(change), snapshot.trials.get(change.ref)
-    if trial is None or change.live is None:
+    if trial is None or trial.result is None or change.live is None:
         return change
-    if trial.result is not None:
-        change.diff = differences(
-            change.ref.kind, exact((), _substance(change.live), _substance(trial.result))
-        )
-        change.diff += tuple(each for each in change.dropped if each not in change.diff)
-        if not change.diff and not change.adopt:
-            change.verb = Verb.KEEP
-        elif (
-            change.wanted.options.over(Options.of(change.live)).on("Replace")
-            and change.ref.kind not in NEVER_REPLACED
-        ):
-            change.put, change.why = replacement(change.body, change.live), "replaced in place"
-    elif trial.refusal and trial.put_works:
-        change.put, change.why = whole_update(change.body, change.live, trial.refusal), "replaced in place"
+    change.client_side, change.leftovers = trial.client_side, trial.leftovers
+    change.diff = differences(change.ref.kind, exact((), _substance(change.live), _substance(trial.result)))
+    change.diff += tuple(each for each in change.dropped if each not in change.diff)
+    if not change.diff and not change.adopt:
+        change.verb = Verb.KEEP
+    elif change.replaces:
+        change.put, change.why = replacement(change.body, change.live), "replaced in place"
+    elif trial.client_side and not change.why:
+        change.why = "client-side"
     return change
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ebbtide.model.objects import Obj, table
-from ebbtide.plan.changing.fields import entries, item_key, owned_by, union
+from ebbtide.plan.changing.fields import ListKeys, applied, entries, union
 from ebbtide.plan.goals.normalise import LAST_APPLIED
 
 Path = tuple[str, ...]
@@ -23,13 +23,18 @@ class Drift(NamedTuple):
         return hashlib.sha256(json.dumps(self, sort_keys=True).encode()).hexdigest()[:12]
 
 
+def is_empty(value: Any) -> bool:
+    """Whether it is one of the values that the server does not store."""
+    return value in _EMPTY
+
+
 def drift(body: Obj, live: Obj, manager: str) -> list[Drift]:
     """Fields that the body sets to something else, and fields that `manager` set and the body drops.
 
     What the server rewrites (0.5 to 500m, say) shows here too. The record remembers those by digest.
     """
     wanted = {key: value for key, value in body.items() if key != "status"}
-    ours = {key: value for key, value in owned_by(live, {manager}).items() if key != "f:status"}
+    ours = {key: value for key, value in applied(live, manager).items() if key != "f:status"}
     return list(
         _compare((), wanted, live, ours or None, [table(entry, "fieldsV1") for entry in entries(live)])
     )
@@ -38,29 +43,32 @@ def drift(body: Obj, live: Obj, manager: str) -> list[Drift]:
 def dropped(body: Obj, live: Obj, fields: Obj) -> list[Drift]:
     """What the field set covers and the body no longer has."""
     sets = [table(entry, "fieldsV1") for entry in entries(live)]
-    found = _compare(
-        (), {key: value for key, value in body.items() if key != "status"}, live, fields or None, sets
-    )
+    wanted = {key: value for key, value in body.items() if key != "status"}
+    # Each label and annotation is judged alone, even where the body has none.
+    wanted["metadata"] = {"annotations": {}, "labels": {}, **table(body, "metadata")}
+    found = _compare((), wanted, live, fields or None, sets)
     lasting = (("status",), ("metadata", "finalizers"), ("metadata", "ownerReferences"))
     found = (each for each in found if LAST_APPLIED not in each.path)
     return [
         each
         for each in found
-        if each.wanted is None and each.path[:2] not in lasting and _covers(fields, each.path)
+        if each.wanted is None and each.path[:2] not in lasting and covers(fields, each.path)
     ]
 
 
-def _covers(fields: Obj, path: Path) -> bool:
-    """Whether the set lists the field itself. Within an atomic value, an extra field is only a default."""
+def covers(fields: Obj, path: Path, *, inside: bool = False) -> bool:
+    """Whether the set lists the field itself, or with `inside`, an atomic value that holds it."""
     for part in path:
-        if not fields:
-            return False
-        inside = [
+        found = [
             below
             for member, below in fields.items()
-            if member == f"f:{part}" or (member[0], part[0]) == ("k", "[")
+            if member == f"f:{part}" or (member[0] in "kv" and part.startswith("["))
         ]
-        fields = union(inside)
+        if not found:
+            return False
+        if inside and not all(found):
+            return True
+        fields = union(found)
     return True
 
 
@@ -98,28 +106,18 @@ def _maps(path: Path, wanted: Obj, live: Obj, ours: Obj | None, sets: list[Obj])
 
 def _lists(path: Path, wanted: list[Any], live: list[Any], ours: Obj, sets: list[Obj]) -> Iterator[Drift]:
     """A list whose items have keys, or a set. Others may add to it without that being drift."""
-    names = next((tuple(item_key(m)) for fields in sets for m in fields if m[0] == "k"), ())
-
-    def identity(item: Any) -> str:
-        if not names or not isinstance(item, dict):
-            return json.dumps(item, sort_keys=True)
-        # A port is keyed by its protocol too, which manifests tend to leave to its default.
-        return ",".join(f"{name}={item.get(name, 'TCP' if name == 'protocol' else '')}" for name in names)
-
-    def members(fields: Obj) -> dict[str, Obj]:
-        return {identity(item_key(member)): below for member, below in fields.items() if member[0] in "kv"}
-
-    mine, everyones = members(ours), [members(fields) for fields in sets]
-    present, asked = {identity(item): item for item in live}, {identity(item): item for item in wanted}
+    keys = ListKeys(sets)
+    mine, everyones = keys.members(ours), [keys.members(fields) for fields in sets]
+    present, asked = keys.items(live), keys.items(wanted)
     for key, item in asked.items():
-        below = [fields[key] for fields in everyones if key in fields]
-        yield from _compare((*path, f"[{key}]"), item, present.get(key), mine.get(key), below)
-    for key in mine:
-        if key not in asked and key in present:
-            yield Drift((*path, f"[{key}]"), present[key], None)
+        below = [fields[key.name] for fields in everyones if key.name in fields]
+        yield from _compare((*path, f"[{key}]"), item, present.get(key), mine.get(key.name), below)
+    for key, item in present.items():
+        if key not in asked and key.name in mine:
+            yield Drift((*path, f"[{key}]"), item, None)
     order, asked_order = [key for key in present if key in asked], [key for key in asked if key in present]
-    if names and order != asked_order:
-        yield Drift(path, order, asked_order)
+    if keys.names and order != asked_order:
+        yield Drift(path, list(map(str, order)), list(map(str, asked_order)))
 
 
 def exact(path: Path, old: Any, new: Any) -> Iterator[Drift]:

@@ -1,9 +1,10 @@
 """Managed fields: who has set which part of a live object."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Set
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from ebbtide.model.objects import Obj, annotation, table, tables, text
 from ebbtide.plan.goals.normalise import LAST_APPLIED
@@ -12,7 +13,8 @@ MANAGER = "ebbtide"
 ARGO_CD = "argocd-controller"
 
 # Tools that apply whole manifests. Whatever one of them set, the app's manifest now decides.
-_APPLIERS = frozenset({ARGO_CD, "before-first-apply", "helm", "kubectl", "kubectl-create"})
+_FLUX = frozenset({"flux", "helm-controller", "kustomize-controller"})
+_APPLIERS = _FLUX | {ARGO_CD, "before-first-apply", "helm", "kubectl", "kubectl-create"}
 _BY_HAND = frozenset({"before-first-apply", "kubectl-create"})
 _NOT_ADOPTED = ("f:finalizers", "f:ownerReferences")
 CLIENT_SIDE = "kubectl-client-side-apply"
@@ -41,17 +43,55 @@ def scaled_or_owned_by(obj: Obj, names: Set[str]) -> Obj:
     return union(table(entry, "fieldsV1") for entry in found if entry.get("manager") in names)
 
 
-def applied_by(obj: Obj, names: Set[str]) -> Obj:
-    """What these tools' manifests set. A client-side apply owns defaults too, so its own note is used."""
-    applies = [
-        _as_stored(obj, table(e, "fieldsV1"))
-        for e in entries(obj)
-        if e.get("manager") in names and e.get("operation") == "Apply"
-    ]
+def held_by_others(obj: Obj) -> Obj:
+    """The fields of controllers and people, as against those of a manifest."""
+    ours = {name for name in managers(obj) if name.partition(":")[0] == MANAGER}
+    return owned_by(obj, managers(obj) - ours - earlier_appliers(obj))
+
+
+def last_applied(obj: Obj) -> Obj:
+    """The manifest of the last client-side apply, whichever tool made it."""
     try:
         last = json.loads(annotation(obj, LAST_APPLIED) or "{}")
     except (ValueError, RecursionError):
-        last = {}
+        return {}
+    return last if isinstance(last, dict) else {}
+
+
+def server_side(obj: Obj, names: Set[str]) -> Obj:
+    """What these managers set by server-side apply."""
+    applies = (e for e in entries(obj) if e.get("manager") in names and e.get("operation") == "Apply")
+    return union(_as_stored(obj, table(entry, "fieldsV1")) for entry in applies)
+
+
+def last_applied_by(obj: Obj, names: Set[str]) -> Obj:
+    """What these managers set by client-side apply. They own defaults too, which its manifest lacks."""
+    last = last_applied(obj)
+    if obj.get("kind") == "Secret":
+        last["data"] = table(last, "data") | table(last, "stringData")
+    return _within(owned_by(obj, names), last)
+
+
+def is_client_side(obj: Obj, manager: str) -> bool:
+    """Whether the manager's last apply was a client-side one."""
+    return {e.get("operation") for e in entries(obj) if e.get("manager") == manager} == {"Update"}
+
+
+def applied(obj: Obj, manager: str) -> Obj:
+    """What the manager's last manifest set, and nobody has changed since."""
+    if not entries(obj):  # The server keeps none for an object that does not fit its schema.
+        return _outline(last_applied(obj))
+    owned = owned_by(obj, {manager})
+    noted = f"f:{LAST_APPLIED}" in table(owned, "f:metadata.f:annotations")
+    return _within(owned, last_applied(obj)) if noted and is_client_side(obj, manager) else owned
+
+
+def _outline(value: Any) -> Obj:
+    return {f"f:{key}": _outline(item) for key, item in value.items()} if isinstance(value, dict) else {}
+
+
+def applied_by(obj: Obj, names: Set[str]) -> Obj:
+    """What these tools' manifests set."""
     # Nothing defaults these, so whoever owns one of them set it.
     owned = owned_by(obj, names)
     marks = {
@@ -60,7 +100,8 @@ def applied_by(obj: Obj, names: Set[str]) -> Obj:
         if key in ("f:labels", "f:annotations")
     }
     plain = {"f:metadata": marks, "f:data": table(owned_by(obj, names - _BY_HAND), "f:data")}
-    return union([*applies, _within(owned, last), {key: below for key, below in plain.items() if below}])
+    plain = {key: below for key, below in plain.items() if below}
+    return union([server_side(obj, names), last_applied_by(obj, names), plain])
 
 
 def _as_stored(obj: Obj, fields: Obj) -> Obj:
@@ -82,6 +123,8 @@ def _within(fields: Obj, value: Any) -> Obj:
             key = {name: part for name, part in item_key(member).items() if name != "protocol"}
             for item in [each for each in value if has_key(each, key)]:
                 found[member] = _within(below, item)
+        elif member[0] == "v" and isinstance(value, list) and item_key(member) in value:
+            found[member] = below
     return found
 
 
@@ -106,6 +149,40 @@ def has_key(item: Any, key: Obj) -> bool:
     return isinstance(item, dict) and all(item.get(name) == value for name, value in key.items())
 
 
+class ItemKey(NamedTuple):
+    name: str  # Such as `name=web`.
+    repeat: int = 0  # How many earlier items have that name. Kubernetes lets some lists repeat a key.
+
+    def __str__(self) -> str:
+        return f"{self.name} #{self.repeat + 1}" if self.repeat else self.name
+
+
+class ListKeys:
+    """Tells the items of one list apart, by the keys that its field sets use, or else by value."""
+
+    def __init__(self, sets: Iterable[Obj]) -> None:
+        self.names = next((tuple(item_key(m)) for fields in sets for m in fields if m[0] == "k"), ())
+
+    def items(self, values: list[Any]) -> dict[ItemKey, Any]:
+        found, seen = {}, Counter[str]()
+        for item in values:
+            name = self._name(item)
+            found[ItemKey(name, seen[name])] = item
+            seen[name] += 1
+        return found
+
+    def members(self, fields: Obj) -> dict[str, Obj]:
+        return {self._name(item_key(member)): below for member, below in fields.items() if member[0] in "kv"}
+
+    def _name(self, item: Any) -> str:
+        if not self.names or not isinstance(item, dict):
+            return json.dumps(item, sort_keys=True)
+        # A port is keyed by its protocol too, which manifests tend to leave to its default.
+        return ",".join(
+            f"{key}={item.get(key) or ('TCP' if key == 'protocol' else '')}" for key in self.names
+        )
+
+
 def extract(value: Any, fields: Obj) -> Any:
     """The part of a value that a field set covers."""
     if not fields.keys() - {"."}:
@@ -123,7 +200,7 @@ def extract(value: Any, fields: Obj) -> Any:
     ]
 
 
-def adopted(obj: Obj, manager: str, names: Set[str], body: Obj) -> list[Obj]:
+def adopted(obj: Obj, manager: str, names: Set[str], body: Obj, operation: str = "Apply") -> list[Obj]:
     """The object's managedFields, with what `names` own handed to `manager`'s next apply, of `body`.
 
     Without this, a field that the manifest lacks would stay for ever under its old manager.
@@ -135,7 +212,7 @@ def adopted(obj: Obj, manager: str, names: Set[str], body: Obj) -> list[Obj]:
             continue
         fields = _as_stored(obj, table(entry, "fieldsV1"))
         staying: Obj = {}
-        if (entry.get("manager"), entry.get("operation")) != (manager, "Apply"):
+        if entry.get("manager") != manager:
             # The apply would remove a finalizer that it took over, and Ebbtide removes nobody's.
             staying["f:metadata"] = {
                 k: v for k, v in table(fields, "f:metadata").items() if k in _NOT_ADOPTED
@@ -155,8 +232,18 @@ def adopted(obj: Obj, manager: str, names: Set[str], body: Obj) -> list[Obj]:
         taken.append({part: below for part, below in (fields | rest).items() if below or part not in rest})
     ours = {
         "manager": manager,
-        "operation": "Apply",
+        "operation": operation,
         "apiVersion": obj["apiVersion"],
         "fieldsType": "FieldsV1",
     }
     return [*kept, {**ours, "fieldsV1": union(taken)}]
+
+
+def current(obj: Obj) -> list[Obj]:
+    """The object's managedFields, each said to be of the version at which the object was read."""
+    joined: dict[tuple[str, ...], Obj] = {}
+    for entry in tables(obj, "metadata.managedFields"):
+        key = tuple(text(entry, part) for part in ("manager", "operation", "subresource"))
+        fields = union(table(each, "fieldsV1") for each in (joined.get(key), entry))
+        joined[key] = {**entry, "apiVersion": obj["apiVersion"], "fieldsV1": fields}
+    return list(joined.values())

@@ -30,7 +30,7 @@ def with_live_values(
     return body
 
 
-def _copy_at(wanted: Any, live: Any, parts: list[str]) -> None:
+def _copy_at(wanted: Any, live: Any, parts: list[str], listed: bool = False) -> None:
     if not parts:
         return
     key: Any = parts[0]
@@ -43,16 +43,17 @@ def _copy_at(wanted: Any, live: Any, parts: list[str]) -> None:
             if name
             else next(iter(items[key:]), None)
         )
-    elif isinstance(wanted, dict) and key in wanted:
+    # A list may be replaced as a whole, which would take along even a field that the body does not set.
+    elif isinstance(wanted, dict) and (key in wanted or (listed and len(parts) == 1)):
         theirs = live.get(key) if isinstance(live, dict) else None
     else:
         return
     if len(parts) > 1:
-        _copy_at(wanted[key], theirs, parts[1:])
+        _copy_at(wanted[key], theirs, parts[1:], listed or isinstance(wanted, list))
     elif theirs is not None:
         wanted[key] = copy.deepcopy(theirs)
     elif isinstance(wanted, dict):
-        del wanted[key]
+        wanted.pop(key, None)
 
 
 def _copy_owned(wanted: Any, live: Any, fields: Obj) -> None:

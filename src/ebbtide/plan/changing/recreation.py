@@ -1,5 +1,7 @@
 """Which objects must be deleted and made again, and whether that is allowed and safe."""
 
+import re
+
 from ebbtide.model import kinds
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import dig, terminating, text, uid_of
@@ -10,6 +12,7 @@ from ebbtide.needs.pods import has_finished
 from ebbtide.needs.storage import destroyed_with_claim, reserved_for, volume_of
 from ebbtide.plan.changing.changes import Change, Verb
 from ebbtide.plan.changing.pauses import Pause, free_claims
+from ebbtide.plan.changing.quotas import is_over_quota
 from ebbtide.plan.changing.replacing import with_replicas
 from ebbtide.plan.changing.volumes import misfit, reserve_recreated, vacated_claims
 from ebbtide.plan.removing import strangers
@@ -18,16 +21,16 @@ from ebbtide.plan.scene import Scene
 
 FORESEEN = "Foreseen"  # The reason of a refusal that the server should give, and would not.
 _PERMIT = "Recreate=true (or Replace=true,Force=true)"
+# The API server's own words. Those of a webhook or a policy, and its choice of code, count for nothing.
+_UNAUTHORIZED = re.compile(r'is forbidden: User ".*" cannot (patch|update) resource')
+_DENIED = re.compile(r"denied (the )?request")
 
 
 def may_be_immutable(refusal: ApiError | None) -> bool:
     """Whether a refusal could be of the change, and not of the object. A dry-run create tells which."""
-    if refusal is None:
+    if refusal is None or is_over_quota(refusal) or _UNAUTHORIZED.search(refusal.message):
         return False
-    words = ("immutable", "can be resized")  # Admission refuses a static claim's growth with a 403.
-    return refusal.code == 422 or (
-        refusal.code in (400, 403) and any(word in refusal.message for word in words)
-    )
+    return refusal.code in (400, 403, 422) or bool(_DENIED.search(refusal.message))
 
 
 def reruns(change: Change) -> bool:
@@ -66,7 +69,7 @@ def choose_recreations(scene: Scene, targets: dict[Ref, Exit]) -> dict[Ref, Paus
         trial = scene.snapshot.trials.get(ref, Trial())
         if reruns(change):
             _recreate(scene, change, "it runs again on each sync", targets)
-        elif trial.refusal and not trial.put_works:
+        elif trial.refusal:
             _judge_refusal(scene, change, trial.refusal, targets)
     for ref in [ref for ref in _recreated(targets) if ref.kind == kinds.VOLUME]:
         _free_volume(scene, ref, targets)
@@ -93,10 +96,11 @@ def _recreated(targets: dict[Ref, Exit]) -> list[Ref]:
 
 def _judge_refusal(scene: Scene, change: Change, refusal: ApiError, targets: dict[Ref, Exit]) -> None:
     ref = change.ref
-    if not may_be_immutable(refusal) or _objection(scene, change):
-        if refusal.code == 422:
-            message = (scene.snapshot.proofs.get(ref) or refusal).message
-            scene.warnings.append(f"the server will refuse {ref}, so it stays as it is: {message}")
+    if not may_be_immutable(refusal) or _awaits_creation(scene, refusal):
+        return
+    if objection := _objection(scene, change):
+        if refusal.code == 422 or permitted(change):
+            scene.warnings.append(f"the server will refuse {ref}, so it stays as it is: {objection.message}")
         return
     fields = some(dict.fromkeys(field for field, _ in refusal.causes if field)) or some(
         d.path for d in change.diff
@@ -116,15 +120,13 @@ def _judge_refusal(scene: Scene, change: Change, refusal: ApiError, targets: dic
 
 def _objection(scene: Scene, change: Change) -> ApiError | None:
     """What speaks against creating the object afresh, other than what this sync is about to create."""
-    # The dry run of a creation is more lenient than the apply that would really create it.
-    refusal = scene.snapshot.trials.get(change.ref, Trial()).refusal
-    if refusal and "typed patch object" in refusal.message and not change.wanted.options.off("Validate"):
-        return refusal
     objection = scene.snapshot.proofs.get(change.ref)
-    if objection and "not found" in objection.message:
-        coming = (other.ref.name for other in scene.changes.values() if other.verb is Verb.CREATE)
-        return None if any(name in objection.message for name in coming) else objection
-    return objection
+    return None if objection and _awaits_creation(scene, objection) else objection
+
+
+def _awaits_creation(scene: Scene, refusal: ApiError) -> bool:
+    coming = (other.ref.name for other in scene.changes.values() if other.verb is Verb.CREATE)
+    return "not found" in refusal.message and any(name in refusal.message for name in coming)
 
 
 def _recreate(scene: Scene, change: Change, why: str, targets: dict[Ref, Exit]) -> None:
@@ -135,7 +137,7 @@ def _recreate(scene: Scene, change: Change, why: str, targets: dict[Ref, Exit]) 
         dig(change.agreed, "spec.replicas") if ref.kind in kinds.SCALABLE else None
     )  # They may be ignored.
     change.verb, change.why, change.body = Verb.RECREATE, "anew", with_replicas(change.wanted.body, replicas)
-    change.put, change.adopt = None, frozenset()
+    change.put, change.adopt, change.client_side, change.leftovers = None, frozenset(), False, ()
     targets[ref] = Exit(ref, change.goal, Cause.RECREATE, f"to be recreated: {why}", wave=change.wanted.wave)
     if ref.kind == kinds.STATEFUL_SET and dig(live, "spec.selector") == dig(change.body, "spec.selector"):
         targets[ref].propagation = "Orphan"

@@ -1,8 +1,6 @@
 """Keeping a claim and its volume together when either is made anew."""
 
-import re
 from collections.abc import Iterator
-from fractions import Fraction
 from typing import NamedTuple
 
 from ebbtide.model import kinds
@@ -10,10 +8,9 @@ from ebbtide.model.objects import Obj, dig, ref_of, terminating, text, texts, ui
 from ebbtide.model.refs import Ref
 from ebbtide.needs.storage import destroyed_with_claim, reserved_for
 from ebbtide.plan.changing.changes import Change, Verb, reserved
+from ebbtide.plan.changing.quantities import amount
 from ebbtide.plan.removing.targets import Exit
 from ebbtide.plan.scene import Scene
-
-_QUANTITY = re.compile(r"\+?(\d+\.?\d*|\.\d+)(?:([KMGTPE])i|([kMGTPE])|[eE](\d{1,2}))?")
 
 
 class Release(NamedTuple):
@@ -26,7 +23,7 @@ class Release(NamedTuple):
 def misfit(claim: Obj, volume: Obj) -> str:
     """Why the claim would never bind to the volume. No dry run finds this."""
     asked, offered = dig(claim, "spec.resources.requests.storage"), dig(volume, "spec.capacity.storage")
-    if _bytes(asked) > _bytes(offered) > 0:
+    if amount(asked) > amount(offered) > 0:
         return f"it asks for {asked} and the volume has {offered}"
     if missing := set(texts(claim, "spec.accessModes")) - set(texts(volume, "spec.accessModes")):
         return f"the volume does not offer {', '.join(sorted(missing))}"
@@ -34,15 +31,6 @@ def misfit(claim: Obj, volume: Obj) -> str:
         return "their storage classes differ"
     modes = {text(obj, "spec.volumeMode") or "Filesystem" for obj in (claim, volume)}
     return "their volume modes differ" if len(modes) > 1 else ""
-
-
-def _bytes(quantity: object) -> Fraction:
-    match = _QUANTITY.fullmatch(str(quantity).strip())
-    if match is None:
-        return Fraction(0)
-    amount, binary, decimal, exponent = match.groups()
-    power = "KMGTPE".index((binary or decimal).upper()) + 1 if binary or decimal else 0
-    return Fraction(amount) * int((1024 if binary else 1000) ** power) * int(10 ** int(exponent or 0))
 
 
 def reserve_recreated(scene: Scene) -> None:

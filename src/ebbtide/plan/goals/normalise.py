@@ -50,25 +50,23 @@ def normalise(manifest: Obj, ref: Ref, api_version: str, stamp: Obj) -> Obj:
         body.pop("rules", None)  # Each apply would briefly wipe what the server aggregated.
     if ref.kind in kinds.WEBHOOKS and tables(body, "webhooks"):
         body["webhooks"] = [_without_placeholder(webhook, "clientConfig") for webhook in body["webhooks"]]
-    if ref.kind in kinds.WORKLOADS:
-        body = _without_repeats(body)
     if ref.kind == kinds.CRD:
         body = _without_placeholder(body, "spec", "conversion", "webhook", "clientConfig")
     return _without_placeholder(body, "spec") if ref.kind == kinds.API_SERVICE else body
 
 
-def _without_repeats(value: Any) -> Any:
-    """A server-side apply refuses a variable that is set twice, which charts often do to override one."""
+def without_repeats(value: Any) -> Any:
+    """A workload with the same effect that sets no variable twice, as charts often do to override one."""
     if isinstance(value, list):
-        return [_without_repeats(item) for item in value]
+        return [without_repeats(item) for item in value]
     if not isinstance(value, dict):
         return value
-    copy = {key: _without_repeats(item) if key in _TO_CONTAINERS else item for key, item in value.items()}
+    copy = {key: without_repeats(item) if key in _TO_CONTAINERS else item for key, item in value.items()}
     if "env" not in value:
         return copy
     variables = tables(value, "env")
     last = {text(variable, "name"): variable for variable in variables}
-    # The last one counts. Where a value refers to another the order matters too, so that is left to fail.
+    # The last one counts. Where a value refers to another the order matters too, so then all stay.
     if len(last) < len(variables) and not any("$(" in text(variable, "value") for variable in variables):
         copy["env"] = list(last.values())
     return copy

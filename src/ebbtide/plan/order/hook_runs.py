@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ebbtide.health import State, assess
 from ebbtide.model import kinds
+from ebbtide.model.need import Strength
 from ebbtide.model.objects import Obj
 from ebbtide.model.plan import Action, Step, Work
 from ebbtide.model.refs import Ref
@@ -60,7 +61,7 @@ def clear_spent_hooks(
     """What goes. As in Argo CD, HookSucceeded and HookFailed follow the outcome of the whole operation."""
     running, cleared = {wanted.ref for _, wanted, _ in runs}, set[Ref]()
     for goal in scene.goals:
-        app = str(goal.app)
+        app, steps = str(goal.app), list[tuple[Position, str]]()
         for wanted in goal.hooks if goal.spent else ():
             assert wanted.hook is not None
             ran = wanted.ref in running or (
@@ -78,9 +79,32 @@ def clear_spent_hooks(
             for ref, policy in spent.items():
                 work = Work(live=scene.snapshot.objects.get(ref, wanted.body), hook=True)
                 step = graph.add(Step(f"delete hook {ref.key}", Action.DELETE, app, ref, policy, work=work))
-                schedule.place(app, "delete", Position(Phase.CLEAN_UP, -wanted.wave), [step], [step])
+                steps.append((Position(Phase.CLEAN_UP, -wanted.wave), step))
             cleared.update(spent)
+        if steps:
+            _order_clean_up(goal, steps, graph, schedule)
     return cleared
+
+
+def _order_clean_up(goal: Goal, steps: list[tuple[Position, str]], graph: Graph, schedule: Schedule) -> None:
+    """Clean-up is the last phase. With --no-wait it follows the writes and the hooks, and no one's health."""
+    app, last = str(goal.app), schedule if goal.awaits_rollouts else Schedule()
+    for at, step in steps:
+        last.place(app, "delete", at, [step], [step])
+    if last is schedule:
+        return
+    clean_up = {step for _, step in steps}
+    work = [
+        step.id
+        for step in graph.steps.values()
+        if step.app == app and step.id not in clean_up and (step.action.writes or step.work.hook)
+    ]
+    end = graph.add(Step(f"{app} writes", Action.BARRIER, app, why="end of the writes and hooks"))
+    for step in work:
+        graph.order(step, end, "hooks are cleared away last", Strength.WAVE)
+    for step in clean_up:
+        graph.order(end, step, "hooks are cleared away last", Strength.WAVE)
+    last.add_barriers(graph)
 
 
 def _runs_of(scene: Scene, goal: Goal, wanted: Wanted) -> Iterator[tuple[Ref, Obj]]:

@@ -130,6 +130,8 @@ class Items:
             manager=manager_for(change.goal, item.ref),
             adopt=change.adopt,
             put=change.put,
+            client_side=change.client_side or wanted.options.off("ServerSideApply"),
+            leftovers=change.leftovers,
             strict=not wanted.options.off("Validate"),
             afresh=_runs_afresh(self._scene, change),
             replicas=self._replicas(change),

@@ -1,0 +1,91 @@
+"""Objects that another tool applied: what taking them over removes, and how they compare until then."""
+
+from collections.abc import Iterable, Set
+
+from ebbtide.model import kinds
+from ebbtide.model.objects import Obj, dig, table, tables
+from ebbtide.model.options import SYNC_OPTIONS
+from ebbtide.model.refs import Ref
+from ebbtide.model.snapshot import Snapshot
+from ebbtide.plan.changing import fields
+from ebbtide.plan.changing.drift import Drift, covers, dropped, is_empty
+from ebbtide.plan.goals.goal import Goal, Wanted
+from ebbtide.plan.goals.normalise import normalise
+from ebbtide.plan.ownership import other_owner
+
+
+def is_new_to(goal: Goal, ref: Ref, manager: str, snapshot: Snapshot) -> bool:
+    managers = fields.managers(snapshot.objects[ref])
+    return (
+        manager not in managers
+        or fields.ARGO_CD in managers  # Again, if the app has been handed back to it.
+        or snapshot.owner(ref) not in ("", goal.app.instance)
+    )
+
+
+def managers_to_adopt(goal: Goal, wanted: Wanted, live: Obj, snapshot: Snapshot) -> frozenset[str]:
+    if wanted.ref.kind in kinds.CONTAINERS and other_owner(goal, wanted.ref, snapshot):
+        return frozenset()
+    if not wanted.tracked:  # Of such a Namespace, the app has only its managedNamespaceMetadata.
+        return frozenset({fields.ARGO_CD} if _applied_by_argo_cd(wanted, live) else ())
+    found = fields.earlier_appliers(live)
+    return found - {fields.CLIENT_SIDE} if wanted.options.off("ClientSideApplyMigration") else found
+
+
+def lost_by_adopting(body: Obj, live: Obj, managers: Set[str]) -> list[Drift]:
+    return _dropped(body, live, fields.applied_by(live, managers))
+
+
+def dropped_for_argo_cd(wanted: Wanted, body: Obj, live: Obj) -> list[Drift]:
+    """What Argo CD's comparison would count as dropped. The leavings of still earlier tools are not."""
+    applied = _applied_by_argo_cd(wanted, live)
+    if not wanted.tracked:  # Argo CD adds this annotation to a Namespace that it manages.
+        return [each for each in _dropped(body, live, applied) if each.path[-1] != SYNC_OPTIONS]
+    return _dropped(body, live, applied or fields.last_applied_by(live, fields.earlier_appliers(live)))
+
+
+def _applied_by_argo_cd(wanted: Wanted, live: Obj) -> Obj:
+    """By its server-side apply, unless a client-side one has followed."""
+    own = [each for each in fields.entries(live) if each.get("manager") == fields.ARGO_CD]
+    superseded = wanted.tracked and fields.last_applied(live) and not wanted.options.on("ServerSideApply")
+    return {} if superseded or not own else fields.server_side(live, {fields.ARGO_CD})
+
+
+def _dropped(body: Obj, live: Obj, applied: Obj) -> list[Drift]:
+    # The server sets these on behalf of whoever writes the object, and sets them again if they are removed.
+    labels = {"kubernetes.io/metadata.name": dig(live, "metadata.name")}
+    if live.get("kind") in ("Job", "ReplicationController") and not table(body, "metadata.labels"):
+        labels |= table(live, "spec.template.metadata.labels")
+    return [
+        each
+        for each in dropped(body, live, applied)
+        if not (each.path[:2] == ("metadata", "labels") and labels.get(each.path[-1]) == each.live)
+        and each.path[-1] != "deprecated.daemonset.template.generation"
+    ]
+
+
+def besides_rewrites(found: Iterable[Drift], wanted: Wanted, live: Obj, stamp: Obj) -> list[Drift]:
+    """The differences, less the server's own rewriting, if Argo CD last applied this very manifest.
+
+    That stands in for the digests of a record, which such an app does not have yet.
+    """
+    last, version = fields.last_applied(live), wanted.body["apiVersion"]
+    if (
+        fields.ARGO_CD not in fields.managers(live)
+        or normalise(last, wanted.ref, version, stamp) != wanted.body
+    ):
+        return list(found)
+    others = fields.union(
+        table(each, "fieldsV1")
+        for each in tables(live, "metadata.managedFields")
+        if each.get("manager") != fields.ARGO_CD
+    )
+
+    def is_rewrite(each: Drift) -> bool:
+        if each.wanted is None and not any(part.startswith("[") for part in each.path):
+            return True  # Argo CD merges every map, even one that the server replaces as a whole.
+        if each.live is None:
+            return is_empty(each.wanted) and not covers(others, each.path, inside=True)
+        return not isinstance(each.live, list) and not covers(others, each.path, inside=True)
+
+    return [each for each in found if not is_rewrite(each)]
