@@ -72,6 +72,8 @@ def install(tools, tmp_path, namespace):
             # Argo CD applies with kubectl's own code, under its own manager's name.
             flags = ["--field-manager=argocd-controller", *tool.split()[1:]]
             run("kubectl", "apply", *flags, manifests=[stamped("gone", obj) for obj in manifests])
+        elif tool.endswith("-controller"):  # Flux's two.
+            run("kubectl", "apply", "--server-side", f"--field-manager={tool}", manifests=manifests)
         else:
             run(*tool.split(), manifests=manifests)
 
@@ -106,7 +108,10 @@ def test_adoption_is_in_place_and_a_field_dropped_later_goes(app, install, kube,
     assert app.sync(shop(namespace, trimmed=True), "--no-wait").story == []
 
 
-@pytest.mark.parametrize("tool", ["kubectl apply", "kubectl apply --server-side", "helm"])
+@pytest.mark.parametrize(
+    "tool",
+    ["kubectl apply", "kubectl apply --server-side", "helm", "kustomize-controller", "helm-controller"],
+)
 def test_a_field_dropped_while_adopting_goes_but_a_controllers_stays(app, install, kube, namespace, tool):
     install(tool, shop(namespace))
     kube.patch("ConfigMap", namespace, "web", {"data": {"injected": "x"}}, manager="some-controller")

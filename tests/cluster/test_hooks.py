@@ -275,3 +275,12 @@ def test_helms_keep_policy_survives_prune_and_delete(app, namespace):
     assert "dropped" in run.text
     app.delete()
     assert app.names("ConfigMap") == {"declared", "dropped", "shouted"}
+
+
+def test_no_wait_clears_hooks_away_without_waiting_for_health(app, kube, namespace):
+    check = hook("PreSync", config_map(namespace, "check"), "HookSucceeded")
+    beside = hook("Sync", task(namespace, "beside"), "HookSucceeded")
+    run = app.sync([check, beside, pod(namespace, "slow", never_ready=True)], "--no-wait")
+    assert run.in_order("+pods/slow", "-configmaps/check")
+    assert run.settled_before("pods/beside", "-pods/beside")
+    assert (app.names("Pod"), app.names("ConfigMap")) == ({"slow"}, set())

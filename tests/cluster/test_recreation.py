@@ -1,12 +1,13 @@
 """Telling an immutable change from a wrong one, and recreating only what must be and may be."""
 
 from base64 import b64decode
+from contextlib import suppress
 
 import pytest
 
 from ebbtide.sandbox.samples.definitions import custom_resource, definition
 from support.changing import FORCE, RECREATE, edited, marked, ready_pods, recreated, uids
-from support.kube import condition
+from support.kube import KubeError, condition
 from support.objects import (
     claim,
     config_map,
@@ -217,7 +218,7 @@ def test_jobs_and_pods_run_again_on_each_sync_with_argo_cds_spelling_only(app, k
 
 def test_a_wrong_manifest_costs_no_live_object(app, kube, namespace):
     """Each would be recreated, were it valid."""
-    twice = [{"name": "a", "containerPort": 80}, {"name": "b", "containerPort": 80}]
+    twice = [{"name": "a", "containerPort": 80}, {"name": "a", "containerPort": 80}]
     app.beside([guarded_definition(namespace)])
     cases = [
         (deployment(namespace, "value"), RELABELLED | {f"{CONTAINER}.imagePullPolicy": "Allways"}),
@@ -240,9 +241,7 @@ def test_a_wrong_manifest_costs_no_live_object(app, kube, namespace):
     assert uids(kube, old) == before
     text = "".join(outcome.text for outcome in outcomes)
     assert [
-        word
-        for word in ("Allways", "mismatched", "replicsa", "duplicate entries", "size")
-        if word not in text
+        word for word in ("Allways", "mismatched", "replicsa", "Duplicate value", "size") if word not in text
     ] == []
     assert "73519046" not in text
 
@@ -259,12 +258,87 @@ def test_a_job_is_not_deleted_for_a_rerun_that_is_wrong(app, namespace, typo):
     assert app.fail([edited(migrate, typo)]).deleted == []
 
 
-def test_a_job_is_not_lost_to_a_duplicate_port_that_only_creation_accepts(app, kube, namespace):
+def test_a_job_is_recreated_with_a_repeated_port(app, kube, namespace):
     migrate = marked(job(namespace, "migrate"), FORCE)
     app.install([migrate])
     twice = [{"name": "a", "containerPort": 80}, {"name": "b", "containerPort": 80}]
+    migrate = edited(migrate, {f"{CONTAINER}.ports": twice})
 
-    assert app.fail([edited(migrate, {f"{CONTAINER}.ports": twice})]).deleted == []
+    assert "jobs/migrate" in app.install([migrate]).deleted
+    assert has(kube.get(migrate), migrate)
+
+
+def test_recreation_does_not_depend_on_the_words_of_a_refusal(app, kube, namespace):
+    def source(value, others=None):
+        given = {"Forbidden": RECREATE, "Invalid": FORCE, "RequestEntityTooLarge": RECREATE, "plain": ""}
+        return [
+            marked(config_map(namespace, name.lower(), reason=name, key=value, **others or {}), options)
+            for name, options in given.items()
+        ]
+
+    keeps = "oldObject == null || object.data.key == oldObject.data.key"
+    rules = [
+        *(
+            {"expression": f"{keeps} || object.data.reason != '{reason}'", "reason": reason, "message": "no"}
+            for reason in ("Forbidden", "Invalid", "RequestEntityTooLarge")
+        ),
+        {"expression": keeps, "reason": "Forbidden", "message": "leave it"},
+        {"expression": "!has(object.data.banned)", "reason": "Forbidden", "message": "immutable, they say"},
+    ]
+    app.install(source("1"))
+    app.beside(policy(namespace, rules))
+    kube.wait_until(lambda: is_refused(kube, source("2")[0]))
+
+    wrong = app.fail(source("2", {"banned": "x"})[:3])
+    assert (wrong.deleted, wrong.says("stays as it is", "immutable, they say")) == ([], True)
+
+    partly = app.fail(source("2"))
+    assert [kube.get(obj)["data"]["key"] for obj in source("2")] == ["2", "2", "2", "1"]
+    assert partly.says("plain", "Recreate=true")
+
+
+def policy(namespace, rules):
+    """An admission policy for the ConfigMaps of one Namespace, and its binding."""
+    writes = {
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "resources": ["configmaps"],
+        "operations": ["CREATE", "UPDATE"],
+    }
+    here = {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
+    specs = {
+        "": {
+            "matchConstraints": {"resourceRules": [writes], "namespaceSelector": here},
+            "validations": rules,
+        },
+        "Binding": {"policyName": namespace, "validationActions": ["Deny"]},
+    }
+    return [
+        manifest(
+            "admissionregistration.k8s.io/v1", f"ValidatingAdmissionPolicy{kind}", "", namespace, spec=spec
+        )
+        for kind, spec in specs.items()
+    ]
+
+
+def is_refused(kube, obj):
+    with suppress(KubeError):
+        return not kube.apply(obj, dry_run=True)
+    return True
+
+
+def test_nothing_is_deleted_whose_successor_would_exceed_a_quota(app, kube, namespace):
+    def data(size, mode):
+        return marked(claim(namespace, "data", namespace, size, accessModes=[mode]), RECREATE)
+
+    quota = manifest("v1", "ResourceQuota", namespace, "disk", spec={"hard": {"requests.storage": "5Gi"}})
+    app.install([data("2Gi", "ReadWriteOnce")])
+    app.beside([quota])
+    kube.wait_until(lambda: kube.get(quota)["status"].get("used") == {"requests.storage": "2Gi"})
+
+    too_large = app.fail([data("6Gi", "ReadWriteMany")], "--allow-data-loss")
+    assert (too_large.deleted, too_large.says("exceeded quota")) == ([], True)
+    assert app.install([data("5Gi", "ReadWriteMany")], "--allow-data-loss").deleted
 
 
 def test_a_full_quota_neither_stops_a_recreation_nor_hides_a_typo(app, kube, namespace):

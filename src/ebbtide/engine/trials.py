@@ -1,7 +1,5 @@
 """Dry runs: what an update would really change, and whether a refused one is immutable or just wrong."""
 
-from functools import partial
-
 from ebbtide.engine.client_side import ClientSideApply, is_worth_trying
 from ebbtide.kube import Client
 from ebbtide.model import kinds
@@ -11,7 +9,7 @@ from ebbtide.model.plan import Leftover
 from ebbtide.model.snapshot import Trial
 from ebbtide.plan.changing.changes import Change, manager_for
 from ebbtide.plan.changing.merging import suspects
-from ebbtide.plan.changing.quotas import fits_in_place_of, is_over_quota
+from ebbtide.plan.changing.quotas import fits_in_place_of
 from ebbtide.plan.changing.recreation import FORESEEN, may_be_immutable
 from ebbtide.plan.changing.replacing import replacement
 from ebbtide.plan.goals.normalise import normalise
@@ -97,14 +95,9 @@ async def prove(client: Client, change: Change) -> ApiError | None:
     body, live = change.wanted.body, change.live or {}
     if change.ref.kind == kinds.SERVICE:
         body = _without_own_ports(body, live)
-    objection_to = partial(_objection_to_creating, _client_side(client, change, body))
-    objection = await objection_to(body)
-    if objection is None or not is_over_quota(objection):
-        return objection
+    objection = await _objection_to_creating(_client_side(client, change, body), body)
     # Quota is checked after all else, and still counts the object that is to go.
-    old = normalise(live, change.ref, body["apiVersion"], {})
-    of_old = await objection_to(_without_own_ports(old, live) if change.ref.kind == kinds.SERVICE else old)
-    return None if fits_in_place_of(live, objection, of_old) else objection
+    return None if objection and fits_in_place_of(live, objection) else objection
 
 
 async def _objection_to_creating(way: ClientSideApply, obj: Obj) -> ApiError | None:

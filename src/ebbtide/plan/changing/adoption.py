@@ -28,8 +28,20 @@ def managers_to_adopt(goal: Goal, wanted: Wanted, live: Obj, snapshot: Snapshot)
         return frozenset()
     if not wanted.tracked:  # Of such a Namespace, the app has only its managedNamespaceMetadata.
         return frozenset({fields.ARGO_CD} if _applied_by_argo_cd(wanted, live) else ())
+    found = _earlier_appliers(wanted, live)
+    # What still earlier tools left has been in use under Argo CD, and moving over must not take it away.
+    return frozenset({fields.ARGO_CD}) if fields.ARGO_CD in found else found
+
+
+def _earlier_appliers(wanted: Wanted, live: Obj) -> frozenset[str]:
     found = fields.earlier_appliers(live)
     return found - {fields.CLIENT_SIDE} if wanted.options.off("ClientSideApplyMigration") else found
+
+
+def is_shared(drops: Iterable[Drift], wanted: Wanted, live: Obj, adopt: Set[str]) -> bool:
+    """Whether a tool that is not being taken over from also holds one of those fields."""
+    theirs = fields.owned_by(live, _earlier_appliers(wanted, live) - adopt)
+    return any(covers(theirs, each.path) for each in drops)
 
 
 def lost_by_adopting(body: Obj, live: Obj, managers: Set[str]) -> list[Drift]:
@@ -41,7 +53,7 @@ def dropped_for_argo_cd(wanted: Wanted, body: Obj, live: Obj) -> list[Drift]:
     applied = _applied_by_argo_cd(wanted, live)
     if not wanted.tracked:  # Argo CD adds this annotation to a Namespace that it manages.
         return [each for each in _dropped(body, live, applied) if each.path[-1] != SYNC_OPTIONS]
-    return _dropped(body, live, applied or fields.last_applied_by(live, fields.earlier_appliers(live)))
+    return _dropped(body, live, applied or fields.last_applied_by(live, {fields.ARGO_CD}))
 
 
 def _applied_by_argo_cd(wanted: Wanted, live: Obj) -> Obj:
@@ -61,6 +73,7 @@ def _dropped(body: Obj, live: Obj, applied: Obj) -> list[Drift]:
         for each in dropped(body, live, applied)
         if not (each.path[:2] == ("metadata", "labels") and labels.get(each.path[-1]) == each.live)
         and each.path[-1] != "deprecated.daemonset.template.generation"
+        and (live.get("kind"), each.path[0]) != ("Namespace", "spec")
     ]
 
 

@@ -98,19 +98,22 @@ def compare(goal: Goal, wanted: Wanted, snapshot: Snapshot) -> Change:
     if news or lost or change.adopt:
         change.verb, change.dropped = Verb.UPDATE, differences(ref.kind, lost)
         change.diff = differences(ref.kind, news) + change.dropped
-        change.client_side = wanted.options.off("ServerSideApply") or _needs_patch(change, manager, snapshot)
+        drops = [each for each in (*news, *lost) if each.wanted is None]
+        change.client_side = wanted.options.off("ServerSideApply") or _needs_patch(change, drops, snapshot)
     return change
 
 
-def _needs_patch(change: Change, manager: str, snapshot: Snapshot) -> bool:
+def _needs_patch(change: Change, drops: list[Drift], snapshot: Snapshot) -> bool:
     """Whether a server-side apply would pass, and yet leave behind a field that the manifest has dropped."""
-    live = change.live or {}
+    live, manager = change.live or {}, manager_for(change.goal, change.ref)
     if not fields.entries(live):
         return bool(fields.last_applied(live))
     versions = (version_of(each) for each in fields.entries(live) if each.get("manager") == manager)
-    retired = any(snapshot.catalog.find(change.ref.kind, version) is None for version in versions)
-    drops = any(each.new is None for each in change.diff)
-    return drops and (retired or fields.is_client_side(live, manager))
+    return bool(drops) and (
+        any(snapshot.catalog.find(change.ref.kind, version) is None for version in versions)
+        or fields.is_client_side(live, manager)
+        or adoption.is_shared(drops, change.wanted, live, change.adopt)
+    )
 
 
 def _as_repeated(body: Obj, ref: Ref, live: Obj, manager: str) -> Obj:

@@ -65,11 +65,15 @@ def server_side(obj: Obj, names: Set[str]) -> Obj:
 
 
 def last_applied_by(obj: Obj, names: Set[str]) -> Obj:
-    """What these managers set by client-side apply. They own defaults too, which its manifest lacks."""
+    """What these managers set by client-side apply. They own defaults too, which its manifest lacks.
+
+    Where it found a value already set by another tool, that tool is still listed for the field.
+    """
     last = last_applied(obj)
     if obj.get("kind") == "Secret":
         last["data"] = table(last, "data") | table(last, "stringData")
-    return _within(owned_by(obj, names), last)
+    sets = (_as_stored(obj, owned_by(obj, {name})) for name in {*names, *earlier_appliers(obj)})
+    return _within(union(sets), last) if last and names else {}
 
 
 def is_client_side(obj: Obj, manager: str) -> bool:
@@ -83,7 +87,7 @@ def applied(obj: Obj, manager: str) -> Obj:
         return _outline(last_applied(obj))
     owned = owned_by(obj, {manager})
     noted = f"f:{LAST_APPLIED}" in table(owned, "f:metadata.f:annotations")
-    return _within(owned, last_applied(obj)) if noted and is_client_side(obj, manager) else owned
+    return last_applied_by(obj, {manager}) if noted and is_client_side(obj, manager) else owned
 
 
 def _outline(value: Any) -> Obj:
@@ -101,7 +105,8 @@ def applied_by(obj: Obj, names: Set[str]) -> Obj:
     }
     plain = {"f:metadata": marks, "f:data": table(owned_by(obj, names - _BY_HAND), "f:data")}
     plain = {key: below for key, below in plain.items() if below}
-    return union([server_side(obj, names), last_applied_by(obj, names), plain])
+    unmigrated = CLIENT_SIDE in managers(obj) - names and ARGO_CD not in names
+    return union([server_side(obj, names), {} if unmigrated else last_applied_by(obj, names), plain])
 
 
 def _as_stored(obj: Obj, fields: Obj) -> Obj:
