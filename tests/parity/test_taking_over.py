@@ -136,12 +136,9 @@ def deploy(argocd, repository, name, sync_options=(), policy=None, **spec):
     return argocd.deploy(repository, name, name, path=name, policy=policy, **spec)
 
 
-def wait_synced(side, name):
-    def synced():
-        obj = side.get(name)
-        return "operation" not in obj and obj.get("status", {}).get("sync", {}).get("status") == "Synced"
-
-    side.wait_until(name, synced)
+def wait_synced(argocd, name):
+    argocd.wait_operation(name)
+    argocd.wait_until(name, lambda: argocd.refresh(name)["sync"]["status"] == "Synced")
 
 
 def take_over(argocd, folder, names, settings=None):
