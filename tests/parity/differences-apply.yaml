@@ -25,8 +25,8 @@ no-secret-values-in-last-applied:
   reason: Annotations show in lists that hide data
 unknown-field-fails:
   section: Applying
-  argo: A client-side apply lets an unknown field through
-  ebbtide: The sync fails, unless `Validate=false`. An object that Argo CD applied is Synced until then
+  argo: A client-side apply lets an unknown field through, and the app stays OutOfSync
+  ebbtide: The sync fails, unless `Validate=false`
   reason: The server drops the field, so a typo would pass for success
 recreates-only-when-needed:
   section: Applying

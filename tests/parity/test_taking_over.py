@@ -1,7 +1,5 @@
 """An app that is Synced under Argo CD is Synced under Ebbtide, with no sync, no hook and no write."""
 
-from pathlib import Path
-
 import pytest
 
 from ebbtide.sandbox.argocd import APPLICATION_CONTROLLER, REDIS, REPO_SERVER
@@ -26,13 +24,14 @@ from support.objects import (
     service,
 )
 
-INSTALLS = Path(__file__).parents[3] / "shared/installs"
 POD, CONTAINER = "spec.template.spec", "spec.template.spec.containers.0"
 WAYS = {
     "client-side": [],
     "server-side": ["ServerSideApply=true"],
-    "replace": ["Replace=true"],
+    # Argo CD may need a second try for the new kind, and could not then replace the Pod that it has made.
+    "replace": ["Replace=true", "ApplyOutOfSyncOnly=true"],
 }
+RETRY = {"limit": 10, "backoff": {"duration": "1s", "factor": 1}}
 METADATA = {"labels": {"team": "a", "old": "x"}, "annotations": {"owner": "a"}}
 
 
@@ -60,7 +59,12 @@ def varied(ns, way):
         },
     )
     selector = {"clusterRoleSelectors": [{"matchLabels": {"part-of": ns}}]}
-    empty = {"metadata.labels": {}, "metadata.annotations": None, "spec.strategy": {}, "status": {}}
+    empty = {
+        "metadata.labels": {},
+        "metadata.annotations": {"deployment.kubernetes.io/revision": "1"},
+        "spec.strategy": {},
+        "status": {},
+    }
     empty |= {
         f"{POD}.{key}": value for key, value in {"tolerations": [], "affinity": {}, "hostPID": False}.items()
     }
@@ -79,6 +83,7 @@ def varied(ns, way):
         namespace_object(ns),
         crd | {"status": {"storedVersions": [], "conditions": []}},
         manifest(f"{group}/v1", "Widget", ns, "one", spec={"size": 1.0, "list": [{"a": 1}], "empty": {}}),
+        edited(config_map(ns, "null"), {"metadata.annotations": None}),
         secret(ns, "plain", key="välue", empty="") | {"data": {"key": "eA==", "other": "eA=="}},
         manifest("v1", "Secret", ns, "bare", type="Opaque"),
         manifest("v1", "ConfigMap", ns, "empty", data={}),
@@ -118,6 +123,9 @@ def varied(ns, way):
         idle("quantities", ns, {f"{CONTAINER}.resources.limits": {"cpu": 0.5, "memory": "1024Mi"}}),
         edited(deployment(ns, "agent", kind="DaemonSet"), {f"{POD}.nodeSelector.none": "x"}),
         job(ns, "once"),
+        manifest(
+            "v1", "LimitRange", ns, "limits", spec={"limits": [{"type": "Container", "max": {"cpu": 4}}]}
+        ),
         pod(ns, "bare"),
         hook("PreSync", job(ns, "migrate") | {"metadata": {"name": f"{ns}-migrate", "namespace": "default"}}),
         annotated(config_map(ns, "notes"), {"helm.sh/hook": "post-install"}),
@@ -132,7 +140,7 @@ def varied(ns, way):
 
 
 def deploy(argocd, repository, name, sync_options=(), policy=None, **spec):
-    policy = AUTOMATED | {"syncOptions": list(sync_options)} | (policy or {})
+    policy = AUTOMATED | {"syncOptions": list(sync_options), "retry": RETRY} | (policy or {})
     return argocd.deploy(repository, name, name, path=name, policy=policy, **spec)
 
 
@@ -189,6 +197,9 @@ def test_taking_over_is_silent_and_later_changes_are_still_seen(argocd, reposito
         "created/app.yaml": [kept],
         "used/app.yaml": [scaled, sparse],
     }
+    files |= {
+        f"{way}/trimmed.yaml": [config_map(way, "trimmed", key="v", old="x", later="x")] for way in ways
+    }
     repository.commit(files)
     # Helm installed these before Argo CD came, and left fields of its own.
     kube.apply(namespace_object("used"))
@@ -235,5 +246,13 @@ def test_taking_over_is_silent_and_later_changes_are_still_seen(argocd, reposito
             kube.wait_until(
                 lambda left=left: kube.get(sparse)["data"] == left | {"old": "x", "injected": "x"}
             )
+
+        for way in ways:
+            for left in ({"key": "w", "later": "x"}, {"key": "w"}):
+                trimmed = config_map(way, "trimmed", **left)
+                repository.commit({f"{way}/trimmed.yaml": [trimmed]})
+                ebbtide.refresh(way)
+                kube.wait_until(lambda obj=trimmed: kube.get(obj)["data"] == obj["data"])
+                assert ebbtide.wait_operation(way)["phase"] == "Succeeded"
     finally:
         ebbtide.__exit__(None)

@@ -41,7 +41,8 @@ async def try_update(client: Client, change: Change) -> Trial:
 def _client_side(client: Client, change: Change, body: Obj) -> ClientSideApply:
     assert change.wanted.resource is not None
     manager = manager_for(change.goal, change.ref)
-    return ClientSideApply(client, change.wanted.resource, body, manager, change.adopt, change.strict)
+    strict = not change.wanted.options.off("Validate")
+    return ClientSideApply(client, change.wanted.resource, body, manager, change.adopt, strict)
 
 
 async def _try_patch(way: ClientSideApply, live: Obj, leftovers: tuple[Leftover, ...] = ()) -> Trial:

@@ -10,15 +10,15 @@ from ebbtide.model.snapshot import Snapshot
 from ebbtide.plan.changing import fields
 from ebbtide.plan.changing.drift import Drift, covers, dropped, is_empty
 from ebbtide.plan.goals.goal import Goal, Wanted
-from ebbtide.plan.goals.normalise import normalise
+from ebbtide.plan.goals.normalise import REVISIONS, normalise
 from ebbtide.plan.ownership import other_owner
 
 
 def is_new_to(goal: Goal, ref: Ref, manager: str, snapshot: Snapshot) -> bool:
-    managers = fields.managers(snapshot.objects[ref])
+    live = snapshot.objects[ref]
     return (
-        manager not in managers
-        or fields.ARGO_CD in managers  # Again, if the app has been handed back to it.
+        manager not in fields.managers(live)
+        or fields.ARGO_CD in fields.managers(live)  # Again, if the app has been handed back to it.
         or snapshot.owner(ref) not in ("", goal.app.instance)
     )
 
@@ -28,9 +28,8 @@ def managers_to_adopt(goal: Goal, wanted: Wanted, live: Obj, snapshot: Snapshot)
         return frozenset()
     if not wanted.tracked:  # Of such a Namespace, the app has only its managedNamespaceMetadata.
         return frozenset({fields.ARGO_CD} if _applied_by_argo_cd(wanted, live) else ())
-    found = _earlier_appliers(wanted, live)
     # What still earlier tools left has been in use under Argo CD, and moving over must not take it away.
-    return frozenset({fields.ARGO_CD}) if fields.ARGO_CD in found else found
+    return fields.of_argo_cd(live) or _earlier_appliers(wanted, live)
 
 
 def _earlier_appliers(wanted: Wanted, live: Obj) -> frozenset[str]:
@@ -72,7 +71,7 @@ def _dropped(body: Obj, live: Obj, applied: Obj) -> list[Drift]:
         each
         for each in dropped(body, live, applied)
         if not (each.path[:2] == ("metadata", "labels") and labels.get(each.path[-1]) == each.live)
-        and each.path[-1] != "deprecated.daemonset.template.generation"
+        and each.path[-1] not in REVISIONS
         and (live.get("kind"), each.path[0]) != ("Namespace", "spec")
     ]
 

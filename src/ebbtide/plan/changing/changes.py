@@ -56,12 +56,6 @@ class Change(Struct):
         options = self.wanted.options.over(Options.of(self.live or {}))
         return options.on("Replace") and self.ref.kind not in NEVER_REPLACED
 
-    @property
-    def strict(self) -> bool:
-        """Whether an unknown field is a fault. Argo CD lets one through, and calls the result Synced."""
-        from_argo_cd = self.goal.app.terms.comparing and fields.ARGO_CD in fields.managers(self.live or {})
-        return not (from_argo_cd or self.wanted.options.off("Validate"))
-
 
 def manager_for(goal: Goal, ref: Ref) -> str:
     """Apps that share a Namespace or CRD each have a manager there, or each would undo the other's labels."""

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ebbtide.model.objects import Obj, annotation, table, tables, text
+from ebbtide.model.tracking import TRACKING_ID, Tracking
 from ebbtide.plan.goals.normalise import LAST_APPLIED
 
 MANAGER = "ebbtide"
@@ -14,10 +15,11 @@ ARGO_CD = "argocd-controller"
 
 # Tools that apply whole manifests. Whatever one of them set, the app's manifest now decides.
 _FLUX = frozenset({"flux", "helm-controller", "kustomize-controller"})
-_APPLIERS = _FLUX | {ARGO_CD, "before-first-apply", "helm", "kubectl", "kubectl-create"}
+_APPLIERS = _FLUX | {"before-first-apply", "helm", "kubectl", "kubectl-create"}
 _BY_HAND = frozenset({"before-first-apply", "kubectl-create"})
 _NOT_ADOPTED = ("f:finalizers", "f:ownerReferences")
 CLIENT_SIDE = "kubectl-client-side-apply"
+_STAMPS = {f"f:{TRACKING_ID}", f"f:{Tracking().label_key}"}
 
 
 def entries(obj: Obj) -> list[Obj]:
@@ -30,7 +32,21 @@ def managers(obj: Obj) -> set[str]:
 
 
 def earlier_appliers(obj: Obj) -> frozenset[str]:
-    return frozenset(managers(obj) & (_APPLIERS | {CLIENT_SIDE}))
+    return frozenset(managers(obj) & (_APPLIERS | {CLIENT_SIDE})) | of_argo_cd(obj)
+
+
+def of_argo_cd(obj: Obj) -> frozenset[str]:
+    """Argo CD's managers. For Replace=true it gives no name, so the server takes that of its program."""
+    names = {ARGO_CD}
+    if obj.get("kind") != "Application":  # There, the same program keeps the status.
+        names.add("argocd-application-controller")
+        # Run outside its image, the controller has the name of the command line, which stamps nothing.
+        marks = union(
+            table(owned_by(obj, {"argocd"}), f"f:metadata.{m}") for m in ("f:annotations", "f:labels")
+        )
+        if marks.keys() & _STAMPS or obj.get("kind") == "CustomResourceDefinition":
+            names.add("argocd")
+    return frozenset(managers(obj) & names)
 
 
 def owned_by(obj: Obj, names: Set[str]) -> Obj:
@@ -86,8 +102,12 @@ def applied(obj: Obj, manager: str) -> Obj:
     if not entries(obj):  # The server keeps none for an object that does not fit its schema.
         return _outline(last_applied(obj))
     owned = owned_by(obj, {manager})
-    noted = f"f:{LAST_APPLIED}" in table(owned, "f:metadata.f:annotations")
-    return last_applied_by(obj, {manager}) if noted and is_client_side(obj, manager) else owned
+    noted = _has_last_applied(owned) and is_client_side(obj, manager)
+    return last_applied_by(obj, {manager}) if noted else owned
+
+
+def _has_last_applied(fields: Obj) -> bool:
+    return f"f:{LAST_APPLIED}" in table(fields, "f:metadata.f:annotations")
 
 
 def _outline(value: Any) -> Obj:
@@ -122,7 +142,9 @@ def _within(fields: Obj, value: Any) -> Obj:
     """The part of a field set that a value has."""
     found = {}
     for member, below in fields.items():
-        if member[0] == "f" and isinstance(value, dict) and member[2:] in value:
+        if member == ".":
+            found[member] = below
+        elif member[0] == "f" and isinstance(value, dict) and member[2:] in value:
             found[member] = _within(below, value[member[2:]])
         elif member[0] == "k" and isinstance(value, list):
             key = {name: part for name, part in item_key(member).items() if name != "protocol"}
@@ -216,6 +238,10 @@ def adopted(obj: Obj, manager: str, names: Set[str], body: Obj, operation: str =
             kept.append(entry)
             continue
         fields = _as_stored(obj, table(entry, "fieldsV1"))
+        if entry.get("operation") == "Update" and _has_last_applied(fields) and last_applied(obj):
+            # An apply would remove the defaults too, and admission's work in them, which a Pod must keep.
+            plain = {part: below for part, below in fields.items() if part in ("f:data", "f:metadata")}
+            fields = union([last_applied_by(obj, {text(entry, "manager")}), plain])
         staying: Obj = {}
         if entry.get("manager") != manager:
             # The apply would remove a finalizer that it took over, and Ebbtide removes nobody's.

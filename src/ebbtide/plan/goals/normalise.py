@@ -15,13 +15,8 @@ _SERVER_SET = frozenset(
     {"creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "generateName", "generation"}
     | {"managedFields", "namespace", "resourceVersion", "selfLink", "uid"}
 )
-_OF_OTHER_TOOLS = (
-    LAST_APPLIED,
-    TRACKING_ID,
-    INSTALLATION_ID,
-    "deployment.kubernetes.io/revision",
-    "deprecated.daemonset.template.generation",
-)
+REVISIONS = ("deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
+_OF_OTHER_TOOLS = (LAST_APPLIED, TRACKING_ID, INSTALLATION_ID, *REVISIONS)
 _TO_CONTAINERS = frozenset({"spec", "jobTemplate", "template", "containers", "initContainers"})
 _NO_BUNDLE_YET = (None, "", "Cg==")
 
