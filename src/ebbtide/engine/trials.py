@@ -70,7 +70,8 @@ async def _try_without_leftovers(way: ClientSideApply, change: Change, refused: 
     # Where an object could be created with those fields, the rule is against the change. Removing a
     # controller's field would only cheat that rule.
     fresh = normalise(way.target(live), change.ref, live["apiVersion"], {})
-    return trial if await _objection_to_creating(way, fresh) else None
+    objection = await _objection_to_creating(way, fresh)
+    return trial if objection and dict(objection.causes).keys() & dict(refused.refusal.causes) else None
 
 
 async def _try_replacement(way: ClientSideApply, change: Change) -> Trial | None:
