@@ -120,6 +120,11 @@ def varied(ns, way):
         ),
         edited(service(ns, "web"), {"spec.type": "NodePort"}),
         idle("empty", ns, empty),
+        idle(
+            "dns",
+            ns,
+            {f"{CONTAINER}.ports": [{"containerPort": 53}, {"containerPort": 53, "protocol": "UDP"}]},
+        ),
         idle("quantities", ns, {f"{CONTAINER}.resources.limits": {"cpu": 0.5, "memory": "1024Mi"}}),
         edited(deployment(ns, "agent", kind="DaemonSet"), {f"{POD}.nodeSelector.none": "x"}),
         job(ns, "once"),

@@ -147,8 +147,9 @@ def _within(fields: Obj, value: Any) -> Obj:
         elif member[0] == "f" and isinstance(value, dict) and member[2:] in value:
             found[member] = _within(below, value[member[2:]])
         elif member[0] == "k" and isinstance(value, list):
-            key = {name: part for name, part in item_key(member).items() if name != "protocol"}
-            for item in [each for each in value if has_key(each, key)]:
+            # A manifest may leave a port's protocol to its default.
+            items = (each for each in value if isinstance(each, dict))
+            for item in [each for each in items if has_key({"protocol": "TCP"} | each, item_key(member))]:
                 found[member] = _within(below, item)
         elif member[0] == "v" and isinstance(value, list) and item_key(member) in value:
             found[member] = below
