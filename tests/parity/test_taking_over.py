@@ -120,6 +120,7 @@ def varied(ns, way):
         ),
         edited(service(ns, "web"), {"spec.type": "NodePort"}),
         idle("empty", ns, empty),
+        idle("null", ns, {"spec.revisionHistoryLimit": None, f"{CONTAINER}.imagePullPolicy": None}),
         idle(
             "dns",
             ns,

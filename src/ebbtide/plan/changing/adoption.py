@@ -1,6 +1,7 @@
 """Objects that another tool applied: what taking them over removes, and how they compare until then."""
 
 from collections.abc import Iterable, Set
+from typing import Any
 
 from ebbtide.model import kinds
 from ebbtide.model.objects import Obj, dig, table, tables
@@ -8,10 +9,12 @@ from ebbtide.model.options import SYNC_OPTIONS
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.plan.changing import fields
-from ebbtide.plan.changing.drift import Drift, covers, dropped, is_empty
+from ebbtide.plan.changing.drift import Drift, covers, drift, dropped, is_empty
 from ebbtide.plan.goals.goal import Goal, Wanted
 from ebbtide.plan.goals.normalise import REVISIONS, normalise
 from ebbtide.plan.ownership import other_owner
+
+_NULL = "\0"  # Stands for null in a comparison, being no field's value.
 
 
 def is_new_to(goal: Goal, ref: Ref, manager: str, snapshot: Snapshot) -> bool:
@@ -53,6 +56,18 @@ def dropped_for_argo_cd(wanted: Wanted, body: Obj, live: Obj) -> list[Drift]:
     if not wanted.tracked:  # Argo CD adds this annotation to a Namespace that it manages.
         return [each for each in _dropped(body, live, applied) if each.path[-1] != SYNC_OPTIONS]
     return _dropped(body, live, applied or fields.last_applied_by(live, {fields.ARGO_CD}))
+
+
+def besides_nulls(lost: list[Drift], body: Obj, live: Obj) -> list[Drift]:
+    """Less what the body sets to null. A dry run tells whether that is already at its default."""
+
+    def marked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: _NULL if item is None else marked(item) for key, item in value.items()}
+        return list(map(marked, value)) if isinstance(value, list) else value
+
+    nulls = {each.path for each in drift(marked(body), live, "") if each.wanted == _NULL} if lost else ()
+    return [each for each in lost if each.path not in nulls]
 
 
 def _applied_by_argo_cd(wanted: Wanted, live: Obj) -> Obj:

@@ -79,19 +79,18 @@ def compare(goal: Goal, wanted: Wanted, snapshot: Snapshot) -> Change:
     known = goal.record.rewrites.get(ref.key, ())
     change = Change(goal, wanted, live, body, Verb.KEEP, drift=found, agreed=agreed)
     news, lost = [one for one in found if one.digest not in known], list[Drift]()
-    if not adoption.is_new_to(goal, ref, manager, snapshot):
-        pass
-    elif goal.app.terms.comparing and goal.app.terms.instance:
+    is_new = adoption.is_new_to(goal, ref, manager, snapshot)
+    if is_new and goal.app.terms.comparing and goal.app.terms.instance:
         # Taking an object over is no reason to sync an Application, so it waits for a sync that has one.
         news = adoption.besides_rewrites(news, wanted, live, goal.app.stamp(ref))
         shared = ref.kind in kinds.CONTAINERS and other_owner(goal, ref, snapshot)
         lost = [] if shared else adoption.dropped_for_argo_cd(wanted, agreed, live)
-    elif adopt := adoption.managers_to_adopt(goal, wanted, live, snapshot):
+    elif is_new and (adopt := adoption.managers_to_adopt(goal, wanted, live, snapshot)):
         change.adopt, change.why = adopt, f"taken over from {', '.join(sorted(adopt))}"
         lost = adoption.lost_by_adopting(agreed, live, adopt)
     if news or lost or change.adopt:
-        change.verb, change.dropped = Verb.UPDATE, differences(ref.kind, lost)
-        change.diff = differences(ref.kind, news) + change.dropped
+        change.verb, change.diff = Verb.UPDATE, differences(ref.kind, [*news, *lost])
+        change.dropped = differences(ref.kind, adoption.besides_nulls(lost, agreed, live))
         drops = [each for each in (*news, *lost) if each.wanted is None]
         change.client_side = wanted.options.off("ServerSideApply") or _needs_patch(change, drops, snapshot)
     return change
@@ -127,7 +126,7 @@ def weighed(change: Change, snapshot: Snapshot) -> Change:
     change.diff += tuple(each for each in change.dropped if each not in change.diff)
     if not change.diff and not change.adopt:
         change.verb = Verb.KEEP
-    elif change.replaces:
+    elif change.diff and change.replaces:
         change.put, change.why = replacement(change.body, change.live), "replaced in place"
     elif trial.client_side and not change.why:
         change.why = "client-side"

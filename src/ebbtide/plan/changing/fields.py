@@ -6,7 +6,8 @@ from collections.abc import Iterable, Set
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ebbtide.model.objects import Obj, annotation, table, tables, text
+from ebbtide.model import kinds
+from ebbtide.model.objects import Obj, annotation, kind_of, table, tables, text
 from ebbtide.model.tracking import TRACKING_ID, Tracking
 from ebbtide.plan.goals.normalise import LAST_APPLIED
 
@@ -238,11 +239,7 @@ def adopted(obj: Obj, manager: str, names: Set[str], body: Obj, operation: str =
         if entry.get("subresource") or entry.get("manager") not in names | {manager}:
             kept.append(entry)
             continue
-        fields = _as_stored(obj, table(entry, "fieldsV1"))
-        if entry.get("operation") == "Update" and _has_last_applied(fields) and last_applied(obj):
-            # An apply would remove the defaults too, and admission's work in them, which a Pod must keep.
-            plain = {part: below for part, below in fields.items() if part in ("f:data", "f:metadata")}
-            fields = union([last_applied_by(obj, {text(entry, "manager")}), plain])
+        fields = _adoptable(obj, entry, body)
         staying: Obj = {}
         if entry.get("manager") != manager:
             # The apply would remove a finalizer that it took over, and Ebbtide removes nobody's.
@@ -269,6 +266,18 @@ def adopted(obj: Obj, manager: str, names: Set[str], body: Obj, operation: str =
         "fieldsType": "FieldsV1",
     }
     return [*kept, {**ours, "fieldsV1": union(taken)}]
+
+
+def _adoptable(obj: Obj, entry: Obj, body: Obj) -> Obj:
+    """An update owns defaults too. An apply that took those over would remove admission's work in them."""
+    fields = _as_stored(obj, table(entry, "fieldsV1"))
+    if entry.get("operation") != "Update":
+        return fields
+    plain = {part: below for part, below in fields.items() if part in ("f:data", "f:metadata")}
+    if _has_last_applied(fields) and last_applied(obj):
+        return union([last_applied_by(obj, {text(entry, "manager")}), plain])
+    # With no manifest to tell defaults by, all is taken, unless it could not be removed anyway.
+    return union([_within(fields, body), plain]) if kind_of(obj) in (kinds.JOB, kinds.POD) else fields
 
 
 def current(obj: Obj) -> list[Obj]:

@@ -63,7 +63,7 @@ def _complaints(member: Member) -> list[str]:
             found.append(f"{key} is {value!r}, which {member.bundle.tool} does not take for a whole number")
     for item in (*(member.options if argo else ()), *(member.child.options if member.child else ())):
         read = Options.parse([item])
-        if read.complaints and item != "ServerSideApply=false":
+        if read.complaints:
             found.append(read.complaints[0].partition(" (taken as")[0])
         elif [item] != read.spelt():
             found.append(f"Argo CD ignores the sync option {item!r}; write {', '.join(read.spelt())}")
