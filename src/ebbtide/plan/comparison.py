@@ -48,10 +48,10 @@ def compared(decision: Decision, goal: Goal) -> Iterator[Compared]:
         live = scene.snapshot.objects[ref]
         if ref in scene.unconcerned or (owner_uids(live) and ref not in goal.recorded):
             continue
-        hook = is_hook(live) and any(each.made(ref) for each in goal.hooks)
+        hook = is_hook(live)  # As in Argo CD, even one that has left the source is no drift.
         expected = "ignoreextraneous" in annotation(live, "argocd.argoproj.io/compare-options").lower()
         users = tuple(scene.in_use.get(ref, ()))
-        synced = is_hook(live) or expected or bool(users)  # As in Argo CD, no hook counts.
+        synced = hook or expected or bool(users)
         yield Compared(
             ref,
             live["apiVersion"],
