@@ -16,7 +16,9 @@ def after(obj):
 
 @differs("inferred-needs", argo=False, ebbtide=True)
 def test_an_operator_and_its_resource_are_deleted_together(app):
-    app.sync([*operator(app.name, namespace=app.name, cleanup_seconds=5), instance(app.name, "small")])
+    running = operator(app.name, namespace=app.name, cleanup_seconds=5)
+    app.sync(running)  # In one sync, Argo CD may apply the resource before discovery has its kind.
+    app.sync([*running, instance(app.name, "small")], retry={"limit": 3})
     app.wait(lambda: app.kube.get(instance(app.name, "small"))["metadata"].get("finalizers"))
     app.refresh()
     return app.delete(stuck=app.is_argo)

@@ -58,7 +58,7 @@ class ArgoCD:
 
     @property
     def url(self) -> str:
-        """The address of its API and web UI."""
+        """The address of its API."""
         return f"http://{self.address(API_SERVER)}"
 
     def install(self) -> None:

@@ -44,7 +44,7 @@ def directions(sandbox: Sandbox) -> str:
     read = f"{real.program} admin initial-password -n {real.namespace}"
     return "\n".join(
         (
-            f"Argo CD is at {real.url}, with its Applications in the namespace {real.namespace}.",
+            f"Argo CD's API is at {real.url}, with its Applications in the namespace {real.namespace}.",
             "Its user is admin. To read the password, and to log in:",
             f"  {read}",
             f"  {real.program} login {real.address(argocd.API_SERVER)} --plaintext --username admin",
