@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from http.client import HTTPConnection
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 
@@ -122,3 +123,27 @@ def test_a_refreshed_garbage_collector_knows_a_new_kind(kube, namespace):
     kube.sandbox.refresh_garbage_collector()
     wait_until(lambda: not kube.exists(owned), timeout=25)
     kube.delete(crd)
+
+
+@pytest.mark.thorough
+def test_the_command_runs_argo_cd_says_where_and_stops_it(tmp_path):
+    command = [sys.executable, "-m", "ebbtide", "sandbox", "--argocd", "--directory", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as sandbox:
+        try:
+            address = next(line for line in sandbox.stderr if " login " in line).split()[2]
+            with closing(HTTPConnection(address, timeout=60)) as server:
+                server.request("GET", "/api/version")
+                assert json.load(server.getresponse())["Version"].startswith("v3.4.3")
+            programs = [Path(f"/proc/{pid}/comm").read_text().strip() for pid in running_under(tmp_path)]
+            assert (programs.count("argocd"), programs.count("redis-server")) == (4, 1)
+        finally:
+            sandbox.terminate()
+    assert (sandbox.returncode, running_under(tmp_path)) == (0, [])
+
+
+@pytest.mark.thorough
+def test_the_demo_has_argo_cd_get_stuck():
+    command = [sys.executable, "-m", "ebbtide", "demo", "--argocd"]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    under_argo_cd, under_ebbtide = shown.split("Starting afresh")
+    assert "Database/orders" in under_argo_cd and "Nothing is stuck" in under_ebbtide
