@@ -10,6 +10,7 @@ from ebbtide.argo.sets.generation import check, generate
 from ebbtide.argo.sets.generators import tree
 from ebbtide.argo.sets.offline import surroundings_from
 from ebbtide.sources.stream import documents
+from support.installation import CASCADE
 from support.sets import appset, cluster, load, one_loop, secret, sets_fixture  # noqa: F401
 
 FLEET = Path(__file__).parents[3] / "shared" / "cases" / "fleet.yaml"
@@ -26,11 +27,19 @@ async def test_the_fleet_case_generates_what_its_header_says():
     async with surroundings_from(objects) as surroundings:
         generated = await generate(objects[0], surroundings)
     (application,) = generated.applications
-    assert application["metadata"] == {"name": "orders-test-east", "namespace": "argocd"}
+    assert application["metadata"] == {
+        "name": "orders-test-east",
+        "namespace": "argocd",
+        "finalizers": [CASCADE],
+    }
     assert application["spec"]["project"] == "orders"
     assert application["spec"]["destination"] == {"name": "test-east", "namespace": "orders"}
     parameters = application["spec"]["sources"][0]["helm"]["parameters"]
-    assert [each["value"] for each in parameters] == ["012345678901", "subnet-a,subnet-b,subnet-c", ""]
+    assert [each.get("value", "") for each in parameters] == [
+        "012345678901",
+        "subnet-a,subnet-b,subnet-c",
+        "",
+    ]
     assert (generated.warnings, generated.poll_seconds, objects) == ([], None, untouched)
 
 
@@ -68,7 +77,7 @@ async def test_a_cluster_gives_its_metadata_and_never_its_credentials(sets):
         }
     ]
     legacy = "[clusters: {values: {v: '{{name}}'}}]", "{{values.v}} {{metadata.labels.tier}}"
-    expected = ["in-cluster {{metadata.labels.tier}}", "West_1 prod"]
+    expected = ["West_1 prod", "in-cluster {{metadata.labels.tier}}"]
     assert await sets.names(*legacy, go=False, given=given) == expected
 
 
@@ -77,11 +86,11 @@ async def test_a_cluster_gives_its_metadata_and_never_its_credentials(sets):
     ("given", "expected"),
     [
         ([], ["in-cluster"]),
-        (CLUSTERS, ["in-cluster", "West_1", "east"]),
+        (CLUSTERS, ["West_1", "east", "in-cluster"]),
         ([cluster("hub", server=LOCAL)], ["hub"]),
         ([cluster("hub", server=LOCAL, annotations=RETIRING)], []),
         ([cluster("old", annotations=RETIRING)], ["in-cluster"]),
-        ([cluster("old", deletionTimestamp="2024-01-01T00:00:00Z")], ["in-cluster", "old"]),
+        ([cluster("old", deletionTimestamp="2024-01-01T00:00:00Z")], ["old", "in-cluster"]),
         ([secret("repo", {"server": "x"}, {"argocd.argoproj.io/secret-type": "repository"})], ["in-cluster"]),
     ],
 )
@@ -101,8 +110,8 @@ async def test_a_broken_cluster_secret_is_an_error_and_not_one_cluster_fewer(set
 @one_loop
 async def test_a_flat_list_is_one_result(sets):
     generators = "[clusters: {flatList: true, values: {v: '<{{ .name }}>'}}]"
-    name = "{{ range .clusters }}{{ .values.v }}{{ index .metadata.labels `tier` }}{{ end }}"
-    assert await sets.names(generators, name, given=CLUSTERS) == ["<in-cluster><West_1>prod<east>test"]
+    name = "{{ range .clusters }}{{ .values.v }}{{ with .metadata }}{{ .labels.tier }}{{ end }}{{ end }}"
+    assert await sets.names(generators, name, given=CLUSTERS) == ["<West_1>prod<east>test<in-cluster>"]
 
 
 @one_loop
@@ -132,7 +141,7 @@ async def test_a_matrix_fills_in_its_second_child_and_the_first_wins(sets):
 
 @one_loop
 @pytest.mark.parametrize("dot", [".", ""])
-async def test_values_of_a_second_child_see_both_children(sets, dot):
+async def test_values_of_a_second_child_see_only_its_own_parameters(sets, dot):
     generators = """
     - matrix:
         generators:
@@ -142,8 +151,11 @@ async def test_values_of_a_second_child_see_both_children(sets, dot):
             values: {outer: "{{ .want }}", both: "{{ .want }}/{{ .name }}"}
     """.replace("{{ .", "{{ " + dot)
     name = "{{ .values.outer }} {{ .values.both }}".replace("{{ .", "{{ " + dot)
-    found = await sets.names(generators, name, go=bool(dot), given=CLUSTERS)
-    assert found == ["test test/east", "prod prod/West_1"]
+    found = await sets.generate(generators, name, go=bool(dot), given=CLUSTERS)
+    missing = "<no value>" if dot else "{{ want }}"
+    names = [each["metadata"]["name"] for each in found.applications]
+    assert names == [f"{missing} {missing}/east", f"{missing} {missing}/West_1"]
+    assert "values lacks a parameter; it cannot see those of the first child" in found.warnings[0]
 
 
 @one_loop
@@ -168,15 +180,43 @@ async def test_a_merge_overrides_by_key_and_discards_what_matches_nothing(sets):
             - list: {elements: [{name: east}, {name: unknown}]}
             - list: {elements: [{values: {size: medium}}]}
     """
-    expected = ["in-cluster small kept", "West_1 large kept", "east medium kept"]
+    expected = ["West_1 large kept", "east medium kept", "in-cluster small kept"]
     name = "{{.name}} {{.values.size}} {{.values.keep}}"
     assert await sets.names(generators % "name", name, given=CLUSTERS) == expected
     legacy = name.replace("{{.", "{{")
     assert await sets.names(generators % "name", legacy, go=False, given=CLUSTERS) == expected
     assert await sets.error(generators % "values.keep", given=CLUSTERS) == (
         "spec.generators[0].merge: generators[0] gives more than one result"
-        ' with the mergeKeys {"values.keep":"kept"}'
+        ' with the mergeKeys {"values.keep":null}; with Go templates, a key names a parameter at the top level'
     )
+
+
+@one_loop
+async def test_clashing_overrides_of_a_shared_map_each_stand_with_a_warning(sets):
+    generators = """
+    - merge:
+        mergeKeys: [env]
+        generators:
+        - matrix: {generators: [list: {elements: [m: {k: v}]}, list: {elements: [env: a, env: b, env: c]}]}
+        - list: {elements: [{env: a, m: {k: one}}, {env: b, m: {k: two}}]}
+    """
+    found = await sets.generate(generators, "{{ .m.k }}")
+    assert [each["metadata"]["name"] for each in found.applications] == ["one", "two", "two"]
+    assert "an override also changes other results" in found.warnings[0]
+
+
+@one_loop
+async def test_of_two_secrets_for_one_cluster_the_one_that_stays_counts(sets):
+    staying, going = (
+        cluster("east", {"copy": "new"}),
+        cluster("east", deletionTimestamp="2024-01-01T00:00:00Z"),
+    )
+    for name in ("a", "z"):
+        given = [staying, going | {"metadata": going["metadata"] | {"name": name}}]
+        assert await sets.names("[clusters: {}]", "{{ .metadata.labels.copy }}", given=given) == [
+            "new",
+            "<no value>",
+        ]
 
 
 @one_loop
@@ -193,7 +233,10 @@ async def test_a_matrix_stops_at_the_limit(sets):
         ("clusterDecisionResource: {}", ".clusterDecisionResource is not supported"),
         ("cluster: {}", ".cluster is not known; did you mean clusters?"),
         ("clusters: null", " holds no generator"),
-        ("{clusters: {}, list: {elements: []}}", " holds clusters and list"),
+        (
+            "matrix: {generators: [{clusters: {}, list: {elements: []}}, clusters: {}]}",
+            ".matrix.generators[0] holds list and clusters",
+        ),
         ("clusters: []", ".clusters must be a map"),
         ("clusters: {selecter: {}}", ".clusters.selecter is not known; did you mean selector?"),
         ("clusters: {selector: {tier: prod}}", ".clusters.selector.tier is not known"),

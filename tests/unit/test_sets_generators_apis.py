@@ -279,6 +279,61 @@ async def test_nothing_is_asked_until_a_rate_limit_ends(sets, host, status, head
         assert await sets.names(generators, **options) == []
 
 
+@one_loop
+async def test_gitlabs_headers_as_its_manual_gives_them(sets):
+    now = NOW
+    options = {"given": GIVEN, "around": {"answers": Answers(lambda: now)}}
+    always = {
+        "RateLimit-Limit": 60,
+        "RateLimit-Name": "throttle_authenticated_api",
+        "RateLimit-Reset": NOW + 40,
+    }
+    throttled = {"RateLimit-ResetTime": "Tue, 14 Nov 2023 22:14:00 GMT", "Retry-After": 40}
+    async with api(lambda _: reply([], **always, RateLimit_Observed=1, RateLimit_Remaining=59)) as server:
+        generators = pulls("gitlab", server.url)
+        assert [await sets.names(generators, **options) for _ in range(2)] == [[], []]
+        server.answer = lambda _: reply(b"Retry later", 429, **always, **throttled, RateLimit_Remaining=0)
+        for _ in range(2):
+            assert "used up until 22:14:00 UTC" in await sets.error(generators, **options)
+        assert len(server.requests) == 3
+
+
+@one_loop
+@pytest.mark.parametrize(
+    ("host", "variable", "names_api"),
+    [("github", "GITHUB_TOKEN", "GITHUB_API_URL"), ("gitlab", "GITLAB_TOKEN", "CI_API_V4_URL")],
+)
+async def test_where_a_token_of_the_environment_goes(sets, monkeypatch, host, variable, names_api):
+    async def sent(given=GIVEN, is_controller=True, **fields):
+        await sets.names(
+            pulls(host, server.url, **fields), given=given, around={"is_controller": is_controller}
+        )
+        return server.requests.pop().headers.get("Authorization")
+
+    for name in ("GITHUB_TOKEN", "GITLAB_TOKEN"):
+        monkeypatch.setenv(name, f"of-{name}\n")
+    monkeypatch.delenv(names_api, raising=False)
+    async with api(lambda _: reply([])) as server:
+        assert await sent() == f"Bearer {TOKEN}"
+        assert (
+            await sent(tokenRef=None)
+            == await sent([secret("tokens", {"key": ""})])
+            == f"Bearer of-{variable}"
+        )
+        assert await sent(tokenRef=None, is_controller=False) is None
+        monkeypatch.setenv(names_api, f"{server.url}/api")
+        assert await sent(tokenRef=None, is_controller=False) == f"Bearer of-{variable}"
+
+        options = {"around": {"is_controller": True}}
+        assert "there is no Secret" in await sets.error(pulls(host, server.url), **options)
+        allowed = {"applicationsetcontroller.allowed.scm.providers": "https://git.example.com"}
+        given = [config_map("argocd-cmd-params-cm", **allowed)]
+        assert "letter for letter" in await sets.error(
+            pulls(host, server.url, tokenRef=None), given=given, **options
+        )
+        assert not server.requests
+
+
 @pytest.mark.parametrize(
     ("address", "given", "expected"),
     [

@@ -3,6 +3,7 @@
 import pytest
 
 from ebbtide.argo import parameters as keys
+from ebbtide.argo.parameters import NEW_GLOBBING
 from ebbtide.argo.sets.applicationset import GUARD_PERCENT, ApplicationSet
 from ebbtide.argo.sets.removal import losses
 from ebbtide.argo.sets.silence import FINGERPRINTS
@@ -60,7 +61,7 @@ def tree(tmp_path_factory):
         ([git("a/*"), git("never/*")], ["a/1/f"], False),
         ([matrix(LIST, git("{{ .team }}/*"))], ["a/1/f", "a/2/f"], True),
         ([matrix(LIST, git("{{ .team }}/*"))], ["a/1/f", "b/1/f"], False),
-        ([{"merge": {"mergeKeys": ["path.path"], "generators": [git("a/*"), git("b/*")]}}], ["b/1/f"], True),
+        ([{"merge": {"mergeKeys": ["path"], "generators": [git("a/*"), git("b/*")]}}], ["b/1/f"], True),
         ([git("a/*") | {"selector": {"matchLabels": {"path.basename": "2"}}}], ["a/1/f"], True),
         ([matrix(LIST, git("a/*")) | {"selector": {"matchLabels": {"path.basename": "2"}}}], ["a/1/f"], True),
     ],
@@ -179,3 +180,16 @@ async def test_flags_that_change_what_a_git_generator_finds(sets, tree, key, gen
     found = await sets.names([generator], "{{ .path.path }}", given=[flags({key: "true"})], around=around)
     assert sorted(found) == sorted(expected)
     assert key in await sets.error([generator], given=[flags({key: "yes"})], around=around)
+
+
+@one_loop
+async def test_the_newer_globbing_follows_links_but_not_in_a_circle_or_out(sets, tree, tmp_path_factory):
+    around, given = tree("a/1/c.yaml"), [flags({NEW_GLOBBING: "true"})]
+    (root,) = around["checkouts"].values()
+    generators = [{"git": {"repoURL": git("*")["git"]["repoURL"], "files": [{"path": "b/**/c.yaml"}]}}]
+    (root / "b").symlink_to("a")
+    assert await sets.names(generators, "{{ .path.path }}", given=given, around=around) == ["b/1"]
+    for target, words in (("..", "a folder that holds it"), (tmp_path_factory.mktemp("out"), "leads out")):
+        (link := root / "a/1/link").symlink_to(target)
+        assert words in await sets.error(generators, given=given, around=around)
+        link.unlink()

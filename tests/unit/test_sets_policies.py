@@ -164,7 +164,8 @@ def test_a_guard_that_cannot_be_read_is_a_problem(given):
 
 
 def test_an_update_keeps_what_is_not_the_sets():
-    wanted = completed(appset(), {"metadata": {"labels": {"a": "1"}}, "spec": {"project": "new"}})
+    metadata = {"labels": {"a": "1"}, "finalizers": [RESOURCES_FINALIZER]}
+    wanted = completed(appset(), {"metadata": metadata, "spec": {"project": "new"}})
     notified = {"notified.notifications.argoproj.io": "x"}
     finalizers = [
         "example.com/other",
@@ -187,6 +188,17 @@ def test_an_update_keeps_what_is_not_the_sets():
         },
         "spec": {"project": "new"},
     }
+
+
+def test_empty_fields_are_no_reason_for_an_update():
+    written = {
+        "project": "",
+        "source": {"repoURL": "a", "path": "", "helm": {"values": ""}},
+        "syncPolicy": {},
+    }
+    wanted = completed(appset(), {"metadata": {}, "spec": written})
+    assert wanted["spec"] == {"project": "default", "source": {"repoURL": "a"}}
+    assert updated(appset(), wanted, {"spec": written})["spec"] == written
 
 
 def test_an_ignored_field_keeps_its_live_value_or_its_absence():

@@ -8,6 +8,7 @@ from ebbtide.argo.sets.generation import check
 from ebbtide.argo.sets.templates import renderer
 from ebbtide.argo.sets.templates.names import normalize, slug
 from ebbtide.argo.sets.templates.parameters import flat
+from support.installation import CASCADE
 from support.sets import appset, cluster, load, one_loop, sets_fixture  # noqa: F401
 
 ONE = "[list: {elements: [{name: web, count: 2, auto: true}]}]"
@@ -36,7 +37,12 @@ async def test_every_string_and_key_is_rendered_by_itself_and_stays_text(sets):
             {
                 "apiVersion": "argoproj.io/v1alpha1",
                 "kind": "Application",
-                "metadata": {"name": "x", "namespace": "argocd", "annotations": {"web/title": title}},
+                "metadata": {
+                    "name": "x",
+                    "namespace": "argocd",
+                    "annotations": {"web/title": title},
+                    "finalizers": [CASCADE],
+                },
                 "spec": template["spec"] | {"info": [{"value": "web"}, {"value": "fixed"}]},
             }
         ]
@@ -66,10 +72,8 @@ async def test_missing_keys_under_each_option(sets):
     assert await sets.error(generators, name, **options("error")) == (
         "spec.template.metadata.name: there is no key 'x' (with result 1 of spec.generators[0])"
     )
-    name = (
-        "{{ dig `tier` `` .metadata.labels }} {{ toYaml .metadata.annotations }} {{ len .metadata.labels }}"
-    )
-    assert await sets.names(generators, name, **options("error")) == ["test {} 2"]
+    name = "{{ dig `tier` `` .metadata.labels }} {{ len .metadata.labels }}"
+    assert await sets.names(generators, name, **options("error")) == ["test 2"]
     (problem,), _ = check(appset(generators, goTemplateOptions=["missingkey=fail"]))
     assert problem.startswith("spec.goTemplateOptions may hold only")
 

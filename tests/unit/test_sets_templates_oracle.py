@@ -58,7 +58,7 @@ async def test_every_case_renders_as_helm_renders_it(sets, tools, tmp_path):
     for case, wanted in zip(CASES, expected, strict=True):
         try:
             if "derivePassword" in case:  # Its scrypt could outlast a worker's second on a slow machine.
-                found = go.compiled(case, "", "default", False, [])({})
+                found = go.compiled(case, "", "default", [])({})
             else:
                 (found,) = await sets.names(generators, case)
         except EbbtideError as error:

@@ -3,7 +3,9 @@
 import time
 from dataclasses import dataclass, replace
 
+from ebbtide.argo.application import RESOURCES_FINALIZER
 from ebbtide.argo.pushes import Event
+from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.generators import tree
 from ebbtide.argo.sets.generators.base import Job, within_limit
 from ebbtide.argo.sets.generators.table import GENERATORS
@@ -50,16 +52,17 @@ async def generate(appset: Obj, surroundings: Surroundings, *, max_age: float = 
     renderer = Renderer.of(spec, surroundings.scripts, warnings)
     job = Job(appset, surroundings, time.monotonic() - max_age, renderer, warnings, tree.parameters)
     namespace = text(appset, "metadata.namespace") or surroundings.namespace
+    finalizer = "" if ApplicationSet(appset).preserves_resources else RESOURCES_FINALIZER
     applications: list[Obj] = []
     silences: dict[str, dict[str, str]] = {}
-    for entry, where in tree.children(spec, "spec"):
+    for entry, where in tree.top_level(spec):
         job = replace(job, empty_runs=[])
         found = await job.run(entry, where)
         silences[fingerprint(entry)] = _silences(entry, where, job.empty_runs)
         within_limit(len(applications) + len(found), "spec.generators")
         template = template_for(spec, *tree.own_template(entry, where), warnings)
         applications += await renderer.applications(
-            template, text(spec, "templatePatch"), namespace, found, where
+            template, text(spec, "templatePatch"), namespace, finalizer, found, where
         )
     warnings += await in_thread(_spec_warnings, applications)
     warnings = list(dict.fromkeys(warnings))[:_MOST_WARNINGS]

@@ -159,8 +159,6 @@ def _rollout(appset: ApplicationSet, found: Findings) -> Iterator[_Condition]:
         yield _Condition("UnmatchedApplicationWarning", True, "NoStep", said)
     if faults:
         yield _Condition("InvalidRolloutConfig", True, "InvalidRolloutConfig", _joined(faults))
-    elif strategy.rolling or strategy.deletion_steps:
-        yield _Condition("InvalidRolloutConfig", False, "ValidRolloutConfig", "the strategy is valid")
     if step := current_step(entries):
         behind = [
             f"{e.name}: {e.message}" for e in entries if e.step == step and e.stage is not Stage.HEALTHY

@@ -26,6 +26,8 @@ class Surroundings:
     checkouts: Mapping[str, Path] = field(default_factory=dict)
     # `max_age` and rate limits are remembered only by a caller that passes the same one each time.
     answers: Answers = field(default_factory=Answers)
+    # The controller's sets are its administrators'. A command may be given anyone's file.
+    is_controller: bool = False
 
     @property
     def parameters(self) -> Parameters:

@@ -9,11 +9,11 @@ from ebbtide.argo.application import (
     POST_DELETE_FINALIZER,
     PRE_DELETE_FINALIZER,
     REFRESH,
-    RESOURCES_FINALIZER,
     RESOURCES_FINALIZERS,
 )
 from ebbtide.argo.ignoring import FieldPath, without
 from ebbtide.argo.sets.applicationset import ApplicationSet
+from ebbtide.argo.sets.normalising import normalised
 from ebbtide.model.objects import Obj, dig, table, tables, texts
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
@@ -30,13 +30,11 @@ def is_valid_name(name: str) -> bool:
 
 
 def completed(appset: ApplicationSet, generated: Obj) -> Obj:
-    """With what the set adds to its template: a finalizer, and the end of automation under a rollout."""
-    metadata, spec = dict(generated["metadata"]), generated["spec"]
-    if not (metadata.get("finalizers") or appset.preserves_resources):
-        metadata["finalizers"] = [RESOURCES_FINALIZER]
+    """As it is stored: normalised, and with no automation under a rollout."""
+    spec = normalised(generated["spec"])
     if appset.strategy.rolling and isinstance(automated := dig(spec, "syncPolicy.automated"), dict):
         spec = {**spec, "syncPolicy": {**spec["syncPolicy"], "automated": {**automated, "enabled": False}}}
-    return {**generated, "metadata": metadata, "spec": spec}
+    return {**generated, "spec": spec}
 
 
 def created(appset: ApplicationSet, wanted: Obj) -> Obj:
@@ -65,6 +63,8 @@ def updated(
             metadata[what] = {**metadata.get(what, {}), **kept}
     if finalizers := _finalizers(texts(wanted, "metadata.finalizers"), texts(live, "metadata.finalizers")):
         metadata["finalizers"] = finalizers
+    if now["spec"] != then["spec"] == normalised(now["spec"]):
+        then["spec"] = now["spec"]
     if now == then or not (ignored_in_wanted or ignored_in_live):
         return then
     return managed(_patched(now, without(now, ignored_in_live), without(then, ignored_in_wanted)))

@@ -121,7 +121,7 @@ async def harvest(
     tools: Tools, answers: Answers, appset: ApplicationSet, max_age: float
 ) -> tuple[Harvest, float | None]:
     """With the seconds after which to poll, if ever."""
-    hub, around = tools.hub, surroundings(tools, answers)
+    hub, around = tools.hub, replace(surroundings(tools, answers), is_controller=True)
     generated = await generate(appset.obj, around, max_age=max_age)
     wanted: dict[str, Obj] = {}
     skipped: dict[str, str] = {}

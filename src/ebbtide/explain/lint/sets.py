@@ -10,7 +10,6 @@ from ebbtide.argo.sets.generation import generate
 from ebbtide.argo.sets.generators.tree import walk
 from ebbtide.argo.sets.offline import surroundings_from
 from ebbtide.argo.sets.strategy import Order, Strategy, step_of
-from ebbtide.argo.sets.updating import completed
 from ebbtide.explain.lint.bundles import Bundle, Member, Tool
 from ebbtide.model.errors import EbbtideError, InputError, Problem
 from ebbtide.model.objects import Obj, labels_of, table
@@ -43,8 +42,8 @@ async def applications(
     if not generated.applications:
         advice = "; give the clusters' Secrets with -f" if "clusters" in used else ""
         raise EbbtideError(f"it generates no Application from these files{advice}")
-    # The spec stays as generated, since a rollout prunes where the template's automation would.
-    return [each | {"metadata": completed(view, each)["metadata"]} for each in generated.applications]
+    # Their automation stays as generated, since a rollout prunes where it would.
+    return generated.applications
 
 
 def bundle_of(appset: Member) -> Bundle:

@@ -24,17 +24,23 @@ SECONDS = 30
 _MOST_REDIRECTS = 5
 
 
-async def token_in(job: Job, name: str, key: str, forbids: Callable[[Obj], str] = lambda _: "") -> str:
+async def token_in(
+    job: Job, name: str, key: str, forbids: Callable[[Obj], str] = lambda _: "", *, may_be_empty: bool = False
+) -> str:
     if (secret := await job.surroundings.secret(name)) is None:
         raise EbbtideError(f"there is no Secret {name} to take the token from")
     if reason := forbids(secret):
         raise EbbtideError(reason)
-    token = secret_fields(secret).get(key, "").strip()
-    if not token:
+    token = secret_fields(secret).get(key)
+    if token is None or not (token.strip() or may_be_empty):
         raise EbbtideError(f"the Secret {name} has no {key}")
-    if not (token.isascii() and token.isprintable()):
-        raise EbbtideError(f"{key} in the Secret {name} is not a token: it must be one line of ASCII")
-    return token
+    return checked_token(token, f"{key} in the Secret {name}")
+
+
+def checked_token(token: str, where: str) -> str:
+    if not (token.strip().isascii() and token.strip().isprintable()):
+        raise EbbtideError(f"{where} is not a token: it must be one line of ASCII")
+    return token.strip()
 
 
 def access_to(job: Job, url: str, token: str, *, authorities: str = "", insecure: bool = False) -> Access:

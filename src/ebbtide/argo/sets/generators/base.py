@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ebbtide.argo.pushes import Event
 from ebbtide.argo.sets.surroundings import Surroundings
-from ebbtide.argo.sets.templates.parameters import flat, merged, string_map
+from ebbtide.argo.sets.templates.parameters import flat, string_map
 from ebbtide.argo.sets.templates.renderer import Renderer, SetError
 from ebbtide.model.objects import Obj
 
@@ -23,7 +23,8 @@ class Job:
     renderer: Renderer
     warnings: list[str]
     runner: Callable[[Obj, str, "Job"], Awaitable[list[Obj]]]
-    outer: Obj = field(default_factory=dict)  # Inside a matrix's second child, the first's parameters.
+    in_second_child: bool = False  # Of a matrix.
+    in_merge: bool = False
     # The place and fields of each run that gave nothing, where that may be an accident.
     empty_runs: list[tuple[str, Obj]] = field(default_factory=list)
 
@@ -45,8 +46,9 @@ class Job:
         """Each set of parameters with the generator's `values`, which are templates over it."""
         if not (values := fields.get("values")):
             return found
-        seen = [merged(self.outer, each) for each in found] if self.outer else found
-        rendered = await self.renderer.each(values, f"{where}.values", seen)
+        rendered = await self.renderer.each(values, f"{where}.values", found)
+        if self.in_second_child and ("<no value>" if self.go else "{{") in str(rendered):
+            self.warnings.append(f"{where}.values lacks a parameter; it cannot see those of the first child")
         return [
             each | ({"values": string_map(own)} if self.go else flat({"values": own}))
             for each, own in zip(found, rendered, strict=True)

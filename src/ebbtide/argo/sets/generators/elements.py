@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ebbtide.argo.sets.generators.base import Generator, Job
-from ebbtide.argo.sets.templates.parameters import flat, one_document
+from ebbtide.argo.sets.templates.parameters import first_document, flat
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, table, text
 from ebbtide.sources.remote.sharing import in_thread
@@ -23,12 +23,15 @@ async def _produce(fields: Obj, where: str, job: Job) -> list[Obj]:
                 raise EbbtideError(
                     f"elements[{index}].{key} must be text in quotes, without goTemplate: true"
                 )
+    elements = elements if job.go else list(map(flat, elements))
     if written := text(fields, "elementsYaml"):
-        more = await in_thread(one_document, written.encode(), "elementsYaml")
+        more = await in_thread(first_document, written.encode(), "elementsYaml", job.warnings)
         if more is not None and not (isinstance(more, list) and all(isinstance(each, dict) for each in more)):
             raise EbbtideError("elementsYaml must be a list of maps")
         elements += more or ()
-    return elements if job.go else [flat(element) for element in elements]
+        if not (job.go or all(isinstance(value, str) for each in elements for value in each.values())):
+            job.warnings.append(f"{where}.elementsYaml: without goTemplate: true, only text fills a tag")
+    return elements
 
 
 GENERATOR = Generator({"elements": [dict], "elementsYaml": str}, _produce, _check)

@@ -10,7 +10,7 @@ from ebbtide.argo.repositories import credentials_for
 from ebbtide.argo.sets.generators.base import Generator, Job, within_limit
 from ebbtide.argo.sets.generators.paths import Directories, Files, Found, malformed
 from ebbtide.argo.sets.templates.names import normalize
-from ebbtide.argo.sets.templates.parameters import flat
+from ebbtide.argo.sets.templates.parameters import flat, typed_list
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, tables, text
 from ebbtide.sources.remote import Context, normalise_url
@@ -92,7 +92,7 @@ def _parameters(found: Found, prefix: str, go: bool) -> Obj:
     if found.filename:
         names |= {"filename": found.filename, "filenameNormalized": normalize(found.filename)}
     if go:
-        path = {"path": {"path": found.folder, "segments": segments, **names}}
+        path = {"path": {"path": found.folder, "segments": typed_list(segments), **names}}
         return found.content | ({prefix: path} if prefix else path)
     key = f"{prefix}.path" if prefix else "path"
     numbered = {f"{key}[{index}]": segment for index, segment in enumerate(segments)}

@@ -9,6 +9,9 @@ from ebbtide.argo.sets.generators.paging import PAGE
 from ebbtide.model.objects import Obj, text, texts
 from ebbtide.sources.urls import host_of
 
+GITHUB = "https://api.github.com"
+GITLAB = "https://gitlab.com"
+
 
 @dataclass(frozen=True, slots=True)
 class Pull:
@@ -64,7 +67,7 @@ class GitLabPull(msgspec.Struct, rename={"number": "iid"}):
 
 def github_address(fields: Obj) -> tuple[str, str]:
     """The API, and the list below it. An Enterprise Server may be named with or without /api/v3."""
-    api = text(fields, "api").strip().rstrip("/") or "https://api.github.com"
+    api = text(fields, "api").strip().rstrip("/") or GITHUB
     if not api.endswith("/api/v3") and ".api." not in f".{host_of(api)}":
         api += "/api/v3"
     owner, repo = (quote(text(fields, key).strip(), safe="") for key in ("owner", "repo"))
@@ -72,7 +75,7 @@ def github_address(fields: Obj) -> tuple[str, str]:
 
 
 def gitlab_address(fields: Obj) -> tuple[str, str]:
-    api = text(fields, "api").strip().rstrip("/") or "https://gitlab.com"
+    api = text(fields, "api").strip().rstrip("/") or GITLAB
     query = {
         "state": text(fields, "pullRequestState").strip().lower(),
         "labels": ",".join(texts(fields, "labels")),

@@ -21,7 +21,7 @@ MOST_PAGES = 100
 
 _READINGS = 4
 _FIRST_PAUSE = 60
-_LONGEST_PAUSE = 3600  # Neither host counts requests over a longer time.
+_LONGEST_PAUSE = 3600  # GitHub counts by the hour. A GitLab that counts over longer refuses again.
 _MOST_TAGS = 1000
 _HEADERS = {"Accept": "application/json", "User-Agent": f"ebbtide/{VERSION}"}
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 
 from ebbtide.argo import globs
@@ -16,12 +17,13 @@ from ebbtide.model.objects import Obj
 from ebbtide.sources.files import content, refusal, unreadable
 from ebbtide.sources.limits import MIB
 from ebbtide.sources.stream import documents
-from ebbtide.sources.trees import Tree
+from ebbtide.sources.trees import Tree, real
 
 LARGEST_FILE = 4 * MIB
 LARGEST_FILES = 16 * MIB  # Together, for one generator.
 
 _LONGEST_PATTERN = 1024
+_MOST_FOLDERS = 200_000  # Links can make a small repository seem endless.
 _TOKEN = re.compile(r"\\.|\[[^\]]+\]|.", re.DOTALL)
 
 Patterns = tuple[tuple[str, bool], ...]  # Each with whether it excludes.
@@ -50,14 +52,14 @@ class Directories:
         def enters(path: str) -> bool:
             segments = path.split("/")
             deeper = (each for each in wanted if len(each) > len(segments))
-            if not (shows(path) and any(all(map(_matches, each, segments)) for each in deeper)):
+            if not (shows(path) and any(all(map(_matches_in_go, each, segments)) for each in deeper)):
                 return False
             tree.locate(path)  # It refuses a submodule, which would seem empty.
             return True
 
         def matches(pattern: str, path: str) -> bool:
             parts, segments = pattern.split("/"), path.split("/")
-            return len(parts) == len(segments) and all(map(_matches, parts, segments))
+            return len(parts) == len(segments) and all(map(_matches_in_go, parts, segments))
 
         paths = (path for path, is_folder in _walk(tree, enters) if is_folder and shows(path))
         return [Found(path) for path in _chosen(paths, self.patterns, matches, tree)], []
@@ -68,7 +70,8 @@ class Files:
     """As `git ls-files` has it: a * crosses slashes, and a directory stands for all that is below it."""
 
     patterns: Patterns
-    doublestar: bool = False  # Argo CD's newer globbing instead: only ** crosses slashes, and {a,b} works.
+    # Argo CD's newer globbing instead: only ** crosses slashes, {a,b} works, and links are followed.
+    doublestar: bool = False
 
     def __call__(self, tree: Tree) -> tuple[list[Found], list[str]]:
         patterns = tuple((posixpath.normpath(pattern), excludes) for pattern, excludes in self.patterns)
@@ -77,16 +80,26 @@ class Files:
         if self.doublestar:
             patterns = tuple((each, excludes) for whole, excludes in patterns for each in _unbraced(whole))
         starts = [re.split(r"[*?\[\\]|^\.$", pattern)[0] for pattern, excludes in patterns if not excludes]
+        folders = count(1)
 
         def enters(path: str) -> bool:
-            return any(path.startswith(start) or start.startswith(f"{path}/") for start in starts)
+            if not self.doublestar:
+                return any(path.startswith(start) or start.startswith(f"{path}/") for start in starts)
+            if not any(_leads_below(pattern, path) for pattern, excludes in patterns if not excludes):
+                return False
+            if next(folders) > _MOST_FOLDERS:
+                raise refusal(f"the patterns reach more than {_MOST_FOLDERS:,} folders", tree.name)
+            place = tree.locate(path)  # It refuses a submodule, which would seem empty.
+            if any(real(tree.root / above) == place for above in Path(path).parents):
+                raise refusal("this link leads to a folder that holds it", f"{tree.name}//{path}")
+            return True
 
         def matches(pattern: str, path: str) -> bool:
             if self.doublestar:
                 return _matches_segments(pattern, path)
             return pattern in (".", path) or path.startswith(f"{pattern}/") or _matches(pattern, path)
 
-        paths = (path for path, is_folder in _walk(tree, enters) if not is_folder)
+        paths = (path for path, is_folder in _walk(tree, enters, links=self.doublestar) if not is_folder)
         found: list[Found] = []
         warnings: list[str] = []
         total = 0
@@ -121,24 +134,33 @@ def _chosen(
             yield path
 
 
-def _walk(tree: Tree, enters: Callable[[str], bool], folder: str = "") -> Iterator[tuple[str, bool]]:
-    """Each path and whether it is a folder, depth first and by name. Links are not followed."""
+def _walk(
+    tree: Tree, enters: Callable[[str], bool], folder: str = "", *, links: bool = False
+) -> Iterator[tuple[str, bool]]:
+    """Each path and whether it is a folder, depth first and by name."""
     try:
         with os.scandir(tree.root / folder) as listing:
-            entries = sorted((each.name, each.is_dir(follow_symlinks=False)) for each in listing)
+            entries = sorted((each.name, each.is_dir(follow_symlinks=links)) for each in listing)
     except OSError as error:
         raise unreadable(error, f"{tree.name}//{folder}") from None
     for name, is_folder in entries:
         if name != ".git":
             yield (path := posixpath.join(folder, name)), is_folder
             if is_folder and enters(path):
-                yield from _walk(tree, enters, path)
+                yield from _walk(tree, enters, path, links=links)
 
 
 def _unbraced(pattern: str) -> list[str]:
     if found := globs.without_braces(pattern):
         return found
     raise EbbtideError(f"the path {pattern!r} has a {{ that is never closed, or too many alternatives")
+
+
+def _leads_below(pattern: str, folder: str) -> bool:
+    """Whether something inside the folder could match."""
+    parts = pattern.split("/")
+    ends = range(1, len(parts) + (parts[-1] == "**"))
+    return any(_matches_segments("/".join(parts[:end]), folder) for end in ends)
 
 
 def _matches_segments(pattern: str, path: str) -> bool:
@@ -150,6 +172,11 @@ def _matches_segments(pattern: str, path: str) -> bool:
         else:
             reached = {at + 1 for at in reached if at < len(segments) and _matches(part, segments[at])}
     return len(segments) in reached
+
+
+def _matches_in_go(pattern: str, name: str) -> bool:
+    """To Go's path.Match, only ^ negates a class, and ! is one of its characters."""
+    return _matches(_TOKEN.sub(lambda token: re.sub(r"^\[!(.*)\]", r"[\1!]", token[0]), pattern), name)
 
 
 def _matches(pattern: str, name: str) -> bool:
@@ -179,7 +206,7 @@ def _entries(data: bytes, name: str, warnings: list[str]) -> list[Obj]:
     if len(values) > 1:
         warnings.append(f"{values[1][1]}: only the first document of a file gives parameters")
     value = values[0][0] if values else {}
-    entries = value if isinstance(value, list) else [value]
+    entries = [{} if each is None else each for each in value] if isinstance(value, list) else [value]
     if not all(isinstance(entry, dict) for entry in entries):
         raise refusal("expected a map, or a list of maps", name)
     return entries

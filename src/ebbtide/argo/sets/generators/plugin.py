@@ -7,7 +7,7 @@ import msgspec
 
 from ebbtide.argo.sets.generators import apis
 from ebbtide.argo.sets.generators.base import Generator, Job
-from ebbtide.argo.sets.templates.parameters import check_bounds, flat
+from ebbtide.argo.sets.templates.parameters import check_bounds, flat, json_map
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, dig, text
 from ebbtide.sources.remote.sharing import in_thread
@@ -48,7 +48,8 @@ async def _produce(fields: Obj, where: str, job: Job) -> list[Obj]:
 
     found = await job.surroundings.answers.known.get((access, body), access.url, job.max_age, request)
     if job.go:
-        return [each | {"generator": {"input": given}} for each in found]
+        echoed = {"input": {"parameters": json_map(dig(fields, "input.parameters"))}}
+        return [each | {"generator": echoed} for each in found]
     return await in_thread(lambda: list(map(flat, found)))
 
 

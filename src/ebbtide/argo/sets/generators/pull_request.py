@@ -1,5 +1,6 @@
 """The pullRequest generator, for GitHub and GitLab."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,10 +10,17 @@ from ebbtide.argo.sets.generators.base import Generator, Job
 from ebbtide.argo.sets.generators.hosts import Pull
 from ebbtide.argo.sets.generators.paging import Missing, Pages
 from ebbtide.argo.sets.templates.names import slug
+from ebbtide.argo.sets.templates.parameters import typed_list
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, dig, table, tables, text, texts
+from ebbtide.sources.remote.web import same_origin
 
 _NAMING = {"github": ("owner", "repo"), "gitlab": ("project",)}
+# The variables of a host's token and of its API, which its CI sets, and then its public API.
+_ENVIRONMENT = {
+    "github": ("GITHUB_TOKEN", "GITHUB_API_URL", hosts.GITHUB),
+    "gitlab": ("GITLAB_TOKEN", "CI_API_V4_URL", hosts.GITLAB),
+}
 _OTHER_HOSTS = ("gitea", "bitbucket", "bitbucketServer", "azuredevops")
 _STATES = ("opened", "closed", "merged", "locked", "all")
 _FILTERS = {"branchMatch": "branch", "targetBranchMatch": "target_branch", "titleMatch": "title"}
@@ -35,8 +43,8 @@ _SHAPE = {
 
 def _check(fields: Obj) -> Iterator[str]:
     named = [host for host in (*_NAMING, *_OTHER_HOSTS) if fields.get(host) is not None]
-    if len(named) != 1:
-        yield "github or gitlab is required, and only one of them"
+    if not named:
+        yield "github or gitlab is required"
     for host in named:
         if host in _OTHER_HOSTS:
             yield f"{host} is not supported; pull requests come from github or gitlab"
@@ -53,10 +61,13 @@ def _check(fields: Obj) -> Iterator[str]:
 
 
 async def _produce(fields: Obj, where: str, job: Job) -> list[Obj]:
-    if fields.get("gitlab") and not dig(fields, "gitlab.pullRequestState"):
+    on_github = fields.get("github") is not None
+    if on_github and fields.get("gitlab"):
+        job.warnings.append(f"{where}.gitlab has no effect beside github")
+    elif not on_github and not dig(fields, "gitlab.pullRequestState"):
         job.warnings.append(f"{where}.gitlab has no pullRequestState, so closed merge requests count too")
     try:
-        pulls = await _listed(fields, job)
+        pulls = await _listed(fields, "github" if on_github else "gitlab", where, job)
     except Missing as error:
         if not fields.get("continueOnRepoNotFoundError"):
             raise
@@ -64,13 +75,16 @@ async def _produce(fields: Obj, where: str, job: Job) -> list[Obj]:
         job.empty_runs.append((where, fields))  # A token that has lost its access gets a 404 too.
         return []
     wanted = set(texts(fields, "github.labels"))  # GitLab is asked to choose by label itself.
-    found = [_parameters(pull, job.go) for pull in pulls if wanted.issubset(pull.labels)]
+    found = [
+        _parameters(pull) | ({"labels": typed_list(pull.labels, nil_if_empty=on_github)} if job.go else {})
+        for pull in pulls
+        if wanted.issubset(pull.labels)
+    ]
     return await _filtered(found, tables(fields, "filters"), f"{where}.filters", job)
 
 
-async def _listed(fields: Obj, job: Job) -> list[Pull]:
-    on_github = fields.get("github") is not None
-    host = fields["github" if on_github else "gitlab"]
+async def _listed(fields: Obj, provider: str, where: str, job: Job) -> list[Pull]:
+    host, on_github = fields[provider], provider == "github"
     parameters = job.surroundings.parameters
     if reason := parameters.forbids_scm(text(host, "api").strip()):
         raise EbbtideError(reason)
@@ -78,7 +92,8 @@ async def _listed(fields: Obj, job: Job) -> list[Pull]:
     token = authorities = ""
     if reference := table(host, "tokenRef"):
         name, key = reference["secretName"].strip(), reference["key"].strip()
-        token = await apis.token_in(job, name, key, parameters.forbids_token)
+        token = await apis.token_in(job, name, key, parameters.forbids_token, may_be_empty=True)
+    token = token or _token_of_environment(provider, host, api, where, job)
     if reference := table(host, "caRef"):
         name, key = reference["configMapName"].strip(), reference["key"].strip()
         if not (authorities := job.surroundings.config(name).get(key, "")):
@@ -91,7 +106,26 @@ async def _listed(fields: Obj, job: Job) -> list[Pull]:
     return [each.pull() for each in await answers.known.get((access, path), api, job.max_age, pages.whole)]
 
 
-def _parameters(pull: Pull, go: bool) -> Obj:
+def _token_of_environment(provider: str, host: Obj, api: str, where: str, job: Job) -> str:
+    """The controller sends its own to any API that is allowed, as Argo CD does. A command has its user's,
+    which Argo CD never sees, so a file cannot have it sent elsewhere.
+    """
+    variable, api_variable, public = _ENVIRONMENT[provider]
+    if not (token := os.environ.get(variable, "").strip()):
+        return ""
+    if not job.surroundings.is_controller:
+        if not same_origin(api, os.environ.get(api_variable, "").strip() or public):
+            job.warnings.append(
+                f"{where}: {variable} is not sent to this API, unless {api_variable} names it"
+            )
+            return ""
+        if host.get("insecure") or host.get("caRef"):
+            job.warnings.append(f"{where}: {variable} is not sent where the set says whom to trust")
+            return ""
+    return apis.checked_token(token, variable)
+
+
+def _parameters(pull: Pull) -> Obj:
     return {
         "number": str(pull.number),
         "title": pull.title,
@@ -103,7 +137,6 @@ def _parameters(pull: Pull, go: bool) -> Obj:
         "head_sha": pull.head_sha,
         "head_short_sha": pull.head_sha[:8],
         "head_short_sha_7": pull.head_sha[:7],
-        **({"labels": pull.labels} if go else {}),
     }
 
 

@@ -1,4 +1,4 @@
-"""Every generator, by the name of its field."""
+"""Every generator, by the name of its field, in the order in which those of one entry run."""
 
 from ebbtide.argo.sets.generators import clusters, elements, git, matrix, merge, plugin, pull_request
 from ebbtide.argo.sets.generators.base import Generator
@@ -7,9 +7,9 @@ GENERATORS: dict[str, Generator] = {
     "list": elements.GENERATOR,
     "clusters": clusters.GENERATOR,
     "git": git.GENERATOR,
+    "pullRequest": pull_request.GENERATOR,
     "matrix": matrix.GENERATOR,
     "merge": merge.GENERATOR,
     "plugin": plugin.GENERATOR,
-    "pullRequest": pull_request.GENERATOR,
 }
 UNSUPPORTED = ("scmProvider", "clusterDecisionResource")

@@ -7,6 +7,7 @@ from ebbtide.argo.sets.generators.base import Job, within_limit
 from ebbtide.argo.sets.generators.selecting import SELECTOR_SHAPE, selected, selector_problems
 from ebbtide.argo.sets.generators.table import GENERATORS, UNSUPPORTED
 from ebbtide.argo.sets.templates.application import TEMPLATE_SHAPE, is_placeholder
+from ebbtide.argo.sets.templates.parameters import copied
 from ebbtide.argo.sets.templates.renderer import SetError
 from ebbtide.argo.shapes import misfits, unknown
 from ebbtide.model.errors import EbbtideError
@@ -19,6 +20,14 @@ _DEEPEST = 2  # A matrix or merge may hold another, and that one only plain gene
 
 def children(parent: Obj, where: str) -> list[tuple[Obj, str]]:
     return [(entry, f"{where}.generators[{n}]") for n, entry in enumerate(tables(parent, "generators"))]
+
+
+def top_level(spec: Obj) -> Iterator[tuple[Obj, str]]:
+    """An entry for each generator. Those that share one entry also share its selector."""
+    for entry, where in children(spec, "spec"):
+        names = _names(entry)
+        for name in names:
+            yield {key: value for key, value in entry.items() if key == name or key not in names}, where
 
 
 def own_template(entry: Obj, where: str) -> tuple[Obj, str]:
@@ -63,6 +72,8 @@ async def parameters(entry: Obj, where: str, job: Job) -> list[Obj]:
     within_limit(len(found), inner)
     if not fields.get("flatList"):  # There, each cluster has had its values.
         found = await job.with_values(fields, inner, found)
+    if job.in_merge and "generators" not in fields:  # A merge changes what it is given.
+        found = list(map(copied, found))
     kept = await in_thread(selected, entry["selector"], found) if entry.get("selector") else found
     # A matrix or merge that had nothing to select from is empty because a child is, which answers for it.
     if not kept and (found or "generators" not in fields) and _may_be_empty_by_accident(name, entry, job):
@@ -82,7 +93,7 @@ def led_by_pull_requests(entry: Obj, where: str) -> Iterator[str]:
 
 def _may_be_empty_by_accident(name: str, entry: Obj, job: Job) -> bool:
     """The last pull request does close, and a list is what the spec says, unless a matrix fills it in."""
-    return not _has_pull_requests(entry) and (name != "list" or bool(job.outer))
+    return not _has_pull_requests(entry) and (name != "list" or job.in_second_child)
 
 
 def _has_pull_requests(entry: Obj) -> bool:
@@ -90,7 +101,7 @@ def _has_pull_requests(entry: Obj) -> bool:
 
 
 def _names(entry: Obj) -> list[str]:
-    return [name for name in entry if name in GENERATORS and entry[name] is not None]
+    return [name for name in GENERATORS if entry.get(name) is not None]
 
 
 def _problems(entry: Obj, where: str, depth: int, warnings: list[str]) -> Iterator[str]:
@@ -103,14 +114,15 @@ def _problems(entry: Obj, where: str, depth: int, warnings: list[str]) -> Iterat
     yield from misfits(entry.get("selector"), SELECTOR_SHAPE, f"{where}.selector").all or (
         f"{where}.{problem}" for problem in selector_problems(entry)
     )
-    if "{{" in str(entry.get("selector")):
+    # A matrix renders all that is inside its second child, but not the selector beside it.
+    if "{{" in str(entry.get("selector")) and ".matrix.generators[1]." not in where:
         warnings.append(f"{where}.selector is not a template, and is compared as it is written")
     names = _names(entry)
-    if len(names) > 1:
+    if depth and len(names) > 1:
         yield f"{where} holds {' and '.join(names)}; give each generator an entry of its own"
-    elif names:
-        yield from _field_problems(names[0], entry[names[0]], f"{where}.{names[0]}", depth, warnings)
-    elif not strange:
+    for name in names:
+        yield from _field_problems(name, entry[name], f"{where}.{name}", depth, warnings)
+    if not (names or strange):
         yield f"{where} holds no generator; one without settings is written as in clusters: {{}}"
 
 

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from ebbtide.argo.sets.normalising import through_json, without_empty_fields
 from ebbtide.argo.shapes import misfits
 from ebbtide.model.errors import EbbtideError
-from ebbtide.model.objects import Obj, dig, table, texts
+from ebbtide.model.objects import Obj, dig, table, tables, texts
 
 TEMPLATE_SHAPE = {
     "metadata": {"name": str, "namespace": str, "labels": dict, "annotations": dict, "finalizers": [str]},
@@ -44,7 +45,7 @@ def template_for(spec: Obj, own: Obj, where: str, warnings: list[str]) -> Obj:
             below = under.get(key)
             if isinstance(value, dict) and key != "valuesObject":  # To Argo CD, that is one opaque value.
                 result[key] = overlaid(below if isinstance(below, dict) else {}, value, f"{path}.{key}")
-            elif value or (below is None and (value == 0 or path.endswith((".labels", ".annotations")))):
+            elif value or value == {} or (below is None and value is not None):
                 result[key] = value
             elif below and value == 0:
                 warnings.append(
@@ -52,7 +53,13 @@ def template_for(spec: Obj, own: Obj, where: str, warnings: list[str]) -> Obj:
                 )
         return result
 
-    return overlaid(spec["template"], own, where)
+    template = overlaid(spec["template"], own, where)
+    for source in (table(template, "spec.source"), *tables(template, "spec.sources")):
+        if (values := table(source, "helm.valuesObject")) != through_json(values):
+            warnings.append(
+                "a template's valuesObject loses nulls and rounds very long numbers; use helm.values"
+            )
+    return dict(through_json(template))
 
 
 def application(rendered: Obj, patch: Any, namespace: str, warnings: list[str]) -> Obj:
@@ -70,7 +77,7 @@ def application(rendered: Obj, patch: Any, namespace: str, warnings: list[str]) 
             kept.setdefault(field, {})[key] = value or ""
     if metadata.get("finalizers"):
         kept["finalizers"] = metadata["finalizers"]
-    spec = table(rendered, "spec")
+    spec = without_empty_fields(table(rendered, "spec"))
     return {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": kept, "spec": spec}
 
 
@@ -80,14 +87,25 @@ def _with_patch(rendered: Obj, patch: Any, warnings: list[str]) -> Obj:
     result: Obj = _patched(rendered, patch) or {}
     if wrong := misfits(result, _PATCH_SHAPE, "spec.templatePatch").all:
         raise EbbtideError("; ".join(wrong))
-    if added := texts(patch, "metadata.finalizers"):  # The one list that a strategic merge adds to.
-        finalizers = list(dict.fromkeys(added + texts(rendered, "metadata.finalizers")))
+    if dig(patch, "metadata.finalizers") is not None:  # The one list that a strategic merge adds to.
+        added = texts(patch, "metadata.finalizers")
+        finalizers = _interleaved(list(dict.fromkeys(added)), texts(rendered, "metadata.finalizers"))
         result["metadata"] = table(result, "metadata") | {"finalizers": finalizers}
     project = dig(rendered, "spec.project")
     if dig(result, "spec.project") != project:
         warnings.append("spec.templatePatch cannot change the project")
         result["spec"] = table(result, "spec") | {"project": project or ""}
     return result
+
+
+def _interleaved(added: list[str], present: list[str]) -> list[str]:
+    """In the patch's order. What only the template has keeps its place before an item that both have."""
+    rest, result = [name for name in present if name not in added], []
+    for name in added:
+        while rest and name in present and present.index(rest[0]) < present.index(name):
+            result.append(rest.pop(0))
+        result.append(name)
+    return result + rest
 
 
 def _patched(value: Any, patch: Any) -> Any:

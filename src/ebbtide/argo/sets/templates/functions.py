@@ -1,13 +1,15 @@
 """The functions of Go templates: Sprig's, and Argo CD's additions."""
 
 from collections.abc import Callable
+from datetime import datetime
 from functools import wraps
 from typing import Any
 
 from gotpl.funcs.sprig import text_func_map
 
 from ebbtide.argo.sets.templates import yaml_text
-from ebbtide.argo.sets.templates.go_values import BUILT_IN, StringMap, nil_if_missing
+from ebbtide.argo.sets.templates.go_bytes import ON_BYTES, as_utf8
+from ebbtide.argo.sets.templates.go_values import BUILT_IN, StringMap, Time, for_json, nil_if_missing
 from ebbtide.argo.sets.templates.names import normalize, slug
 
 _SPRIG: dict[str, Callable[..., Any]] = text_func_map()
@@ -23,6 +25,15 @@ CHANGEABLE = frozenset(
 
 Function = Callable[..., object]
 
+_ENCODERS = (
+    "toJson",
+    "toPrettyJson",
+    "toRawJson",
+    "mustToJson",
+    "mustToPrettyJson",
+    "mustToRawJson",
+    "toYaml",
+)
 _WITHHELD = ("env", "expandenv", "getHostByName")
 
 
@@ -65,7 +76,9 @@ def _guarded(name: str, function: Function) -> Function:
     def call(*arguments: Any) -> object:
         if size and size(*arguments) > most:
             raise ValueError(f"the result would be longer than {most:,}")
-        return function(*map(nil_if_missing, arguments))
+        given = map(nil_if_missing, arguments if name in ON_BYTES else map(as_utf8, arguments))
+        result = function(*map(for_json, given) if name in _ENCODERS else given)
+        return Time.combine(result, result.timetz()) if isinstance(result, datetime) else result
 
     return call
 
@@ -73,7 +86,7 @@ def _guarded(name: str, function: Function) -> Function:
 _OWN: dict[str, Any] = {
     "split": _giving_string_map(_SPRIG["split"]),
     "splitn": _giving_string_map(_SPRIG["splitn"]),
-    # gotpl cannot encode a time or a version, and would give nothing for them.
+    # gotpl cannot encode a version, and would give nothing for it.
     "toJson": _SPRIG["mustToJson"],
     "toPrettyJson": _SPRIG["mustToPrettyJson"],
     "bcrypt": _needs_bcrypt,
@@ -86,6 +99,6 @@ _OWN: dict[str, Any] = {
 }
 FUNCTIONS = {
     name: _guarded(name, function)
-    for name, function in (_SPRIG | BUILT_IN | _OWN).items()
+    for name, function in (_SPRIG | BUILT_IN | ON_BYTES | _OWN).items()
     if name not in _WITHHELD
 }

@@ -10,6 +10,7 @@ from gotpl.parse.lexer import lex
 from gotpl.parse.tokens import Token, TokenKind
 
 from ebbtide.argo.sets.templates.functions import CHANGEABLE, FUNCTIONS, MOST_CHARACTERS, MOST_ITEMS
+from ebbtide.argo.sets.templates.go_bytes import as_utf8
 from ebbtide.argo.sets.templates.go_values import PLUMBING
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj
@@ -17,20 +18,17 @@ from ebbtide.model.objects import Obj
 _BUDGET = ExecutionBudget(max_output_chars=MOST_CHARACTERS, max_iterations=MOST_ITEMS, max_template_depth=100)
 _SANDBOX = SandboxPolicy.strict(
     allow_functions=FUNCTIONS | PLUMBING,
-    allow_attributes=("Major", "Minor", "Patch", "Cert", "Key"),
+    allow_attributes=("Major", "Minor", "Patch", "Cert", "Key", "Raw"),
     allow_methods=("Prerelease", "Metadata", "Original", "Compare"),
     max_template_chars=MOST_CHARACTERS,
     default_budget=_BUDGET,
 )
 
 
-def compiled(
-    source: str, where: str, missing_key: str, deferred: bool, warnings: list[str]
-) -> Callable[[Obj], str]:
-    """A `deferred` template gives its own source when it lacks a parameter."""
+def compiled(source: str, where: str, missing_key: str, warnings: list[str]) -> Callable[[Obj], str]:
     try:
         tokens = list(lex(source))
-        mode: MissingKeyMode = "error" if deferred or missing_key == "error" else "default"
+        mode: MissingKeyMode = "error" if missing_key == "error" else "default"
         called = {token.value for token in tokens if token.kind is TokenKind.IDENTIFIER}
         # gotpl copies its table of functions for each render, so the table holds only those in use.
         functions = {name: FUNCTIONS[name] for name in called & FUNCTIONS.keys()} | PLUMBING
@@ -42,12 +40,10 @@ def compiled(
 
     def render(parameters: Obj) -> str:
         try:
-            return template.render(parameters)
+            return str(as_utf8(template.render(parameters)))
         except TemplateError as error:
             if isinstance(error.__cause__, MemoryError):
                 raise MemoryError from None
-            if deferred:
-                return source
             raise _failure(error, source, where) from None
 
     return render

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from gotpl import GoFormatSpec
+from gotpl.funcs.sprig.defaults import to_json
 from gotpl.runtime.gofmt import sprintf
 from gotpl.runtime.values import INVALID, UNTYPED_NIL
 
-from ebbtide.argo.sets.templates.parameters import STRING_MAP
+from ebbtide.argo.sets.templates.parameters import GO_TYPE, JSON_MAP, NIL, STRING_MAP, is_typed
 
 
 class StringMap(dict[str, Any]):
@@ -23,6 +25,40 @@ class _ZeroingStringMap(StringMap):
 
     def __gotemplate_lookup__(self, key: str) -> Any:
         return self.get(key, "")
+
+
+class _NilMap(dict[str, Any]):
+    """Null in JSON, and otherwise an empty map."""
+
+
+class _NilList(list[Any]):
+    """Null in JSON, and otherwise an empty list."""
+
+
+@dataclass(frozen=True, slots=True)
+class _RawJson:
+    """Kubernetes' JSON type, in which a plugin's input is held. It prints as its bytes."""
+
+    value: Any
+    Raw: bytes  # Templates name it so.
+
+    def __str__(self) -> str:
+        return f"{{[{' '.join(map(str, self.Raw))}]}}"
+
+
+class Time(datetime):
+    """It prints as Go's does."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self._clock(' ')} {self:%z} {self:%z}" if self.utcoffset() else f"{self._clock(' ')} +0000 UTC"
+        )
+
+    def as_json(self) -> str:
+        return self._clock("T") + (self.isoformat()[-6:] if self.utcoffset() else "Z")
+
+    def _clock(self, separator: str) -> str:
+        return self.replace(tzinfo=None).isoformat(separator, "microseconds").rstrip("0").rstrip(".")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,11 +84,29 @@ class _Collection:
 def typed(value: Any, zeroing: bool = False) -> Any:
     """A copy, which a template may change. To Argo CD, every number is a float."""
     if isinstance(value, dict):
-        fields = {key: typed(item, zeroing) for key, item in value.items() if key != STRING_MAP}
-        return (_ZeroingStringMap if zeroing else StringMap)(fields) if STRING_MAP in value else fields
+        fields = {key: typed(item, zeroing) for key, item in value.items() if key != GO_TYPE}
+        if (go_type := value.get(GO_TYPE)) == STRING_MAP:
+            return (_ZeroingStringMap if zeroing else StringMap)(fields)
+        if go_type == JSON_MAP:
+            return {key: _RawJson(item, to_json(item).encode()) for key, item in fields.items()}
+        return _NilMap() if go_type == NIL else fields
     if isinstance(value, list):
-        return [typed(item, zeroing) for item in value]
+        items = [typed(item, zeroing) for item in (value[:-1] if is_typed(value) else value)]
+        return _NilList() if value == [NIL] else items
     return float(value) if type(value) is int else value
+
+
+def for_json(value: Any) -> Any:
+    """With plain data in place of the types above."""
+    if isinstance(value, (_NilMap, _NilList)) and not value:
+        return None
+    if isinstance(value, dict):
+        return {key: for_json(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(for_json, value))
+    if isinstance(value, Time):
+        return value.as_json()
+    return value.value if isinstance(value, _RawJson) else value
 
 
 def nil_if_missing(value: Any = None) -> Any:

@@ -9,9 +9,9 @@ import msgspec
 
 from ebbtide.argo.sets.templates import legacy
 from ebbtide.argo.sets.templates.application import application
-from ebbtide.argo.sets.templates.parameters import one_document
+from ebbtide.argo.sets.templates.parameters import first_document
 from ebbtide.model.errors import EbbtideError
-from ebbtide.model.objects import Obj
+from ebbtide.model.objects import Obj, table, texts
 from ebbtide.sources.limits import MIB
 
 LARGEST_RESULT = 2 * MIB  # More than etcd stores for one object.
@@ -33,8 +33,8 @@ class Order(msgspec.Struct):
     where: str
     go: bool
     missing_key: str
-    deferring: str = ""
     patch: str = ""
+    finalizer: str = ""  # For an Application whose template gives none.
     namespace: str | None = None  # Given when the result is to be an Application.
 
 
@@ -44,8 +44,8 @@ class _Compiled:
     def __init__(self, order: Order) -> None:
         self._order = order
         self.warnings: list[str] = []
-        self._template = self._value(order.template, order.where, deferred=False)
-        self._patch = self._value(order.patch, "spec.templatePatch", deferred=False)
+        self._template = self._value(order.template, order.where)
+        self._patch = self._value(order.patch, "spec.templatePatch")
 
     def render(self, parameters: Obj, warnings: list[str]) -> Any:
         order = self._order
@@ -53,27 +53,34 @@ class _Compiled:
             from ebbtide.argo.sets.templates import go_values
 
             parameters = go_values.typed(parameters, zeroing=order.missing_key == "zero")
-        rendered = self._template(parameters) if self._template else order.template
+        # With no parameters at all, Argo CD takes a template as it is written, and adds no finalizer.
+        rendered = self._template(parameters) if self._template and parameters else order.template
         if order.namespace is None:
             return rendered
+        if not parameters:
+            warnings.append("a generator gives an empty set of parameters, for which nothing is rendered")
+        elif order.finalizer and not texts(rendered, "metadata.finalizers"):
+            rendered = rendered | {
+                "metadata": table(rendered, "metadata") | {"finalizers": [order.finalizer]}
+            }
         patch = self._patch(parameters) if self._patch else order.patch
-        value = one_document(patch.encode(), "spec.templatePatch, once rendered") if patch else None
+        value = (
+            first_document(patch.encode(), "spec.templatePatch, once rendered", warnings) if patch else None
+        )
         return application(rendered, value, order.namespace, warnings)
 
-    def _value(self, value: Any, where: str, *, deferred: bool) -> Render | None:
+    def _value(self, value: Any, where: str) -> Render | None:
         """None for a value with no template in it, which every result then shares."""
         if isinstance(value, str):
-            return self._text(value, where, deferred) if "{{" in value else None
+            return self._text(value, where) if "{{" in value else None
         if isinstance(value, list):
-            items = [(v, self._value(v, f"{where}[{n}]", deferred=deferred)) for n, v in enumerate(value)]
+            items = [(v, self._value(v, f"{where}[{n}]")) for n, v in enumerate(value)]
             if any(render for _, render in items):
                 return lambda given: [render(given) if render else item for item, render in items]
         if isinstance(value, dict):
             fields = []
             for key, item in value.items():
-                inner = f"{where}.{key}"
-                defers = deferred or inner == f"{self._order.where}.{self._order.deferring}"
-                renders = (self._value(each, inner, deferred=defers) for each in (key, item))
+                renders = (self._value(each, f"{where}.{key}") for each in (key, item))
                 fields.append((key, item, *renders))
             if any(of_key or of_item for _, _, of_key, of_item in fields):
                 return lambda given: {
@@ -82,12 +89,12 @@ class _Compiled:
                 }
         return None
 
-    def _text(self, source: str, where: str, deferred: bool) -> Render:
+    def _text(self, source: str, where: str) -> Render:
         if not self._order.go:
             return legacy.compiled(source, where)
         from ebbtide.argo.sets.templates import go
 
-        return go.compiled(source, where, self._order.missing_key, deferred, self.warnings)
+        return go.compiled(source, where, self._order.missing_key, self.warnings)
 
 
 def prepare(source: str) -> None:

@@ -1,4 +1,4 @@
-"""The legacy form, {{ key }}. A tag that names no parameter stays as it is written."""
+"""The legacy form, {{ key }}. A tag stays as it is written unless it names a parameter that is text."""
 
 from collections.abc import Callable
 
@@ -15,4 +15,9 @@ def compiled(source: str, where: str) -> Callable[[Obj], str]:
             raise EbbtideError(f"{where}: a {{{{ is never closed")
         parts.append((source[end:start], source[start + 2 : close].strip(), source[start : close + 2]))
         end = close + 2
-    return lambda given: "".join(text + given.get(key, tag) for text, key, tag in parts) + source[end:]
+
+    def render(given: Obj) -> str:
+        filled = (text + (given[key] if isinstance(given.get(key), str) else tag) for text, key, tag in parts)
+        return "".join(filled) + source[end:]
+
+    return render

@@ -1,23 +1,27 @@
 """Making names out of any text."""
 
 import re
-import unicodedata
 
 _SPELT = str.maketrans(
-    {"&": "and", "@": "at", "ß": "ss", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "þ": "th"}
+    {"&": "and", "@": "at"}
     | dict.fromkeys("\"'\N{RIGHT SINGLE QUOTATION MARK}", "")
+    | dict.fromkeys("\N{FIGURE DASH}\N{EN DASH}\N{EM DASH}\N{HORIZONTAL BAR}", "-")
 )
 
 
 def normalize(name: str) -> str:
-    return re.sub(r"[^-a-z0-9.]", "-", name.lower())[:253].strip("-.")
+    lower = name.replace("İ", "i").lower()  # Go gives one letter for it, and Python two.
+    return re.sub(r"[^-a-z0-9.]", "-", lower)[:253].strip("-.")
 
 
 def slug(name: str, length: int = 50, at_word: bool = True) -> str:
-    """Lower-case words joined by dashes. Letters lose their accents, and other scripts are left out."""
-    plain = unicodedata.normalize("NFKD", name.lower().translate(_SPELT))
-    plain = "".join(each for each in plain if not unicodedata.combining(each))
-    words = re.sub(r"[^a-z0-9]+", "-", plain if at_word else plain[:length]).strip("-")
+    """Lower-case words joined by dashes, with every script spelt in Latin letters."""
+    plain = name.strip().translate(_SPELT)
+    if not plain.isascii():
+        from text_unidecode import unidecode  # Its table is large, and seldom needed.
+
+        plain = unidecode(plain)
+    words = re.sub(r"[^a-z0-9]+", "-", (plain if at_word else plain[:length]).lower()).strip("-")
     if not 0 < length < len(words):
         return words
     return words[: length + 1].rpartition("-")[0] or words[:length]

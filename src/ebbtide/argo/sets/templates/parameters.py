@@ -10,22 +10,54 @@ from ebbtide.model.objects import Obj
 from ebbtide.sources import limits
 from ebbtide.sources.stream import documents
 
-# The key that marks what Go would hold as a map[string]string, where an absent key reads as "".
-STRING_MAP = "\0"
+# Where a template or a selector can tell Go's types apart, a map has its type under this key, and a list
+# ends with it.
+GO_TYPE = "\0"
+STRING_MAP = "\0map[string]string"  # An absent key reads as "".
+JSON_MAP = "\0map[string]JSON"  # Each value is a struct that holds the bytes of its JSON.
+TYPED_LIST = "\0[]T"  # A selector sees it as one text.
+NIL = "\0nil"  # An empty map or typed list that is null in JSON.
 
 
 def string_map(values: Obj) -> Obj:
-    return {**values, STRING_MAP: ""}
+    return {**values, GO_TYPE: STRING_MAP}
+
+
+def json_map(values: Obj | None) -> Obj:
+    return {GO_TYPE: NIL} if values is None else {**values, GO_TYPE: JSON_MAP}
+
+
+def typed_list(items: list[Any], *, nil_if_empty: bool = False) -> list[Any]:
+    return [NIL] if nil_if_empty and not items else [*items, TYPED_LIST]
+
+
+def is_typed(items: list[Any]) -> bool:
+    return items[-1:] in ([TYPED_LIST], [NIL])
+
+
+def untyped(value: Any) -> Any:
+    """As JSON tells values apart: without Go's types, and with 1.0 the same as 1."""
+    if isinstance(value, dict):
+        return {key: untyped(item) for key, item in value.items() if key != GO_TYPE}
+    if isinstance(value, list):
+        return list(map(untyped, value[:-1] if is_typed(value) else value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def merged(under: Obj, over: Obj) -> Obj:
-    """Maps are merged to any depth. In all else, `over` wins."""
-    both = {
-        key: merged(under[key], value)
-        for key, value in over.items()
-        if isinstance(value, dict) and isinstance(under.get(key), dict)
-    }
-    return under | over | both
+    """Maps are merged to any depth, and keep the type of `under`. In all else, `over` wins."""
+    result = dict(under)
+    for key, value in over.items():
+        if isinstance(value, dict) and isinstance(under.get(key), dict):
+            result[key] = merged(under[key], value)
+        elif key != GO_TYPE:
+            result[key] = value
+    return result
+
+
+def copied(parameters: Obj) -> Obj:
+    """With maps of its own, which is all that merging changes."""
+    return {key: copied(item) if isinstance(item, dict) else item for key, item in parameters.items()}
 
 
 def flat(parameters: Obj) -> dict[str, str]:
@@ -44,26 +76,36 @@ def check_bounds(value: Any, depth: int = 0) -> None:
         raise EbbtideError("the parameters hold a number that is too large")
 
 
-def one_document(data: bytes, name: str) -> Any:
+def first_document(data: bytes, name: str, warnings: list[str]) -> Any:
     """The value in YAML or JSON, or None if there is none. Raises EbbtideError."""
     found = documents(data, name)
     if len(found) > 1:
-        raise EbbtideError(f"{found[1][1]}: expected one document, and this is a second")
+        warnings.append(f"{found[1][1]}: only the first document is read")
     return found[0][0] if found else None
 
 
 def _leaves(parent: Obj | list[Any], prefix: str) -> Iterator[tuple[str, str]]:
     for key, value in parent.items() if isinstance(parent, dict) else enumerate(parent):
-        if isinstance(value, (dict, list)):
+        if isinstance(value, dict):
+            yield from () if value.get(GO_TYPE) == JSON_MAP else _leaves(value, f"{prefix}{key}.")
+        elif isinstance(value, list) and not is_typed(value):
             yield from _leaves(value, f"{prefix}{key}.")
-        elif key != STRING_MAP:
-            yield f"{prefix}{key}", value if isinstance(value, str) else as_go_prints(value)
+        elif key != GO_TYPE:
+            yield f"{prefix}{key}", as_go_prints(value)
 
 
-def as_go_prints(value: float | None) -> str:
+def as_go_prints(value: Any) -> str:
     """Argo CD reads every number as a float, so a million is 1e+06."""
+    if isinstance(value, str):
+        return value
     if value is None:
         return "<nil>"
+    if isinstance(value, list):
+        return f"[{' '.join(map(as_go_prints, value[:-1] if is_typed(value) else value))}]"
+    if isinstance(value, dict):
+        return (
+            f"map[{' '.join(f'{key}:{as_go_prints(value[key])}' for key in sorted(value) if key != GO_TYPE)}]"
+        )
     if isinstance(value, bool):
         return str(value).lower()
     number = Decimal(repr(float(value))).normalize()

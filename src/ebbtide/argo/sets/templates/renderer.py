@@ -43,20 +43,17 @@ class Renderer:
             warnings.append("spec.goTemplateOptions has no effect without goTemplate: true")
         return cls(scripts, go, MISSING_KEY[options[-1].strip().lower()] if options else "default", warnings)
 
-    async def each(self, template: Any, where: str, sets: list[Obj], *, deferring: str = "") -> list[Any]:
-        """The template with every string and key rendered, once for each set of parameters.
-
-        Below the key `deferring`, a string that needs other parameters is left as it is.
-        """
+    async def each(self, template: Any, where: str, sets: list[Obj]) -> list[Any]:
+        """The template with every string and key rendered, once for each set of parameters."""
         if b"{{" not in msgspec.json.encode(template):
             return [template] * len(sets)
-        return await self._run({"template": template, "where": where, "deferring": deferring}, sets, "")
+        return await self._run({"template": template, "where": where}, sets, "")
 
     async def applications(
-        self, template: Obj, patch: str, namespace: str, sets: list[Obj], generator: str
+        self, template: Obj, patch: str, namespace: str, finalizer: str, sets: list[Obj], generator: str
     ) -> list[Obj]:
         order = {"template": template, "where": "spec.template", "patch": patch, "namespace": namespace}
-        return await self._run(order, sets, f" of {generator}")
+        return await self._run(order | {"finalizer": finalizer}, sets, f" of {generator}")
 
     async def _run(self, order: Obj, sets: list[Obj], origin: str) -> list[Any]:
         source = msgspec.json.encode(order | {"go": self.go, "missing_key": self.missing_key}).decode()
