@@ -339,6 +339,64 @@ async def test_a_failing_plugin_runs_once_for_a_whole_queue(serve, tmp_path):
     assert (tmp_path / "runs").read_text() == "run\n"
 
 
+async def test_a_failing_plugin_is_quoted_without_its_secrets(serve, capsys):
+    said = "\\033[31mSSO session expired\\n for $CLIENT_SECRET $1 $3"
+    script = f'echo hunter2; printf "{said}" >&2; sleep 1 >&- & exit 1'
+    arguments = ["-c", script, "login", "--client-secret=hunter3", "--password", "hunter4"]
+    client, _ = await serve(plugin=ExecPlugin("sh", arguments, {"CLIENT_SECRET": "hunter5"}))
+    with pytest.raises(Unreachable) as raised:
+        await client.version()
+    assert str(raised.value).endswith("exit code 1: SSO session expired for *** --client-secret=*** ***")
+    assert "SSO session expired" in capsys.readouterr().err
+
+
+def failing_on(runs, tmp_path):
+    """A plugin whose token has always expired, so that it runs for each request."""
+    log = tmp_path / "runs"
+    before = f"echo >> {log}; case $(($(wc -l < {log}))) in {runs}) echo down >&2; exit 1; esac"
+    return printing({"token": "t", "expirationTimestamp": "2001-01-01T00:00:00Z"}, before=before)
+
+
+async def test_a_plugin_that_fails_for_a_while_is_tried_again(serve, tmp_path):
+    client, seen = await serve(ok(), ok(), plugin=failing_on("1|3|4", tmp_path))
+    with pytest.raises(Unreachable, match="down"):
+        await client.get(MAPS, "shop", "a")
+    await asyncio.sleep(QUICK.longest_pause)
+    assert await client.get(MAPS, "shop", "a") == await client.get(MAPS, "shop", "a")
+    assert len(seen) == 2
+
+
+async def test_a_watch_outlasts_a_failing_plugin(serve, tmp_path):
+    client, _ = await serve(page(), lines(("ADDED", BODY)), plugin=failing_on("2|3", tmp_path))
+    async with aclosing(client.watch(MAPS)) as events:
+        assert [type(await anext(events)) for _ in range(2)] == [Listed, Changed]
+
+
+async def test_only_the_verbs_of_discovery_are_tried(serve):
+    client, seen = await serve(page("a"))
+    with pytest.raises(ApiError, match="cannot list ConfigMap"):
+        await client.list(replace(MAPS, verbs=frozenset({"create", "get"})))
+    async with aclosing(client.watch(replace(MAPS, verbs=frozenset({"get", "list"})))) as events:
+        assert isinstance(await anext(events), Listed)
+        with pytest.raises(ApiError, match="cannot watch ConfigMap"):
+            await anext(events)
+    assert len(seen) == 1
+
+
+@pytest.mark.parametrize("order", [1, -1])
+async def test_of_two_resources_of_one_kind_the_one_that_can_be_listed_counts(serve, order):
+    verbs = {"processedtemplates": ["create"], "templates": ["create", "delete", "get", "list"]}
+    resources = [
+        {"resource": name, "responseKind": {"kind": "Template"}, "verbs": verbs[name]} for name in verbs
+    ]
+    group = {
+        "metadata": {"name": "example.com"},
+        "versions": [{"version": "v1", "resources": resources[::order]}],
+    }
+    client, _ = await serve(lambda _: ok({"kind": "APIGroupDiscoveryList", "items": [group]}))
+    assert [each.plural for each in (await client.discover()).preferred()] == ["templates"]
+
+
 @pytest.mark.parametrize(("expiry", "runs"), [("2001-01-01T00:00:00Z", 2), ("2999-01-01T00:00:00Z", 1)])
 async def test_a_plugin_runs_again_when_its_token_expires(serve, tmp_path, expiry, runs):
     plugin = printing({"token": "t", "expirationTimestamp": expiry}, before=f"echo run >> {tmp_path}/runs")

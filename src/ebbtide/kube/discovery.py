@@ -27,9 +27,21 @@ async def discover(transport: Transport) -> Catalog:
     core, named = await _all(_read_root(transport, root) for root in ("/api", "/apis"))
     served = core | named
     return Catalog(
-        (resource for resources in served.values() for resource in resources or ()),
+        (resource for resources in served.values() for resource in _one_per_kind(resources or [])),
         broken=(api_version for api_version, resources in served.items() if resources is None),
     )
+
+
+def _one_per_kind(resources: list[Resource]) -> list[Resource]:
+    """Where a kind has an endpoint that stores it and another that only acts on one, the first is the kind's.
+
+    OpenShift serves Template as `templates`, and as `processedtemplates`, which has only `create`.
+    """
+    chosen: dict[Kind, Resource] = {}
+    for resource in resources:
+        rivals = (chosen.get(resource.kind, resource), resource)
+        chosen[resource.kind] = max(rivals, key=lambda each: ("list" in each.verbs, len(each.verbs)))
+    return list(chosen.values())
 
 
 async def _read_root(transport: Transport, root: str) -> Served:

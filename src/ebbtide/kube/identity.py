@@ -9,8 +9,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from ebbtide.kube.credentials import Credentials
+from ebbtide.kube.failures import Unreachable
 from ebbtide.kube.plugin import Grant, run_plugin
-from ebbtide.kube.retry import Timing
+from ebbtide.kube.retry import Backoff, Timing
 from ebbtide.kube.tls import tls_context
 from ebbtide.model.errors import ClusterError
 
@@ -32,6 +33,7 @@ class Authenticator:
         self._timing = timing
         self._identity: Identity | None = None
         self._failure: ClusterError | None = None
+        self._backoff, self._retry_at = Backoff(timing), 0.0
         self._renewing = asyncio.Lock()
 
     async def current(self) -> Identity:
@@ -45,14 +47,20 @@ class Authenticator:
         async with self._renewing:
             if self._identity is not None and self._identity is not stale:
                 return self._identity
+            # All that wait on a failing plugin share its runs, however often each of them tries again.
+            if isinstance(self._failure, Unreachable) and (
+                self._failure is not earlier_failure or time.monotonic() < self._retry_at
+            ):
+                raise Unreachable(str(self._failure), sent=False)
             if self._failure is not None and self._failure is not earlier_failure:
                 raise ClusterError(str(self._failure))
             try:
                 grant = await self._obtain()
                 self._identity = Identity(grant, self._headers(grant), self._tls(grant))
             except ClusterError as error:
-                self._failure = error
+                self._failure, self._retry_at = error, time.monotonic() + self._backoff.next_pause()
                 raise
+            self._backoff.reset()
             return self._identity
 
     async def _obtain(self) -> Grant:

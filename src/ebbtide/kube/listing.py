@@ -33,6 +33,11 @@ class Selection:
     labels: str
     fields: str
 
+    def require(self, verb: str) -> None:
+        """A verb that discovery does not list is never tried: a 404 for it would pass for no objects."""
+        if verb not in self.resource.verbs:
+            raise ApiError(405, "MethodNotAllowed", f"the cluster cannot {verb} {self.resource.kind}")
+
     def request(self, metadata_type: str, query: dict[str, str]) -> Request:
         return Request(
             "GET",
@@ -56,6 +61,7 @@ async def read_all(
         found = (typed(item, selection.resource) for item in items)
         return {**page, "items": list(map(keep, found) if keep else found)}
 
+    selection.require("list")
     objects: list[Obj] = []
     limit, token = str(PAGE_SIZE), ""
     while True:

@@ -4,14 +4,24 @@ import asyncio
 import base64
 import math
 import os
+import re
+import sys
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import pairwise
 
 import msgspec
 
 from ebbtide.kube.credentials import Credentials, ExecPlugin
+from ebbtide.kube.failures import Unreachable
 from ebbtide.model.errors import ClusterError
 from ebbtide.model.objects import Obj, text
+
+_LONGEST_MESSAGE = 500  # Characters, from the end of what it said.
+_KEPT_BYTES = 2**16
+_LAST_WORDS = 0.2  # Seconds to wait for standard error to end, which a browser that it started may hold open.
+_CONFIDENTIAL = re.compile(r"secret|token|passw|key|credential", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,16 +39,30 @@ class _Run(asyncio.SubprocessProtocol):
 
     def __init__(self) -> None:
         self.output = bytearray()
-        self.ended = asyncio.Event()
+        self.said = b""
+        self.exited, self.printed, self.ended = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self.output += data
+        if fd == 1:
+            self.output += data
+            return
+        self.said = (self.said + data)[-_KEPT_BYTES:]
+        with suppress(OSError):  # It carries prompts and login links, so the user sees it as it comes.
+            print(data.decode(errors="replace"), end="", file=sys.stderr, flush=True)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 1:
+            self.printed.set()
+
+    def process_exited(self) -> None:
+        self.exited.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.ended.set()
 
 
 async def run_plugin(plugin: ExecPlugin, credentials: Credentials, timeout: float) -> Grant:
+    """A plugin that ran and failed gives `Unreachable`, since its identity provider may be back later."""
     who = f"the credential plugin `{plugin.command}` of {credentials.source}"
     interactive = plugin.interactive_mode != "Never" and os.isatty(0)
     if plugin.interactive_mode == "Always" and not interactive:
@@ -48,7 +72,6 @@ async def run_plugin(plugin: ExecPlugin, credentials: Credentials, timeout: floa
         spec["cluster"] = _cluster_info(plugin, credentials)
     info = msgspec.json.encode({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec})
     try:
-        # Standard error stays the user's: it carries prompts, login links and the reason for a failure.
         process, run = await asyncio.get_running_loop().subprocess_exec(
             _Run,
             plugin.command,
@@ -56,7 +79,7 @@ async def run_plugin(plugin: ExecPlugin, credentials: Credentials, timeout: floa
             env={**os.environ, **plugin.env, "KUBERNETES_EXEC_INFO": info.decode()},
             stdin=None if interactive else asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
-            stderr=None,
+            stderr=None if interactive and os.isatty(2) else asyncio.subprocess.PIPE,
         )
     except FileNotFoundError:
         raise ClusterError(f"{who} was not found; {plugin.install_hint or 'install it on PATH'}") from None
@@ -64,15 +87,44 @@ async def run_plugin(plugin: ExecPlugin, credentials: Credentials, timeout: floa
         raise ClusterError(f"{who} cannot be started: {getattr(error, 'strerror', error)}") from None
     try:
         async with asyncio.timeout(timeout):
-            await run.ended.wait()
+            await run.exited.wait()
+            await run.printed.wait()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(run.ended.wait(), _LAST_WORDS)
     except TimeoutError:
-        raise ClusterError(f"{who} did not finish in {timeout:g} s; run it by hand to see why") from None
+        why = _message(run.said, plugin) or "run it by hand to see why"
+        raise Unreachable(f"{who} did not finish in {timeout:g} s: {why}", sent=False) from None
     finally:
         process.close()
         await run.ended.wait()
+    said = _message(run.said, plugin)
     if code := process.get_returncode():
-        raise ClusterError(f"{who} failed with exit code {code}; you may need to log in again")
-    return _read_grant(bytes(run.output), plugin, who)
+        why = said or "you may need to log in again"
+        raise Unreachable(f"{who} failed with exit code {code}: {why}", sent=False)
+    try:
+        return _read_grant(bytes(run.output), plugin, who)
+    except ClusterError as error:
+        raise Unreachable(f"{error}; it said: {said}" if said else str(error), sent=False) from None
+
+
+def _message(said: bytes, plugin: ExecPlugin) -> str:
+    """On one line, and without the secrets that it was given, as this goes into conditions and events."""
+    message = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", said.decode(errors="replace"))
+    given = [
+        *os.environ.items(),
+        *plugin.env.items(),
+        *(argument.partition("=")[::2] for argument in plugin.args),
+        *(
+            (flag, value)
+            for flag, value in pairwise(plugin.args)
+            if flag[:1] == "-" != value[:1] and "=" not in flag
+        ),
+    ]
+    hidden = {value for name, value in given if len(value) > 3 and _CONFIDENTIAL.search(name)}
+    for value in sorted(hidden, key=len, reverse=True):
+        message = message.replace(value, "***")
+    message = " ".join("".join(each if each.isprintable() else " " for each in message).split())
+    return message if len(message) <= _LONGEST_MESSAGE else f"...{message[-_LONGEST_MESSAGE:]}"
 
 
 def _cluster_info(plugin: ExecPlugin, credentials: Credentials) -> Obj:

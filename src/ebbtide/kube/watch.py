@@ -63,6 +63,7 @@ class Watch:
     async def events(self) -> AsyncGenerator[WatchEvent]:
         # A first list that fails is the caller's to report, so that nobody waits on it for ever.
         yield await self._list()
+        self._selection.require("watch")
         while True:
             started = time.monotonic()
             try:
