@@ -187,7 +187,8 @@ async def test_a_merge_overrides_by_key_and_discards_what_matches_nothing(sets):
     assert await sets.names(generators % "name", legacy, go=False, given=CLUSTERS) == expected
     assert await sets.error(generators % "values.keep", given=CLUSTERS) == (
         "spec.generators[0].merge: generators[0] gives more than one result"
-        ' with the mergeKeys {"values.keep":null}; with Go templates, a key names a parameter at the top level'
+        ' with the mergeKeys {"values.keep":null};'
+        " with Go templates, a key names a parameter at the top level"
     )
 
 

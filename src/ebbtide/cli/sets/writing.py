@@ -201,7 +201,8 @@ async def _generated_on(
 
 
 async def _generated(sets: Sequence[Manifest], around: Surroundings) -> list[Obj]:
-    found: dict[str, Obj] = {}
+    found: list[Obj] = []
+    names: set[str] = set()
     problems = []
     for each in sets:
         appset = ApplicationSet(each.body)
@@ -215,14 +216,15 @@ async def _generated(sets: Sequence[Manifest], around: Surroundings) -> list[Obj
             application = Application(manifest, around.namespace)
             if not is_valid_name(name := application.name):
                 problems.append(Problem(f"{appset}: {name[:300]!r} cannot name an Application", each.origin))
-            elif views.name(manifest) in found:
-                problems.append(Problem(f"{appset}: more than one Application is named {name}", each.origin))
+            elif views.name(manifest) in names:
+                warn(f"{each.origin}: more than one Application is named {name}; only the first is created")
             else:
                 warn(*(f"{each.origin}: Application {name}: {problem}" for problem in application.problems))
-            found[views.name(manifest)] = completed(appset, manifest)
+            names.add(views.name(manifest))
+            found.append(completed(appset, manifest))
     if problems:
         raise InputError(problems)
-    return list(found.values())
+    return found
 
 
 def _show(applications: list[Obj], output: str) -> None:
