@@ -97,9 +97,9 @@ async def test_both_refuse(bench, name, case):
 
 
 @one_loop
-@each_of("refused by Ebbtide")
-async def test_only_ebbtide_refuses(bench, name, case):
-    for count, each in case:
+@pytest.mark.parametrize("name", ["faulty-generators", "unsupported-in-generators", "password-hashes"])
+async def test_only_ebbtide_refuses(bench, name):
+    for count, each in fleet.cases("refused by Ebbtide")[name]:
         (await bench.both(each)).map(counted).differ(name, argo=count, ebbtide=REFUSED)
 
 
