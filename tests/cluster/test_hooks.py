@@ -3,8 +3,8 @@
 import pytest
 
 from ebbtide.engine import records
-from support.driver import Driver, annotated, hook, options, uid, wave
-from support.objects import config_map, deployment, job, manifest, pod, secret
+from support.driver import Driver, annotated, hook, options, owned_by, uid, wave
+from support.objects import config_map, deployment, disposable, job, manifest, pod, secret, service
 from support.waiting import TIME_OUTS
 
 
@@ -284,3 +284,33 @@ def test_no_wait_clears_hooks_away_without_waiting_for_health(app, kube, namespa
     assert run.in_order("+pods/slow", "-configmaps/check")
     assert run.settled_before("pods/beside", "-pods/beside")
     assert (app.names("Pod"), app.names("ConfigMap")) == ({"slow"}, set())
+
+
+def test_a_failed_sync_deletes_a_hooks_claim_only_if_it_made_that_claim(app, kube, namespace):
+    (data, disk), (scratch, spare) = disposable(namespace, "data"), disposable(namespace, "scratch")
+    policy = {"delete_policy": "before-hook-creation,hook-failed"}
+    data, scratch = (helm("pre-install,pre-upgrade", each, **policy) for each in (data, scratch))
+    kube.apply(disk)
+    app.sync([data, config_map(namespace, "main")])
+    before = uid(kube.get(data))
+    failing = app.start_sync([data, scratch, service(namespace, "typo", 99999)])
+    failing.reaches(lambda: kube.exists(scratch))
+    kube.apply(spare)  # As a provisioner would.
+    run = failing.finish(1)
+    assert run.deleted == ["persistentvolumeclaims/scratch"] and uid(kube.get(data)) == before
+    assert f"PersistentVolumeClaim/{namespace}/data stays: deleting this hook would destroy" in run.text
+    kube.discard([data, disk, spare])
+
+
+def test_a_hook_does_not_take_along_what_it_has_come_to_own(app, ebbtide, kube, namespace):
+    theirs = config_map(namespace, "theirs")
+    Driver(ebbtide, kube, namespace, "other").sync([theirs])
+    manifests = [hook("PreSync", job(namespace, "setup", never_ready=True), "HookSucceeded")]
+    syncing = app.start_sync(manifests)
+    syncing.reaches(lambda: app.names("Job"))
+    kube.patch(theirs, owned_by(kube.get("Job", namespace, "setup"), {"metadata": {}}))
+    app.let_run("setup")
+    run = syncing.finish()
+    assert run.deleted == [] and f"ConfigMap/{namespace}/theirs is to stay" in run.text
+    run = app.sync(manifests, code=1)
+    assert run.writes == [] and "cannot run again" in run.text and kube.exists(theirs)

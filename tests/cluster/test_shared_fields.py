@@ -29,6 +29,15 @@ def test_a_key_that_a_controller_added_to_a_selector_stays(app, kube, namespace)
     assert selector() == {"app": "web", "hash": "green"}
 
 
+def test_a_selector_key_of_unknown_origin_stays_with_a_warning(app, kube, namespace):
+    web = service(namespace, "web")
+    kube.create(edited(web, {"spec.selector.track": "old"}), manager="helm")
+    kube.patch(web, {"spec": {"selector": {"hash": "blue"}}}, manager="rollouts-controller")
+    assert "keeps spec.selector.hash, spec.selector.track" in app.install([web]).text
+    assert kube.get(web)["spec"]["selector"] == {"app": "web", "hash": "blue", "track": "old"}
+    assert "keeps" not in app.install([web]).text
+
+
 @pytest.mark.parametrize("autoscaler", ["in the app", "beside it", "none"])
 def test_replicas_that_are_handed_to_an_autoscaler_stay(app, kube, namespace, autoscaler):
     web = deployment(namespace, "web")

@@ -52,7 +52,7 @@ async def forecast_children(
 
 def _leaving(decision: Decision) -> Iterator[tuple[Obj, str, bool]]:
     """Each Application that takes its objects along, with its parent's instance name and if that goes too."""
-    for ref, each in decision.removal.exits.items():
+    for ref, each in (decision.removal.exits | decision.hook_removal.exits).items():
         obj = decision.scene.snapshot.objects[ref]
         if ref.kind == kinds.APPLICATION and cascades(obj) and not terminating(obj):
             yield obj, each.goal.app.terms.instance, each.goal.deleting

@@ -31,7 +31,8 @@ from ebbtide.plan.changing.recreation import may_be_immutable, permitted, reruns
 from ebbtide.plan.changing.sharing import wanted_changes
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.resolve import resolve
-from ebbtide.plan.order.resuming import vanished_hooks
+from ebbtide.plan.order.hook_runs import deletable_hooks, hooks_to_run
+from ebbtide.plan.order.resuming import runs_of, vanished_hooks
 from ebbtide.plan.planner import Decision, decide
 from ebbtide.plan.removing.targets import choose_targets
 from ebbtide.plan.scene import Scene
@@ -89,7 +90,8 @@ async def _observe(
     )
     doubted = [c for c in updates if may_be_immutable(trials[c.ref].refusal)]
 
-    targets = choose_targets(Scene(goals, snapshot, changes))
+    scene = Scene(goals, snapshot, changes)
+    targets = choose_targets(scene)
     fresh = (
         [c for c in pending if c.verb is Verb.CREATE and c.wanted.resource and c.goal.prune]
         if targets
@@ -102,12 +104,8 @@ async def _observe(
 
     going = [
         *targets,
-        *(
-            hook.ref
-            for goal in goals
-            for hook, _ in goal.running_hooks()
-            if _may_hold_data(goal, hook.ref, snapshot)
-        ),
+        *deletable_hooks(scene, hooks_to_run(scene, targets)),
+        *(hook.ref for goal in goals if goal.deleting for hook, _ in goal.running_hooks()),
         *(change.ref for change in doubted if permitted(change)),
         *(change.ref for change in pending if reruns(change)),
         *(ref for goal in goals for ref in _unfinished(goal)),
@@ -157,7 +155,15 @@ async def _compare(
             healthy[ref] = health.state is State.HEALTHY
         if change.verb is Verb.UPDATE and (paths := await judge.ignored(ref, change.body)):
             ignored[ref] = paths
-    snapshot = replace(snapshot, judged=judged, healthy=healthy, ignored=ignored)
+    failed = {
+        ref
+        for goal in goals
+        for hook, _ in goal.running_hooks()
+        if hook.generate_name and hook.ref.kind in judged
+        for ref, obj in list(runs_of(goal, hook, snapshot))
+        if (health := await judge.health(obj)) and health.state is State.DEGRADED
+    }
+    snapshot = replace(snapshot, judged=judged, healthy=healthy, failed_hooks=failed, ignored=ignored)
     return snapshot, changes | {
         ref: compare(changes[ref].goal, changes[ref].wanted, snapshot) for ref in ignored
     }
@@ -260,13 +266,6 @@ async def _argo_instances(reader: Reader, goals: Sequence[Goal]) -> Set[str] | N
         return None
     neighbours = {name for goal in goals for name in goal.app.terms.neighbours}
     return neighbours | {name for ref in found for name in (ref.name, f"{ref.namespace}_{ref.name}")}
-
-
-def _may_hold_data(goal: Goal, hook: Ref, snapshot: Snapshot) -> bool:
-    """Whether running the hook calls for a look around: at what it needs, or at what its last run made."""
-    return goal.deleting or (
-        hook in snapshot.objects and (hook.kind == kinds.STATEFUL_SET or not hook.kind.built_in)
-    )
 
 
 def _unfinished(goal: Goal) -> Iterable[Ref]:

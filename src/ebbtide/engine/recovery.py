@@ -95,6 +95,7 @@ async def _carry_out(run: Run, ledger: Ledger, goal: Goal) -> Executor:
         goal.app, structs.replace(record, leftovers=decision.records[goal.app.instance].during.leftovers)
     )
     run.emit(Planned(decision.plan))
+    run.warn(*decision.plan.closing_warnings)
     executor = Executor(run, ledger.around)
     await executor.execute(() if decision.plan.refusals else decision.plan.steps)
     executor.failures.update(zip(decision.plan.refusals, decision.plan.refusals, strict=True))

@@ -19,6 +19,9 @@ class Trial:
 
     result: Obj | None = field(default=None, repr=False)  # The object as an apply would leave it.
     refusal: ApiError | None = None
+    # The same, once the fields of its earlier managers have gone too, and after a whole-object update.
+    adopted: Obj | None = field(default=None, repr=False)
+    replaced: Obj | None = field(default=None, repr=False)
     client_side: bool = False  # The result is not that of a server-side apply.
     leftovers: tuple[Leftover, ...] = field(default=(), repr=False)  # What had to be removed for it.
 
@@ -66,6 +69,7 @@ class Snapshot:
     # What users' scripts made of it: the kinds that they judge, who is healthy, and paths to ignore.
     judged: Set[Kind] = frozenset()
     healthy: Mapping[Ref, bool] = field(default_factory=dict)
+    failed_hooks: Set[Ref] = frozenset()  # Among the live runs of hooks of those kinds.
     ignored: Mapping[Ref, list[list[str | int]]] = field(default_factory=dict)
     autoscaled: Set[Ref] = (
         frozenset()

@@ -41,6 +41,8 @@ class Terms:
     hooks: bool = True
     attempt: str = ""  # Names one try of an Application's operation. A command's is named by its input.
     resumes: bool = True  # False for a try that is known to be new, whatever the record says.
+    resumed_from: str = ""  # When the operation started, if another process started it.
+    retried: bool = False  # It has failed before, so a hook that has ended may be of an earlier try.
     confirmed_data: Set[str] = frozenset()  # The keys of the claims whose data a person has agreed to lose.
     leased: bool = True  # False where nothing can start another operation, and so one is only waited out.
     comparing: bool = False  # Nothing runs again merely because this is a sync.

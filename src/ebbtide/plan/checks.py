@@ -2,10 +2,12 @@
 
 from ebbtide.model import kinds
 from ebbtide.model.objects import terminating
-from ebbtide.model.refs import Ref
+from ebbtide.model.refs import Ref, some
 from ebbtide.needs import pods
 from ebbtide.needs.declared import DELETE_AFTER, DEPENDS_ON, named_in
 from ebbtide.needs.storage import destroyed_with_claim, volume_of
+from ebbtide.plan.changing.changes import Verb
+from ebbtide.plan.changing.handover import doubtful_keys
 from ebbtide.plan.removing.removal import Removal, claims_left_behind, purge_would_take
 from ebbtide.plan.removing.targets import Cause
 from ebbtide.plan.scene import Scene
@@ -36,6 +38,17 @@ def check_places(scene: Scene) -> None:
                     scene.refuse(goal, unseen)
                 else:
                     scene.warnings.append(unseen)
+
+
+def check_selectors(scene: Scene) -> None:
+    """Either guess could cut a Service off from its Pods, so the selector stays and its user is told."""
+    for ref, change in scene.changes.items():
+        stays = change.live if change.verb in (Verb.KEEP, Verb.UPDATE) else None
+        if stays and (keys := some(doubtful_keys(change.goal, change.wanted, stays))):
+            scene.doubts.append(
+                f"{ref} keeps {keys}, which its manifest lacks: another manager has changed the selector, "
+                "and nothing records which keys were the manifest's; remove by hand any that it has dropped"
+            )
 
 
 def check_delete_hooks(scene: Scene) -> None:

@@ -12,14 +12,14 @@ from ebbtide.plan.changing.changes import Change, Verb, weighed
 from ebbtide.plan.changing.recreation import choose_recreations
 from ebbtide.plan.changing.sharing import check_owners, wanted_changes
 from ebbtide.plan.changing.volumes import releases
-from ebbtide.plan.checks import check_delete_hooks, check_places, remark_on_leaving
+from ebbtide.plan.checks import check_delete_hooks, check_places, check_selectors, remark_on_leaving
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.journal import Entries, journal
 from ebbtide.plan.order.apps import order_apps
 from ebbtide.plan.order.down import order_down
 from ebbtide.plan.order.families import Families
 from ebbtide.plan.order.graph import Graph
-from ebbtide.plan.order.hook_runs import clear_spent_hooks, hooks_to_run
+from ebbtide.plan.order.hook_runs import clear_spent_hooks, deletable_hooks, hooks_to_run
 from ebbtide.plan.order.items import Items
 from ebbtide.plan.order.pruning import order_pruning
 from ebbtide.plan.order.schedule import Schedule
@@ -27,6 +27,7 @@ from ebbtide.plan.order.two_passes import TwoPasses
 from ebbtide.plan.order.up import order_up
 from ebbtide.plan.order.webhooks import gate_on_webhooks
 from ebbtide.plan.removing.data import guard_recreation
+from ebbtide.plan.removing.hooks import HookRemoval
 from ebbtide.plan.removing.removal import Removal, settle, to_confirm
 from ebbtide.plan.removing.stranding import guard_stranding
 from ebbtide.plan.removing.targets import Cause, choose_targets
@@ -43,6 +44,7 @@ class Decision:
     removal: Removal
     recreated: tuple[Change, ...]
     precedences: Mapping[str, list[Precedence]]  # Those inferred between whole apps.
+    hook_removal: HookRemoval
 
 
 def decide(
@@ -55,30 +57,33 @@ def decide(
     targets = choose_targets(scene)
     pauses = choose_recreations(scene, targets)
     removal = settle(scene, targets)
+    hooks = hooks_to_run(scene, removal.exits)
+    hook_removal = HookRemoval(scene, removal, deletable_hooks(scene, hooks))
 
     # Whether it may.
     check_owners(scene)
     check_places(scene)
+    check_selectors(scene)
     check_delete_hooks(scene)
     guard_stranding(scene, removal)
     guard_recreation(scene, removal.losses)
     remark_on_leaving(scene, removal)
 
     # In what order.
-    graph, schedule, hooks = Graph(), Schedule(), hooks_to_run(scene, removal)
-    items, families = Items(scene, graph, hooks), Families(scene, removal, graph)
+    graph, schedule = Graph(), Schedule()
+    items, families = Items(scene, graph, hooks, hook_removal), Families(scene, removal, graph)
     order_up(scene, items, graph, schedule)
     gate_on_webhooks(scene, items, graph)
     order_down(scene, removal.exits, families, graph, schedule)
     TwoPasses(scene, items, families, graph, schedule).order(pauses, list(releases(scene, removal.exits)))
     order_pruning(scene, removal, items, families, graph)
-    spent = clear_spent_hooks(scene, hooks, graph, schedule)
+    spent = clear_spent_hooks(scene, hooks, hook_removal, graph, schedule)
     schedule.add_barriers(graph)
     precedences = order_apps(scene, graph)
 
     hooked = {goal.app.instance for goal, _, _ in hooks}
     return Decision(
-        _plan(scene, removal, graph),
+        _plan(scene, removal, hook_removal, graph),
         scene,
         {
             goal.app.instance: journal(scene, goal, removal, pauses, spent, goal.app.instance in hooked)
@@ -87,10 +92,11 @@ def decide(
         removal,
         tuple(change for change in scene.changes.values() if change.verb is Verb.RECREATE),
         precedences,
+        hook_removal,
     )
 
 
-def _plan(scene: Scene, removal: Removal, graph: Graph) -> Plan:
+def _plan(scene: Scene, removal: Removal, hooks: HookRemoval, graph: Graph) -> Plan:
     steps = graph.finish(
         {str(goal.app) for goal in scene.goals if goal.wait},
         {str(goal.app) for goal in scene.goals if goal.awaits_rollouts},
@@ -108,10 +114,10 @@ def _plan(scene: Scene, removal: Removal, graph: Graph) -> Plan:
         swept=tuple(
             Note(ref, e.why) for ref, e in exits if e.cause is Cause.SWEEP and ref.kind not in kinds.EVENTS
         ),
-        to_confirm=tuple(to_confirm(scene, removal)),
-        data_loss=tuple(sorted({loss.note for loss in removal.losses})),
+        to_confirm=(*to_confirm(scene, removal), *hooks.to_confirm()),
+        data_loss=tuple(sorted({loss.note for loss in (*removal.losses, *hooks.losses)})),
         withheld_data=tuple(sorted(set(scene.withheld_data))),
         notes=tuple(sorted({*scene.notes, *graph.notes})),
-        warnings=tuple(sorted({*scene.warnings, *graph.warnings})),
+        warnings=tuple(sorted({*scene.warnings, *scene.doubts, *graph.warnings})),
         refusals=tuple(sorted(set(scene.refusals))),
     )

@@ -35,6 +35,7 @@ class Scene:
         self.vacated: set[Ref] = set()
         self.notes: list[str] = []
         self.warnings: list[str] = [warning for goal in goals for warning in goal.warnings]
+        self.doubts: list[str] = []  # Warnings that hold even where there is nothing to sync.
         self.refusals: list[str] = []
         # By instance name, the refusals of its removal.
         self.blamed: dict[str, list[str]] = defaultdict(list)

@@ -1,18 +1,15 @@
 """Fields that are a controller's to decide, and that a server-side apply of the manifest would wipe."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, annotation, dig, table, tables, text
+from ebbtide.model.objects import Obj, dig, table, tables, text
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.needs.world import fits
 from ebbtide.plan.changing import fields
 from ebbtide.plan.goals.goal import Goal, Wanted
-from ebbtide.plan.goals.normalise import LAST_APPLIED
 
 # The server replaces each of these as a whole. A workload's own selector is immutable, so none can add to it.
 _SELECTORS = ("spec.selector", "spec.selector.matchLabels", "spec.podSelector.matchLabels")
@@ -30,6 +27,15 @@ def with_controllers_values(goal: Goal, wanted: Wanted, body: Obj, live: Obj, sn
         if added := _added_keys(goal, ref, path, table(body, path), live):
             body = _with(body, path, table(body, path) | added)
     return body
+
+
+def doubtful_keys(goal: Goal, wanted: Wanted, live: Obj) -> Iterator[str]:
+    """The selector keys that are left as a controller's, though an earlier manifest may have set them."""
+    if wanted.ref.key not in goal.record.selectors:
+        for path in _selector_paths(wanted.ref, wanted.body):
+            if not table(fields.last_applied(live), path):
+                added = _added_keys(goal, wanted.ref, path, table(wanted.body, path), live)
+                yield from (f"{path}.{key}" for key in added)
 
 
 def selector_keys(ref: Ref, body: Obj) -> set[str]:
@@ -52,9 +58,7 @@ def _added_keys(goal: Goal, ref: Ref, path: str, wanted: Obj, live: Obj) -> Obj:
         return {key: value for key, value in extra.items() if f"{path} {key}" not in recorded}
     if not owners - _appliers(live):
         return {}
-    applied = {}
-    with suppress(ValueError, RecursionError):
-        applied = table(json.loads(annotation(live, LAST_APPLIED)), path)
+    applied = table(fields.last_applied(live), path)
     return {key: value for key, value in extra.items() if key not in applied}
 
 

@@ -12,6 +12,8 @@ _POLICY = "argocd.argoproj.io/hook-delete-policy"
 _HELM_WEIGHT = "helm.sh/hook-weight"
 _HELM_HOOK = "helm.sh/hook"
 _HELM_POLICY = "helm.sh/hook-delete-policy"
+# On a claim that was created as a hook in order to be deleted again, so that its data is nobody's loss.
+SCRATCH = "ebbtide.dev/scratch"
 
 
 class Phase(IntEnum):
@@ -60,6 +62,10 @@ class Hook:
     phases: frozenset[Phase]
     policies: frozenset[str]
     helm: bool
+
+    def scratch_mark(self, suffix: str) -> str:
+        """Under HookFailed alone a claim outlives a sync that succeeds, so the mark is of one operation."""
+        return SUCCEEDED if SUCCEEDED in self.policies else suffix if FAILED in self.policies else ""
 
 
 def wave_of(obj: Obj, complaints: list[str] | None = None) -> int:

@@ -2,20 +2,23 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from ebbtide.health import State, assess
 from ebbtide.model import kinds
 from ebbtide.model.need import Strength
-from ebbtide.model.objects import Obj
 from ebbtide.model.plan import Action, Step, Work
-from ebbtide.model.refs import Ref
+from ebbtide.model.refs import Ref, some
 from ebbtide.plan.changing.changes import Verb
 from ebbtide.plan.goals.goal import Goal, Wanted
-from ebbtide.plan.goals.hooks import BEFORE_CREATION, DELETE_PHASES, FAILED, SUCCEEDED, Hook, Phase, is_hook
+from ebbtide.plan.goals.hooks import BEFORE_CREATION, DELETE_PHASES, FAILED, SUCCEEDED, Hook, Phase
 from ebbtide.plan.order.graph import Graph
+from ebbtide.plan.order.resuming import is_inherited, runs_of
 from ebbtide.plan.order.schedule import Position, Schedule
-from ebbtide.plan.removing.removal import Removal
+from ebbtide.plan.removing.hooks import HookRemoval
+from ebbtide.plan.removing.targets import Exit
 from ebbtide.plan.scene import Scene
 
 
@@ -28,7 +31,7 @@ def helm_digest(goal: Goal) -> str:
     return hashlib.sha256(json.dumps(bodies, sort_keys=True).encode()).hexdigest()[:16] if bodies else ""
 
 
-def hooks_to_run(scene: Scene, removal: Removal) -> list[tuple[Goal, Wanted, Phase]]:
+def hooks_to_run(scene: Scene, exits: Mapping[Ref, Exit]) -> list[tuple[Goal, Wanted, Phase]]:
     """Argo CD's hooks run on every sync. Helm's mark an install or upgrade, so they need a change."""
     runs = []
     for goal in scene.goals:
@@ -39,7 +42,7 @@ def hooks_to_run(scene: Scene, removal: Removal) -> list[tuple[Goal, Wanted, Pha
             or scene.snapshot.progress.started
             or goal.record.helm_hooks != helm_digest(goal)
             or any(change.goal is goal and change.verb is not Verb.KEEP for change in scene.changes.values())
-            or any(leaving.goal is goal for leaving in removal.exits.values())
+            or any(leaving.goal is goal for leaving in exits.values())
         )
         for wanted, phase in hooks:
             if goal.deleting and wanted.resource is None:
@@ -55,35 +58,61 @@ def hooks_to_run(scene: Scene, removal: Removal) -> list[tuple[Goal, Wanted, Pha
     return runs
 
 
+def deletable_hooks(scene: Scene, runs: list[tuple[Goal, Wanted, Phase]]) -> dict[Ref, Goal]:
+    """The live hooks that the operation may delete: to run them again, or by a policy at its end."""
+    found = {wanted.ref: goal for goal, wanted, _ in runs if wanted.ref.kind not in kinds.CONTAINERS}
+    found |= {ref: goal for goal, _, ref, _ in _spent(scene, runs)}
+    return {ref: goal for ref, goal in found.items() if ref in scene.snapshot.objects}
+
+
 def clear_spent_hooks(
-    scene: Scene, runs: list[tuple[Goal, Wanted, Phase]], graph: Graph, schedule: Schedule
+    scene: Scene,
+    runs: list[tuple[Goal, Wanted, Phase]],
+    removal: HookRemoval,
+    graph: Graph,
+    schedule: Schedule,
 ) -> set[Ref]:
-    """What goes. As in Argo CD, HookSucceeded and HookFailed follow the outcome of the whole operation."""
-    running, cleared = {wanted.ref for _, wanted, _ in runs}, set[Ref]()
+    """Add the steps that delete them, and return what goes."""
+    by_app: dict[str, list[tuple[Position, Step]]] = defaultdict(list)
+    for goal, wanted, ref, policy in _spent(scene, runs):
+        if removal.cascade(ref).objection:
+            removal.withhold(ref)
+            continue
+        removal.accept(ref)
+        app, work = str(goal.app), Work(live=scene.snapshot.objects.get(ref, wanted.body), hook=True)
+        step = Step(f"delete hook {ref.key}", Action.DELETE, app, ref, policy, work=work)
+        by_app[app].append((Position(Phase.CLEAN_UP, -wanted.wave), step))
     for goal in scene.goals:
-        app, steps = str(goal.app), list[tuple[Position, str]]()
+        if steps := by_app.get(str(goal.app)):
+            # What a hook has come to own shows only once it has run, so the clean-up begins with a gate.
+            first = min(at for at, _ in steps)
+            added = [(at, graph.add(replace(step, recheck=at == first))) for at, step in steps]
+            _order_clean_up(goal, added, graph, schedule)
+    for _, wanted, _ in runs:
+        cascade = removal.cascade(wanted.ref)
+        if wanted.hook and FAILED in wanted.hook.policies and cascade.losses and not cascade.objection:
+            claims = some(loss.claim for loss in cascade.losses)
+            scene.warnings.append(f"if the sync fails, the hook {wanted.ref} goes, and the data of {claims}")
+    return {step.ref for steps in by_app.values() for _, step in steps if step.ref}
+
+
+def _spent(scene: Scene, runs: list[tuple[Goal, Wanted, Phase]]) -> Iterator[tuple[Goal, Wanted, Ref, str]]:
+    """Each with its policy. As in Argo CD, HookSucceeded and HookFailed follow the whole operation."""
+    running, applied = {wanted.ref for _, wanted, _ in runs}, scene.snapshot.progress.applied
+    for goal in scene.goals:
         for wanted in goal.hooks if goal.spent else ():
             assert wanted.hook is not None
-            ran = wanted.ref in running or (
-                goal.spent == FAILED and wanted.ref in scene.snapshot.progress.applied
-            )
+            ran = wanted.ref in running or (goal.spent == FAILED and wanted.ref in applied)
             if not ran or wanted.ref.kind in kinds.CONTAINERS:
                 continue
-            spent = {wanted.ref: goal.spent} if goal.spent in wanted.hook.policies else {}
+            policy = goal.spent if goal.spent in wanted.hook.policies else ""
+            if policy:
+                yield goal, wanted, wanted.ref, policy
             if wanted.generate_name and wanted.ref in running:
-                spent |= {
-                    ref: policy
-                    for ref, obj in _runs_of(scene, goal, wanted)
-                    if ref not in running and (policy := _overdue_by(wanted.hook, obj))
-                }
-            for ref, policy in spent.items():
-                work = Work(live=scene.snapshot.objects.get(ref, wanted.body), hook=True)
-                step = graph.add(Step(f"delete hook {ref.key}", Action.DELETE, app, ref, policy, work=work))
-                steps.append((Position(Phase.CLEAN_UP, -wanted.wave), step))
-            cleared.update(spent)
-        if steps:
-            _order_clean_up(goal, steps, graph, schedule)
-    return cleared
+                for ref, obj in runs_of(goal, wanted, scene.snapshot):
+                    due = policy if is_inherited(goal, obj) else _overdue_by(scene, wanted.hook, ref)
+                    if due and ref not in running:
+                        yield goal, wanted, ref, due
 
 
 def _order_clean_up(goal: Goal, steps: list[tuple[Position, str]], graph: Graph, schedule: Schedule) -> None:
@@ -107,17 +136,12 @@ def _order_clean_up(goal: Goal, steps: list[tuple[Position, str]], graph: Graph,
     last.add_barriers(graph)
 
 
-def _runs_of(scene: Scene, goal: Goal, wanted: Wanted) -> Iterator[tuple[Ref, Obj]]:
-    """The runs of `db-migrate-` are not those of `db-`."""
-    longer = [hook for hook in goal.hooks if len(hook.generate_name) > len(wanted.generate_name)]
-    for ref, obj in scene.now.of(wanted.ref.kind):
-        ours = wanted.made(ref) and is_hook(obj) and scene.snapshot.owner(ref) == goal.app.instance
-        if ours and not any(hook.made(ref) for hook in longer):
-            yield ref, obj
-
-
-def _overdue_by(hook: Hook, earlier: Obj) -> str:
+def _overdue_by(scene: Scene, hook: Hook, earlier: Ref) -> str:
     """The policy that takes an earlier run away. A sync that was cut short never cleared its own."""
-    health = assess(earlier)
-    outcome = FAILED if health and health.state is State.DEGRADED else SUCCEEDED
-    return next((policy for policy in (BEFORE_CREATION, outcome) if policy in hook.policies), "")
+    if earlier.kind in scene.snapshot.judged:
+        failed = earlier in scene.snapshot.failed_hooks
+    else:
+        health = assess(scene.snapshot.objects[earlier])
+        failed = health is not None and health.state is State.DEGRADED
+    policies = (BEFORE_CREATION, FAILED if failed else SUCCEEDED)
+    return next((policy for policy in policies if policy in hook.policies), "")

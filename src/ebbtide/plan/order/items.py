@@ -14,11 +14,12 @@ from ebbtide.plan.changing.changes import Change, Verb, manager_for
 from ebbtide.plan.changing.jobs import digest_of, expires
 from ebbtide.plan.changing.replacing import scaled_to
 from ebbtide.plan.goals.goal import Goal, Wanted
-from ebbtide.plan.goals.hooks import BEFORE_CREATION, Phase
+from ebbtide.plan.goals.hooks import BEFORE_CREATION, SCRATCH, Phase
 from ebbtide.plan.order.graph import Graph
 from ebbtide.plan.order.resuming import Begun, begun, marked, run_key
 from ebbtide.plan.order.schedule import Position
-from ebbtide.plan.removing.leaving import dependants
+from ebbtide.plan.removing.data import is_scratch_hook
+from ebbtide.plan.removing.hooks import HookRemoval
 from ebbtide.plan.removing.targets import is_marked_to_stay
 from ebbtide.plan.scene import Scene
 
@@ -26,6 +27,7 @@ IGNORE_HEALTH = "argocd.argoproj.io/ignore-healthcheck"
 
 # Their health follows traffic, metrics or the calendar, and no sync can bring it about.
 _NEVER_AWAITED = frozenset({kinds.AUTOSCALER, kinds.CRON_JOB, kinds.DISRUPTION_BUDGET})
+_RUN_ONCE = frozenset({kinds.JOB, kinds.POD})
 
 
 class Item:
@@ -63,8 +65,10 @@ class Item:
 
 
 class Items:
-    def __init__(self, scene: Scene, graph: Graph, hooks: list[tuple[Goal, Wanted, Phase]]) -> None:
-        self._scene, self._graph = scene, graph
+    def __init__(
+        self, scene: Scene, graph: Graph, hooks: list[tuple[Goal, Wanted, Phase]], removal: HookRemoval
+    ) -> None:
+        self._scene, self._graph, self._removal = scene, graph, removal
         self._replaced = {ref_of(old): old for goal in scene.goals for old in goal.record.replaced}
         self.objects = {ref: self._item(change, Phase.SYNC) for ref, change in scene.changes.items()}
         self.runs: dict[Ref, list[Item]] = defaultdict(list)
@@ -88,17 +92,37 @@ class Items:
 
     def _run_of(self, goal: Goal, hook: Wanted, phase: Phase) -> Item:
         live = self._scene.snapshot.objects.get(hook.ref)
-        run = Change(goal, hook, live, marked(goal, hook, phase), Verb.CREATE, f"{phase.title} hook")
+        body = marked(goal, hook, phase, scratch=self._is_scratch(goal, hook.ref))
+        run = Change(goal, hook, live, body, Verb.CREATE, f"{phase.title} hook")
         earlier = begun(goal, hook, phase, self._scene.snapshot)
         if earlier is None and not _is_made_once(goal, hook, live):
+            run.refusal = self._guard_rerun(run)
             return self._item(run, phase)
         run.verb, earlier = Verb.KEEP, earlier or Begun(uid_of(live or {}))
         item = Item(run, Position(phase, hook.wave))
         is_plain = not _has_health(run, self._scene.snapshot)  # It has done its part by being there.
         step = replace(item.await_step(), uid=earlier.uid, refusal=earlier.failure, incidental=is_plain)
+        step = replace(step, ref=earlier.ref or hook.ref)
         step.work.finished = earlier.succeeded or is_plain
         item.ready = self._graph.add(step)
         return item
+
+    def _guard_rerun(self, run: Change) -> str:
+        """A Job or Pod cannot run again unless it is deleted. Returns why its step must fail, if it must."""
+        objection = self._removal.cascade(run.ref).objection
+        if run.ref.kind not in _RUN_ONCE or not objection:
+            return ""
+        orphaning = "`kubectl delete --cascade=orphan` deletes the run alone"
+        reason = f"its previous run must stay: {objection}; {orphaning}"
+        if not run.goal.recovering:  # The other SyncFail hooks should still run.
+            self._scene.refuse(run.goal, f"the hook {run.ref} cannot run again, since {reason}")
+        return reason
+
+    def _is_scratch(self, goal: Goal, hook: Ref) -> bool:
+        """Whether it is a claim that holds nothing but what hooks have put there."""
+        if hook.kind != kinds.CLAIM or self._removal.users(hook):
+            return False
+        return hook not in self._scene.now.objects or is_scratch_hook(self._scene, goal, hook)
 
     def _item(self, change: Change, phase: Phase) -> Item:
         item, live = Item(change, Position(phase, change.wanted.wave)), change.live
@@ -133,11 +157,13 @@ class Items:
             client_side=change.client_side or wanted.options.off("ServerSideApply"),
             leftovers=change.leftovers,
             strict=not wanted.options.off("Validate"),
-            afresh=_runs_afresh(self._scene, change),
+            afresh=_runs_afresh(self._scene, change, self._removal),
             replicas=self._replicas(change),
             restores=change.verb is Verb.RECREATE or item.ref in self._replaced,
             hint=change.hint,
         )
+        if work.afresh:
+            self._removal.accept(item.ref)
         return Step(
             item.step_id(Action.APPLY),
             Action.APPLY,
@@ -147,9 +173,15 @@ class Items:
             refusal=change.refusal,
             verb="run" if wanted.hook else "update" if change.verb is Verb.UPDATE else "create",
             diff=change.diff,
-            recheck=wanted.resource is None,  # Whether it has a namespace is known only once it is served.
+            # Whether it has a namespace is known only once it is served.
+            recheck=wanted.resource is None or (work.afresh and self._is_gate(item)),
             work=work,
         )
+
+    def _is_gate(self, item: Item) -> bool:
+        """Whether the run that it deletes may by then have more to take along than the plan saw."""
+        exits = self._removal.cascade(item.ref).exits
+        return bool(self.runs.get(item.ref)) or any(ref.kind in kinds.HOLDING_DATA for ref in exits)
 
 
 def await_gone(scene: Scene, app: str, ref: Ref, why: str) -> Step:
@@ -159,7 +191,7 @@ def await_gone(scene: Scene, app: str, ref: Ref, why: str) -> Step:
 
 def _is_made_once(goal: Goal, hook: Wanted, live: Obj | None) -> bool:
     """Charts keep a generated password or a database as a hook that is marked to stay."""
-    helm = hook.hook is not None and hook.hook.helm and hook.ref.kind not in (kinds.JOB, kinds.POD)
+    helm = hook.hook is not None and hook.hook.helm and hook.ref.kind not in _RUN_ONCE
     return helm and live is not None and not terminating(live) and is_marked_to_stay(goal, live)
 
 
@@ -181,12 +213,12 @@ def _is_unsettled(change: Change, snapshot: Snapshot) -> bool:
     return bool(change.goal.record.operation) and not dig(change.live, "status")
 
 
-def _runs_afresh(scene: Scene, change: Change) -> bool:
-    """Whether a hook's previous object is deleted first. Where that could cost data, it is not."""
+def _runs_afresh(scene: Scene, change: Change, removal: HookRemoval) -> bool:
+    """Whether a hook's previous object is deleted first. If not, it is updated in place."""
     ref, hook, live = change.ref, change.wanted.hook, change.live
-    if hook is None or ref.kind in kinds.CONTAINERS:
+    if hook is None or ref.kind in kinds.CONTAINERS or change.refusal:
         return False
-    if ref.kind in (kinds.JOB, kinds.POD):  # Applying over a finished one would not run it.
+    if ref.kind in _RUN_ONCE:  # Applying over a finished one would not run it.
         return True
     if BEFORE_CREATION not in hook.policies:
         return False
@@ -194,10 +226,13 @@ def _runs_afresh(scene: Scene, change: Change) -> bool:
         return len(hook.phases) > 1 and ref.kind not in (kinds.CLAIM, kinds.VOLUME)
     if scene.snapshot.owner(ref) != change.goal.app.instance or is_marked_to_stay(change.goal, live):
         return False
-    family = [ref]
-    for member in family:
-        family += set(scene.now.index(dependants).get(scene.uid(member), ())).difference(family)
-    holds_data = any(member.kind in (kinds.CLAIM, kinds.VOLUME) for member in family)
-    if any(member.kind in kinds.CONTAINERS for member in family):
+    cascade = removal.cascade(ref)
+    if cascade.objection:
+        if ref.kind in kinds.HOLDING_DATA:  # Charts keep claims as hooks under the default policy.
+            scene.notes.append(f"the hook {ref} is updated in place, so that its data stays")
+        else:
+            scene.warnings.append(f"the hook {ref} is updated in place, not run anew: {cascade.objection}")
         return False
-    return not holds_data or change.wanted.options.on("AllowDataLoss")
+    # Even where the old volume is retained, the new hook would start with an empty one.
+    expendable = change.wanted.options.on("AllowDataLoss") or annotation(change.body, SCRATCH)
+    return not cascade.has_storage or bool(expendable)

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ebbtide.model import kinds
-from ebbtide.model.objects import tables, terminating, text
+from ebbtide.model.objects import annotation, tables, terminating, text
 from ebbtide.model.plan import Note
 from ebbtide.model.refs import Ref, some
 from ebbtide.needs.storage import destroyed_with_claim, volume_of
 from ebbtide.plan.changing.changes import Verb
 from ebbtide.plan.goals.goal import Goal
+from ebbtide.plan.goals.hooks import SCRATCH
 from ebbtide.plan.removing.leaving import Leaving
 from ebbtide.plan.removing.targets import Cause, Exit
 from ebbtide.plan.scene import Scene
@@ -37,6 +38,8 @@ def losses(scene: Scene, leaving: Leaving) -> Iterator[Loss]:
     for ref in leaving.exits:
         if ref.kind == kinds.CLAIM and (volume := _destroyed_volume(scene, ref)):
             target = leaving.target_behind(ref)
+            if target.cause is Cause.HOOK and is_scratch_hook(scene, target.goal, ref):
+                continue
             allowed = _is_allowed(scene, target, ref, (ref, volume))
             yield Loss(ref, str(volume), target, allowed, certain=volume in scene.now.objects)
         elif child := scene.snapshot.children.get(ref):
@@ -59,6 +62,8 @@ def why_withheld(held: list[Loss]) -> str:
     target = held[0].target
     fate = "would" if any(loss.certain for loss in held) else "may"
     claims = some(("its data" if each.claim == target.ref else f"the data of {each.claim}") for each in held)
+    if target.cause is Cause.HOOK:  # Hooks are deleted on each sync, so one yes would not settle it.
+        return f"deleting this hook {fate} destroy {claims}; to go ahead, {_option(target.goal)}"
     return f"pruning it {fate} destroy {claims}; {way_to_confirm(target.goal)}"
 
 
@@ -66,6 +71,19 @@ def way_to_confirm(goal: Goal) -> str:
     if goal.app.terms.instance:
         return f"to go ahead, run `ebbtide app confirm-deletion {goal.app.name}`, or set AllowDataLoss=true"
     return f"to go ahead, {_OPTION}, or say yes at a terminal"
+
+
+def _option(goal: Goal) -> str:
+    return "set AllowDataLoss=true" if goal.app.terms.instance else _OPTION
+
+
+def is_scratch_hook(scene: Scene, goal: Goal, claim: Ref) -> bool:
+    """Whether the claim was made to be deleted as a hook, still is to be, and got a volume that was new."""
+    live = scene.now.objects[claim]
+    marks = {each.hook.scratch_mark(goal.suffix) for each in goal.hooks if each.hook and each.made(claim)}
+    volume = scene.now.objects.get(volume_of(scene.now, claim) or claim, live)
+    created = "metadata.creationTimestamp"
+    return annotation(live, SCRATCH) in marks - {""} and text(volume, created) >= text(live, created)
 
 
 def guard_recreation(scene: Scene, found: list[Loss]) -> None:
@@ -82,7 +100,7 @@ def guard_recreation(scene: Scene, found: list[Loss]) -> None:
 
 def _destroyed_volume(scene: Scene, claim: Ref) -> Ref | None:
     volume = volume_of(scene.now, claim)
-    if volume is None or _is_scratch(scene, claim):
+    if volume is None or _is_ephemeral(scene, claim):
         return None
     if volume not in scene.now.objects:  # A user who is confined to a namespace cannot read it.
         unread = (kinds.VOLUME, "") in scene.snapshot.unread
@@ -93,7 +111,7 @@ def _destroyed_volume(scene: Scene, claim: Ref) -> Ref | None:
     return volume if any(map(destroyed_with_claim, policies)) else None
 
 
-def _is_scratch(scene: Scene, claim: Ref) -> bool:
+def _is_ephemeral(scene: Scene, claim: Ref) -> bool:
     """A Pod's ephemeral volume is declared to last no longer than the Pod."""
     return any(
         "ephemeral" in volume and claim.name == f"{pod.name}-{text(volume, 'name')}"

@@ -105,7 +105,8 @@ class Leaving:
                 yield Exit(ref, owner.goal, Cause.DRAIN, f"a claim of {owner.ref}, and Purge=true", owner.ref)
 
     def _purges(self, owner: Exit) -> bool:
-        for_good = self.target_behind(owner.ref).cause is not Cause.RECREATE and owner.propagation != "Orphan"
+        returns = self.target_behind(owner.ref).cause in (Cause.RECREATE, Cause.HOOK)
+        for_good = not returns and owner.propagation != "Orphan"
         return for_good and self._scene.options(owner.goal, owner.ref).on("Purge")
 
 

@@ -26,6 +26,7 @@ class Cause(Enum):
     DELETE = auto()
     PRUNE = auto()
     RECREATE = auto()
+    HOOK = auto()  # A hook's object, which goes by its delete policy or to run again.
     DRAIN = auto()  # In a Namespace or of a CRD that goes, and has to go first.
     SWEEP = auto()  # Likewise, but Kubernetes can be left to it.
     DESCENDS = auto()
