@@ -6,6 +6,9 @@ import subprocess
 import pytest
 import yaml
 
+from ebbtide.model.objects import kind_of
+from ebbtide.plan.changing.drift import exact
+from ebbtide.plan.secrecy import differences
 from support.argo import API_VERSION, argo_kinds
 from support.driver import ARGO, Driver, annotated, options, uid
 from support.objects import config_map, deployment, manifest, secret, service
@@ -169,3 +172,28 @@ def test_an_argo_cd_applications_object_needs_take_over_while_it_exists(app, kub
         app.sync(source, "-o", "TakeOver=true")
         app.delete()
     assert not app.names("ConfigMap")
+
+
+@pytest.mark.parametrize("tool", ["kubectl create", "helm --server-side=false"])
+def test_the_plan_shows_just_what_adoption_removes(app, install, kube, namespace, tool):
+    """Such a tool holds the defaults too, and has left no manifest to tell them by."""
+    old = shop(namespace)[:2]
+    old[0]["spec"] |= {"minReadySeconds": 1, "revisionHistoryLimit": 3}
+    old[1]["spec"]["sessionAffinity"] = "ClientIP"
+    install(tool, old)
+    kube.patch(old[0], {"spec": {"progressDeadlineSeconds": 99}}, manager="some-controller")
+    before, source = list(map(kube.get, old)), shop(namespace, trimmed=True)[:2]
+    steps = [step for step in app.plan(source)["steps"] if step["diff"]]
+    app.sync(source, "--no-wait")
+    for live in before:
+        (step,) = [step for step in steps if step["object"]["kind"] == live["kind"]]
+        made = differences(kind_of(live), exact(("spec",), live["spec"], kube.get(live)["spec"]))
+        assert made and [each for each in step["diff"] if each["path"].startswith("spec")] == [
+            each._asdict() for each in made
+        ]
+
+
+def test_an_application_that_has_gone_is_not_said_to_be_argo_cds(app, kube, namespace):
+    kube.apply(stamped("renamed", config_map(namespace, "web")))
+    (warning,) = app.plan([config_map(namespace, "web")])["warnings"]
+    assert "from Application renamed, which has been deleted or renamed" in warning

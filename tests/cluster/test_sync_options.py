@@ -113,6 +113,10 @@ def test_replace_is_in_place_and_only_when_something_differs(app, kube, namespac
     assert app.sync(source("1", 80), *flags).story == []
 
     kube.patch(before[0], {"data": {"by-hand": "x"}})
+    shown = [each for step in app.plan(source("2", 81), *flags)["steps"] for each in step["diff"]]
+    assert [each for each in shown if not each["new"]] == [
+        {"path": "data.by-hand", "old": '"x"', "new": None}
+    ]
     assert app.sync(source("2", 81), *flags).deleted == []
     settings, web = after = [kube.get(obj) for obj in before]
     assert list(map(uid, after)) == list(map(uid, before))

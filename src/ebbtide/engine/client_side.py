@@ -57,15 +57,15 @@ class ClientSideApply:
         target = self.target(live, leftovers)
         if names_other_versions(target):
             # The server discards all managed fields when it cannot convert the object to one's version.
-            result = await self._send(live, target, dry_run=True)
+            result = await self.send(live, target, dry_run=True)
             if not dig(result, "metadata.managedFields"):
                 target = {
                     **target,
                     "metadata": {**target["metadata"], "managedFields": fields.current(target)},
                 }
-        return await self._send(live, target, dry_run=dry_run)
+        return await self.send(live, target, dry_run=dry_run)
 
-    async def _send(self, live: Obj, target: Obj, *, dry_run: bool) -> Obj:
+    async def send(self, live: Obj, target: Obj, *, dry_run: bool) -> Obj:
         # The kind tells the transport that a refusal may quote a Secret.
         patch = merge_patch(live, target) | {"kind": live["kind"]}
         if not dry_run:

@@ -1,5 +1,7 @@
 """Dry runs: what an update would really change, and whether a refused one is immutable or just wrong."""
 
+from dataclasses import replace
+
 from ebbtide.engine.client_side import ClientSideApply, is_worth_trying
 from ebbtide.kube import Client
 from ebbtide.model import kinds
@@ -7,6 +9,7 @@ from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, every, table, tables
 from ebbtide.model.plan import Leftover
 from ebbtide.model.snapshot import Trial
+from ebbtide.plan.changing.adoption import after_adopting
 from ebbtide.plan.changing.changes import Change, manager_for
 from ebbtide.plan.changing.merging import suspects
 from ebbtide.plan.changing.quotas import fits_in_place_of
@@ -18,6 +21,31 @@ _MOST_GUESSES = 20  # Dry runs that look for the leftovers of one object.
 
 
 async def try_update(client: Client, change: Change) -> Trial:
+    """An adoption and a replacement remove more than the apply does, so each has a dry run of its own."""
+    trial = await _try_apply(client, change)
+    if trial.result is None or change.goal.app.terms.comparing:  # What they remove is no drift.
+        return trial
+    way = _client_side(client, change, change.body)
+    if change.adopt and not trial.client_side:
+        trial = replace(trial, adopted=await _try_adoption(way, change, trial.result))
+    if change.replaces and (whole := await _try_replacement(way, change)):
+        trial = replace(trial, replaced=whole.result)
+    return trial
+
+
+async def _try_adoption(way: ClientSideApply, change: Change, applied: Obj) -> Obj | None:
+    """It takes two writes, and no dry run builds on another. One patch asks for the same end."""
+    assert change.live is not None
+    target = after_adopting(applied, change.live, way.manager, change.adopt, way.body)
+    if target == applied:
+        return None
+    try:
+        return await way.send(change.live, target, dry_run=True)  # The server puts its defaults back.
+    except ApiError:
+        return None
+
+
+async def _try_apply(client: Client, change: Change) -> Trial:
     """By the first way that the server accepts: a server-side apply, a patch, or a permitted replacement."""
     way = _client_side(client, change, change.agreed or change.body)
     assert change.live is not None

@@ -10,6 +10,7 @@ from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.plan.changing import fields
 from ebbtide.plan.changing.drift import Drift, covers, drift, dropped, is_empty
+from ebbtide.plan.changing.replacing import NOISE
 from ebbtide.plan.goals.goal import Goal, Wanted
 from ebbtide.plan.goals.normalise import REVISIONS, normalise
 from ebbtide.plan.ownership import other_owner
@@ -48,6 +49,37 @@ def is_shared(drops: Iterable[Drift], wanted: Wanted, live: Obj, adopt: Set[str]
 
 def lost_by_adopting(body: Obj, live: Obj, managers: Set[str]) -> list[Drift]:
     return _dropped(body, live, fields.applied_by(live, managers))
+
+
+def after_adopting(applied: Obj, live: Obj, manager: str, names: Set[str], body: Obj) -> Obj:
+    """The result of a server-side apply, less what it also removes once `names` have been taken over."""
+    *others, taken = (table(each, "fieldsV1") for each in fields.adopted(live, manager, names, body))
+    held = fields.union([*others, fields.server_side(applied, {manager}), {"f:metadata": {}}])
+    result: Obj = _without(applied, taken, held)
+    # As a patch of `live`, a later resource version would be a precondition that a new status breaks.
+    metadata = {**result["metadata"], **{key: live["metadata"].get(key) for key in NOISE}}
+    return applied if result == applied else {**result, "metadata": metadata}
+
+
+def _without(value: Any, taken: Obj, held: Obj) -> Any:
+    """The value, less each part that the field set `taken` has and `held` lacks."""
+    if not taken:
+        return value
+    if isinstance(value, dict):
+        return {
+            key: _without(item, taken.get(f"f:{key}", {}), held.get(f"f:{key}", {}))
+            for key, item in value.items()
+            if f"f:{key}" in held or f"f:{key}" not in taken
+        }
+    if not isinstance(value, list):
+        return value
+    keys = fields.ListKeys([taken, held])
+    gone, kept = keys.members(taken), keys.members(held)
+    return [
+        _without(item, gone.get(key.name, {}), kept.get(key.name, {}))
+        for key, item in keys.items(value).items()
+        if key.name in kept or key.name not in gone
+    ]
 
 
 def dropped_for_argo_cd(wanted: Wanted, body: Obj, live: Obj) -> list[Drift]:

@@ -17,7 +17,7 @@ from ebbtide.plan.changing.handover import with_controllers_values
 from ebbtide.plan.changing.ignore import with_live_values
 from ebbtide.plan.changing.replacing import NEVER_REPLACED, NOISE, replacement
 from ebbtide.plan.goals.goal import Goal, Wanted
-from ebbtide.plan.goals.normalise import LAST_APPLIED, unstamped, without_repeats
+from ebbtide.plan.goals.normalise import LAST_APPLIED, REVISIONS, unstamped, without_repeats
 from ebbtide.plan.ownership import other_owner
 from ebbtide.plan.secrecy import differences
 
@@ -40,7 +40,7 @@ class Change(Struct):
     agreed: Obj | None = None  # The body, with the live values of whatever is to be ignored.
     diff: tuple[Difference, ...] = ()
     adopt: frozenset[str] = frozenset()
-    dropped: tuple[Difference, ...] = ()  # What adoption removes, which no dry run shows.
+    dropped: tuple[Difference, ...] = ()  # What adoption removes, as far as managed fields alone tell.
     put: Obj | None = None
     client_side: bool = False  # It is not to be applied server-side.
     leftovers: tuple[Leftover, ...] = ()
@@ -122,15 +122,24 @@ def weighed(change: Change, snapshot: Snapshot) -> Change:
     if trial is None or trial.result is None or change.live is None:
         return change
     change.client_side, change.leftovers = trial.client_side, trial.leftovers
-    change.diff = differences(change.ref.kind, exact((), _substance(change.live), _substance(trial.result)))
-    change.diff += tuple(each for each in change.dropped if each not in change.diff)
+    change.diff = _diff(change.ref, change.live, trial.adopted or trial.result)
+    if trial.adopted is None:
+        change.diff += tuple(each for each in change.dropped if each not in change.diff)
     if not change.diff and not change.adopt:
         change.verb = Verb.KEEP
     elif change.diff and change.replaces:
         change.put, change.why = replacement(change.body, change.live), "replaced in place"
+        if trial.replaced:
+            change.diff = _diff(change.ref, change.live, trial.replaced)
     elif trial.client_side and not change.why:
         change.why = "client-side"
     return change
+
+
+def _diff(ref: Ref, live: Obj, result: Obj) -> tuple[Difference, ...]:
+    found = exact((), _substance(live), _substance(result))
+    # Kubernetes puts its count of revisions straight back.
+    return differences(ref.kind, (each for each in found if each.wanted or each.path[-1] not in REVISIONS))
 
 
 def _is_doomed(ref: Ref, live: Obj, snapshot: Snapshot) -> bool:

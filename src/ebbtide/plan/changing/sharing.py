@@ -55,7 +55,11 @@ def _check_owner(scene: Scene, goal: Goal, wanted: Wanted) -> None:
         return  # It has moved from that Application's source to this one's.
     if not is_alive(owner, scene.snapshot):
         if not is_ebbtide(owner):
-            scene.warnings.append(f"{ref} is taken over from {described}, which is not on this cluster")
+            name = owner.replace("_", "/")
+            scene.warnings.append(
+                f"{ref} is taken over from Application {name}, which has been deleted or renamed, "
+                "unless another cluster has it"
+            )
     elif options.on("FailOnSharedResource"):
         scene.refusals.append(
             f"{ref} belongs to {described}, and FailOnSharedResource=true forbids sharing it"
