@@ -293,9 +293,11 @@ def test_a_failed_sync_deletes_a_hooks_claim_only_if_it_made_that_claim(app, kub
     kube.apply(disk)
     app.sync([data, config_map(namespace, "main")])
     before = uid(kube.get(data))
-    failing = app.start_sync([data, scratch, service(namespace, "typo", 99999)])
+    user = helm("pre-upgrade", task(namespace, "user", never_ready=True))
+    failing = app.start_sync([data, scratch, user, service(namespace, "typo", 99999)])
     failing.reaches(lambda: kube.exists(scratch))
     kube.apply(spare)  # As a provisioner would.
+    app.let_run("user")
     run = failing.finish(1)
     assert run.deleted == ["persistentvolumeclaims/scratch"] and uid(kube.get(data)) == before
     assert f"PersistentVolumeClaim/{namespace}/data stays: deleting this hook would destroy" in run.text
