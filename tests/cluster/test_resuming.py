@@ -71,6 +71,31 @@ def test_a_restarted_controller_neither_repeats_nor_cuts_off_a_hook(
     controller.delete(app.name)
 
 
+def test_the_hooks_that_another_controller_started_for_the_operation_are_adopted(
+    controller, repository, kube, namespace
+):
+    done = annotated(job(namespace, "migrate"), hook="PreSync")
+    running = annotated(job(namespace, "check", never_ready=True), hook="PreSync", sync_wave=1)
+    running["metadata"]["generateName"] = running["metadata"].pop("name") + "-"
+    app = App(controller, repository, namespace, [done, running, config_map(namespace, "main")])
+    app.says(f"Job/{namespace}/check")
+    controller.stop(signal.SIGKILL)
+    # Such a controller leaves no record, marks no run, and generates names in its own way.
+    for record in kube.list("Secret", controller.namespace, labels=f"ebbtide.dev/app={app.name}"):
+        kube.delete(record)
+    kube.patch(done, {"metadata": {"annotations": {"ebbtide.dev/hook-run": None}}})
+    (run,) = [each for each in kube.list("Job", namespace) if each["metadata"]["name"] != "migrate"]
+    kube.patch(run, {"metadata": {"annotations": {"ebbtide.dev/hook-run": None}}})
+    mark = kube.mark()
+    restart(controller, signal.SIGKILL)
+    kube.wait_until(lambda: "Secret" in controller.records(app.name))
+    assert not kube.exists("ConfigMap", namespace, "main")
+    let_finish(kube, namespace, "check")
+    assert app.ended()["phase"] == "Succeeded" and runs(kube, mark) == []
+    assert len(kube.list("Job", namespace)) == 2
+    controller.delete(app.name)
+
+
 def test_a_command_resumes_its_hooks_and_a_later_sync_runs_them_again(app, kube, namespace):
     mark, manifests = kube.mark(), with_hooks(namespace)
     syncing = app.start(manifests)

@@ -245,6 +245,8 @@ def _warnings(
     )
     if others := [warning for warning in unsupported if REPEATED not in warning]:
         yield "UnsupportedFieldWarning", "; ".join(others[:10])
+    if doubts := plan.context.decision.scene.doubts:
+        yield "SelectorWarning", "; ".join(doubts[:10])
     if awaits_decision(secret := site.tools.hub.secret_of(site.application)):
         yield "ClusterDeletionWarning", decision_needed(secret)
 

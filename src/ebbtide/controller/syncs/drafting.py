@@ -25,6 +25,8 @@ async def draft(
     watched: bool,
     attempt: str = "",
     resumes: bool = False,
+    resumed_from: str = "",
+    retried: bool = False,
     empty_sources: Sequence[str] = (),
 ) -> Plan:
     sync, policy = table(operation, "sync"), site.application.policy
@@ -42,6 +44,8 @@ async def draft(
         hooks=strategy.get("apply") is None,
         attempt=attempt,
         resumes=resumes,
+        resumed_from=resumed_from,
+        retried=retried,
         confirmed_data=confirmed_in(operation),
     )
     app = replace(app, empty_sources=tuple(empty_sources))

@@ -240,6 +240,8 @@ class Syncing:
             watched=watched,
             attempt=attempt,
             resumes=self._has_run,
+            resumed_from=self.state["startedAt"] if self._resumed else "",
+            retried=bool(number(self.state, "retryCount")),
             empty_sources=rendered.empty_sources,
         )
 
