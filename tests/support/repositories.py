@@ -34,7 +34,9 @@ USERNAME, PASSWORD = "deployer", "hunter2-secret"
 LOGIN = {"username": USERNAME, "password": PASSWORD}
 
 _AUTHORIZATION = "Basic " + b64encode(f"{USERNAME}:{PASSWORD}".encode()).decode()
+# Git's whole environment. A thread cannot safely copy os.environ, which pytest changes between tests.
 _GIT = {
+    "PATH": os.environ["PATH"],
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
     **{f"GIT_{role}_NAME": "Test" for role in ("AUTHOR", "COMMITTER")},
@@ -76,7 +78,7 @@ class _Served(ExitStack):
         class Handler(socketserver.BaseRequestHandler):
             def handle(self):
                 streams = {"stdin": self.request, "stdout": self.request, "stderr": subprocess.DEVNULL}
-                children.append(child := subprocess.Popen(command, env=os.environ | _GIT, **streams))
+                children.append(child := subprocess.Popen(command, env=_GIT, **streams))
                 child.wait()
 
         server = self.enter_context(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler))
@@ -154,9 +156,7 @@ class GitServer(_Served):
             "HTTP_CONTENT_ENCODING": handler.headers.get("Content-Encoding", ""),
         }
         command = ["git", "http-backend"]
-        output = subprocess.run(
-            command, input=body, env=os.environ | _GIT | variables, capture_output=True
-        ).stdout
+        output = subprocess.run(command, input=body, env=_GIT | variables, capture_output=True).stdout
         head, _, content = output.partition(b"\r\n\r\n")
         headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
         return handler.reply(int(headers.get("Status", "200")[:3]), content, headers.get("Content-Type", ""))
@@ -180,7 +180,7 @@ class Repository:
 
     def git(self, *arguments, stdin=b""):
         command = ["git", f"--git-dir={self.path}", *arguments]
-        done = subprocess.run(command, input=stdin, env=os.environ | _GIT, capture_output=True)
+        done = subprocess.run(command, input=stdin, env=_GIT, capture_output=True)
         assert done.returncode == 0, done.stderr.decode()
         return done.stdout.decode().strip()
 
