@@ -215,7 +215,7 @@ EARLY = "error needed-too-early Widget/a CustomResourceDefinition/widgets.op.exa
 SETS = {
     "no steps": (appset(), [STRANDED]),
     "steps alone": (appset(IN_ORDER), [STRANDED]),
-    "reverse": (appset(IN_ORDER, "reverse"), []),
+    "reverse": (appset(IN_ORDER, "reverse"), [STRANDED.replace("error", "warning")]),
     "one step": (appset(["operator widgets"], "Reverse"), [STRANDED]),
     "the wrong way round": (appset(IN_ORDER[::-1], "Reverse"), [STRANDED, EARLY]),
     "in no step": (
@@ -246,7 +246,8 @@ def test_foreground_deletion_of_a_set_bypasses_its_order():
     save(Path("sets/all.yaml"), appset(IN_ORDER, "Reverse"))
     [finding] = lint(application("sets"))["findings"]
     assert "bypasses deletionOrder" in finding["reason"]
-    assert brief(lint(application("sets", finalizer=f"{FINALIZER}/background"))) == []
+    [finding] = lint(application("sets", finalizer=f"{FINALIZER}/background"))["findings"]
+    assert finding["severity"] == "warning" and "whether or not that has gone" in finding["reason"]
 
 
 def test_nothing_waits_for_a_plain_set_that_is_deleted_in_the_background():

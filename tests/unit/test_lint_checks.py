@@ -160,10 +160,26 @@ ARGO_CD = {
         ["error needed-too-early Job/migrate ConfigMap/settings"],
         True,
     ),
-    "Argo CD's own hook has no weight": (
+    "Argo CD's own hook has Helm's weight": (
         [annotated(MIGRATE, hook="PreSync"), annotated(helm(SETTINGS, "pre-install", 1), hook="PreSync")],
-        [],
+        ["error needed-too-early Job/migrate ConfigMap/settings"],
         True,
+    ),
+    "a phase in another letter case is never applied": (
+        [annotated(MIGRATE, hook="presync"), SETTINGS],
+        ["warning ignored-annotation Job/migrate"],
+        True,
+    ),
+    "a policy in Helm's spelling": (
+        [annotated(SETTINGS, hook="PreSync", hook_delete_policy="hook-succeeded")],
+        ["warning ignored-annotation ConfigMap/settings"],
+        True,
+    ),
+    "Helm's test hook": ([helm(MIGRATE, "test"), SETTINGS], [], True),
+    "a PostDelete hook in the app's Namespace": (
+        [namespace_object("ns"), annotated(job("ns", "tidy"), hook="PostDelete")],
+        ["error hook-too-late Job/tidy Namespace/ns"],
+        False,
     ),
     "a PostSync hook": ([annotated(MIGRATE, hook="PostSync"), wave(5, SETTINGS)], [], True),
     "a PostDelete hook": (
@@ -193,6 +209,20 @@ ARGO_CD = {
     "a provisioner": (
         [csi_driver("csi"), claim("ns", "data", "csi"), READER],
         ["warning volume-leaks PersistentVolumeClaim/data Deployment/csi"],
+        True,
+    ),
+    "a provisioner a wave behind": (
+        [csi_driver("csi"), wave(1, [claim("ns", "data", "csi"), READER])],
+        ["warning volume-leaks PersistentVolumeClaim/data Deployment/csi"],
+        True,
+    ),
+    "a provisioner that stays": (
+        [
+            [annotated(each, sync_options="Delete=false") for each in csi_driver("csi")],
+            claim("ns", "data", "csi"),
+            READER,
+        ],
+        [],
         True,
     ),
     "a kept claim in a Namespace that goes": (
@@ -365,12 +395,11 @@ def test_a_misspelt_namespace_does_not_hide_the_controller_in_silence(namespace,
 
 
 def test_strict_mends_warnings_too(tmp_path):
-    source = save(tmp_path / "app.yaml", csi_driver("csi"), claim("ns", "data", "csi"), READER)
+    source = save(tmp_path / "app.yaml", DATA, wave(1, READER))
+    assert written(report(source, "--fix")) == {}
     assert report(source, "--strict")["errors"] == 1
-    assert written(report(source, "--fix", "--strict")) == {
-        "Deployment/reader": 1,
-        "PersistentVolumeClaim/data": 1,
-    }
+    assert len(written(report(source, "--fix", "--strict"))) == 1
+    assert report(source)["findings"] == []
 
 
 def test_many_resources_move_their_operator_with_all_that_it_starts_with(tmp_path):

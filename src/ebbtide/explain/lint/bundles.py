@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
+from ebbtide.explain.lint.hooks import argo_hook_of
 from ebbtide.model import kinds
 from ebbtide.model.catalog import Catalog
 from ebbtide.model.errors import Origin
@@ -40,6 +41,7 @@ class Bundle:
     options: Sequence[str] = ()
     owner: "Member | None" = None  # Its Application or ApplicationSet.
     members: list["Member"] = field(default_factory=list, repr=False)
+    unapplied: list["Member"] = field(default_factory=list, repr=False)  # Hooks that never run.
     cascades: bool = True  # Deleting the owner deletes the members.
     foreground: bool = False  # Members are known to be deleted with foreground propagation.
     prunes: bool = False  # It is known to prune without being asked.
@@ -49,6 +51,7 @@ class Bundle:
     def fill(self, manifests: Iterable[Manifest], catalog: Catalog) -> None:
         """Of two manifests for one object the last counts, and a hook that never runs is left out."""
         found: dict[object, Member] = {}
+        self.unapplied = []
         for manifest in manifests:
             body = manifest.body
             resource = find_loosely(catalog, kind_of(body), version_of(body))
@@ -61,6 +64,8 @@ class Bundle:
             member = Member(ref, body, manifest.origin, self)
             if member.hook is None or member.hook.phases:
                 found[(ref, member.hook) if name else member] = member
+            else:
+                self.unapplied.append(member)
         self.members = list(found.values())
 
     def walk(self) -> Iterator["Member"]:
@@ -100,17 +105,16 @@ class Member:
 
     @cached_property
     def wave(self) -> int:
-        keys = [] if self.bundle.tool is Tool.HELM else [WAVE]
-        if not self.hook or self.hook.helm:  # A hook of Argo CD's own takes nothing from Helm's annotations.
-            keys.append(WEIGHT)
+        keys = [WEIGHT] if self.bundle.tool is Tool.HELM else [WAVE, WEIGHT]
         values = (annotation(self.body, key) for key in keys)
         return next((int(value) for value in values if WHOLE_NUMBER.fullmatch(value)), 0)
 
     @cached_property
     def hook(self) -> Hook | None:
+        if self.bundle.tool is not Tool.HELM:
+            return argo_hook_of(self.body)
         annotations = table(self.body, "metadata.annotations")
-        if self.bundle.tool is Tool.HELM:
-            annotations = {key: value for key, value in annotations.items() if key.startswith("helm.sh/")}
+        annotations = {key: value for key, value in annotations.items() if key.startswith("helm.sh/")}
         return hook_of({"metadata": {"annotations": annotations}}, [])
 
     @cached_property
@@ -122,7 +126,7 @@ class Member:
         """Whether Argo CD has this `Name=value` for it, from the object or else from the app."""
         name = option.partition("=")[0]
         own = [item for item in self.options if item.startswith(f"{name}=")]
-        return self.bundle.tool is Tool.ARGO_CD and option in (own or self.bundle.options)
+        return self.bundle.tool is Tool.ARGO_CD and option in (own[:1] or self.bundle.options)
 
     @cached_property
     def keep(self) -> str:

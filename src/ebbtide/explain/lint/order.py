@@ -12,6 +12,9 @@ from ebbtide.plan.goals.hooks import DELETE_PHASES, SUCCEEDED, Phase
 
 NO_WAVES = "No waves can help"
 
+# Argo CD 3.4 drops an Application from its cache once it has asked for the deletion, and takes it for gone.
+_HEAD_START = "goes on some ten seconds after it has deleted an Application, whether or not that has gone"
+
 
 class Way(Enum):
     UP = auto()  # The target is applied no later than the subject.
@@ -46,6 +49,7 @@ class Verdict(NamedTuple):
     gap: Gap | None = None  # Where waves decide it.
     order: str = ""  # What the tool does instead.
     remedy: str = ""
+    close: bool = False  # The subject has a head start, which is enough if its clean-up is quick.
 
 
 MET = Verdict(True)
@@ -157,18 +161,23 @@ def _down(demand: Demand, subject: Member, target: Member) -> Verdict:
         remedy = "Use two releases, a pre-delete hook, or ebbtide teardown --helm"
         return Verdict(False, None, order, remedy) if demand.strict else MET
     if demand.strict and (unawaited := _unawaited_set(demand.subject, bundle)):
-        order = f"{unawaited} is deleted in the background, so nothing waits for its Applications"
-        return Verdict(False, None, order, f"{NO_WAVES}: give that set deletionOrder: Reverse")
+        assert unawaited.child is not None
+        close = unawaited.child.reverse
+        how = f"and {_HEAD_START}" if close else "so nothing waits for its Applications"
+        remedy = f"{NO_WAVES}: take /background off the resources finalizer of {unawaited.bundle.owner}"
+        verdict = Verdict(False, None, f"{unawaited} is deleted in the background, {how}", remedy, close)
+        if not close or subject.wave > target.wave:
+            return verdict
     return _by_waves(
         Gap(subject, target, demand.strict), f"Argo CD deletes {_in_waves(demand, subject, target)}"
     )
 
 
 def _unawaited_set(member: Member, within: Bundle) -> Member | None:
-    """A set has a finalizer only for Reverse; otherwise only foreground deletion waits for what it made."""
+    """Only foreground deletion waits for what a set made."""
     for each in reversed(member.lineage[:-1]):
         made, parent = each.child, each.bundle
-        if made and made.tool is Tool.SET and not made.reverse and parent.owner and not parent.foreground:
+        if made and made.tool is Tool.SET and parent.owner and not parent.foreground:
             return each
         if parent is within:
             break
@@ -180,25 +189,27 @@ def _set_down(demand: Demand, subject: Member, target: Member) -> Verdict:
     assert bundle.owner is not None
     if not bundle.cascades:
         return MET
+    remedy = (
+        f"{NO_WAVES}: make them in two sets, and give that of {subject} the higher wave in a parent "
+        "Application; or use ebbtide teardown"
+    )
     if not bundle.reverse or bundle.owner.bundle.foreground:
-        if not demand.strict:
-            return MET
         order = f"{bundle.owner} deletes {subject} and {target} at once"
-        if not bundle.reverse:
-            return Verdict(
-                False, None, order, f"{NO_WAVES}: use RollingSync steps and deletionOrder: Reverse"
-            )
-        parent = bundle.owner.bundle.owner
-        order += f", as {parent} deletes it in the foreground, which bypasses deletionOrder"
-        return Verdict(
-            False, None, order, f"{NO_WAVES}: end the resources finalizer of {parent} in /background"
-        )
+        if bundle.reverse:
+            parent = bundle.owner.bundle.owner
+            order += f", as {parent} deletes it in the foreground, which bypasses deletionOrder"
+        return Verdict(False, None, order, remedy) if demand.strict else MET
     # Applications of no step go last. Those of one step go one by one, in an order not to be relied on.
     first, then = (-1 if each.step is None else each.step for each in (subject, target))
-    if first > then or (first == then == -1 and not demand.strict):
+    if not demand.strict and (first > then or first == then == -1):
         return MET
+    if first > then:
+        return Verdict(
+            False, None, f"{bundle.owner} deletes {subject} first, but {_HEAD_START}", remedy, True
+        )
+    if not demand.strict:
+        remedy = f"{NO_WAVES}: put {subject} in a later step than {target}"
     how = "in the same step as" if first == then else "after"
-    remedy = f"{NO_WAVES}: put {subject} in a later step than {target}"
     return Verdict(False, None, f"{bundle.owner} deletes {subject} {how} {target}", remedy)
 
 

@@ -68,6 +68,8 @@ def _sites(members: list[Member], catalog: Catalog, declared: Sequence[rules.Rul
 
 def _judged(demand: Demand, strict: bool) -> Judged:
     verdict = judge(demand)
+    if verdict.close and demand.severity:
+        demand = replace(demand, severity=Severity.WARNING)
     if not verdict.met and demand.rule in _HARMLESS_IF_KEPT and demand.severity:
         pair = meeting(demand.subject, demand.target)
         if pair and stays(demand.subject, pair[0].bundle):

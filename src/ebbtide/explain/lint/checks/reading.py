@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ebbtide.explain.lint.bundles import WAVE, WEIGHT, WHOLE_NUMBER, Member, Tool
 from ebbtide.explain.lint.findings import ALL, IGNORE, Finding, Rule, Severity, ignored_by
+from ebbtide.explain.lint.hooks import misspellings
 from ebbtide.explain.lint.site import Site
 from ebbtide.model import kinds
 from ebbtide.model.objects import annotation
@@ -20,6 +21,7 @@ _WORDS = (ALL, *(rule.id for rule in Rule))
 
 def check(site: Site) -> Iterator[Finding]:
     yield from _misspelt_accounts(site)
+    yield from _misspelt_phases(site)
     for member in site.members:
         if member.ref.namespace and not _NAMESPACE.fullmatch(member.ref.namespace):
             reason = f"{member} is in {member.ref.namespace!r}, which no Namespace can be called"
@@ -50,13 +52,26 @@ def _misspelt_accounts(site: Site) -> Iterator[Finding]:
             yield Finding(Rule.MISSPELT_NAME, Severity.WARNING, member, account, reason, "Correct it")
 
 
+def _misspelt_phases(site: Site) -> Iterator[Finding]:
+    bundles = dict.fromkeys(each for member in site.members for each in (member.bundle, member.child) if each)
+    for member in (each for bundle in bundles for each in bundle.unapplied):
+        for complaint in _hook_complaints(member):
+            reason = f"{member} is never applied: {complaint}"
+            yield Finding(Rule.IGNORED_ANNOTATION, Severity.WARNING, member, None, reason, "Correct it")
+
+
 def _bare(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).lower()))
 
 
-def _complaints(member: Member) -> list[str]:
+def _hook_complaints(member: Member) -> list[str]:
     found: list[str] = []
     hook_of(member.body, found)
+    return found if member.bundle.tool is Tool.HELM else [*found, *misspellings(member.body)]
+
+
+def _complaints(member: Member) -> list[str]:
+    found = _hook_complaints(member)
     argo = member.bundle.tool is Tool.ARGO_CD
     for key in (WAVE, WEIGHT) if argo else (WEIGHT,):
         if (value := annotation(member.body, key)) and not WHOLE_NUMBER.fullmatch(value):

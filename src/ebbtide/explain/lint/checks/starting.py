@@ -76,6 +76,8 @@ def _severity(member: Member, need: Need) -> Severity | None:
 
 def _container(site: Site, member: Member, target: Member, need: Need) -> Iterator[Demand | Finding]:
     bundle = member.bundle
+    if need.rule == "namespace" and member.hook and Phase.POST_DELETE in member.hook.phases:
+        yield from _after_deletion(member, target, need, Severity.ERROR)
     if bundle is target.bundle and bundle.tool is Tool.ARGO_CD:
         return  # Argo CD brings an app's own Namespaces and CRDs forward.
     if need.rule == "namespace":
@@ -91,7 +93,7 @@ def _container(site: Site, member: Member, target: Member, need: Need) -> Iterat
         yield Finding(Rule.UNKNOWN_KIND, Severity.ERROR, member, target, reason, "Move the CRD to crds/")
         return
     below = bundle is not target.bundle and any(each.bundle is bundle for each in target.lineage)
-    if below and not member.has("SkipDryRunOnMissingResource=true"):
+    if below and "SkipDryRunOnMissingResource=true" not in (*member.options, *bundle.options):
         reason = (
             f"{need.evidence}, which only {target.bundle.owner} brings. "
             "The first sync fails on the unknown kind before it has created that Application"
@@ -106,6 +108,8 @@ def _after_deletion(hook: Member, target: Member, need: Need, severity: Severity
     if target.bundle is hook.bundle and not again and not stays(target, hook.bundle):
         reason = f"the PostDelete hook {need.evidence}, which has gone by then. The deletion would not finish"
         remedy = f"{NO_WAVES}: give the hook a copy of its own, as a PostDelete hook too"
+        if target.ref.kind == kinds.NAMESPACE:
+            remedy = f"{NO_WAVES}: keep {target}, or run the hook in another namespace"
         yield Finding(Rule.HOOK_TOO_LATE, severity, hook, target, reason, remedy)
 
 

@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 
 from ebbtide.explain.lint.bundles import Member, Tool
 from ebbtide.explain.lint.checks.controllers import outliving
 from ebbtide.explain.lint.checks.starting import starts_pods, waiting
-from ebbtide.explain.lint.findings import Rule, Severity
-from ebbtide.explain.lint.order import Demand, Way, phase_of
+from ebbtide.explain.lint.findings import Finding, Rule, Severity
+from ebbtide.explain.lint.order import NO_WAVES, Demand, Way, is_transient, meeting, phase_of, stays
 from ebbtide.explain.lint.site import Site
 from ebbtide.model import kinds
 from ebbtide.model.objects import dig, text
@@ -16,7 +15,7 @@ from ebbtide.needs.rbac import Rights
 from ebbtide.needs.storage import class_of, volume_of
 
 
-def check(site: Site) -> Iterator[Demand]:
+def check(site: Site) -> Iterator[Demand | Finding]:
     consumers = defaultdict(list)
     for holder, held, evidence in holdings(site):
         outcome = f"Kubernetes protects {held} while it is in use, so the deletion would wait for ever"
@@ -64,7 +63,7 @@ def _binding(
 
 def _provisioning(
     site: Site, claim: Member, storage_class: Member, provisioners: list[Member]
-) -> Iterator[Demand]:
+) -> Iterator[Demand | Finding]:
     driver = text(storage_class.body, "provisioner")
     shipped = [each for each in provisioners if each.bundle is storage_class.bundle]
     named = [each for each in provisioners if driver and driver in str(each.body)]
@@ -73,6 +72,26 @@ def _provisioning(
         sure = len(named or shipped) == 1
         yield waiting(site, Severity.ERROR if named and sure else Severity.WARNING, claim, provisioner, why)
         if text(storage_class.body, "reclaimPolicy") in ("", "Delete"):
-            outcome = "Nothing would be left to delete the volume, or the disk behind it"
-            demand = Demand(Rule.VOLUME_LEAKS, Severity.WARNING, Way.DOWN, claim, provisioner, why, outcome)
-            yield from outliving(site, replace(demand, strict=True, cause=provisioner))
+            yield from _leaking(site, claim, provisioner, why)
+
+
+def _leaking(site: Site, claim: Member, provisioner: Member, why: str) -> Iterator[Demand | Finding]:
+    """The volume is deleted only once its claim has gone, and no wave waits for that."""
+    demands = list(
+        outliving(site, Demand(Rule.VOLUME_LEAKS, None, Way.DOWN, claim, provisioner, strict=True))
+    )
+    yield from demands  # A later wave at least gives the provisioner a start, so a fix keeps it.
+    if part := next((each.target for each in demands if _goes_with(claim, each.target)), None):
+        reason = (
+            f"{why}. Nothing waits for that volume to go before {part} is deleted, "
+            "so nothing may be left to delete the disk behind it"
+        )
+        remedy = f"{NO_WAVES}: keep the provisioner and all that it runs with, or use ebbtide teardown"
+        yield Finding(Rule.VOLUME_LEAKS, Severity.WARNING, claim, part, reason, remedy)
+
+
+def _goes_with(claim: Member, part: Member) -> bool:
+    if (pair := meeting(claim, part)) is None or is_transient(claim) or is_transient(part):
+        return False
+    bundle = pair[0].bundle
+    return (bundle.cascades or bundle.tool is not Tool.SET) and not stays(part, bundle)
