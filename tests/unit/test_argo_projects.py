@@ -243,6 +243,21 @@ def test_deny_wins_and_a_manual_sync_needs_every_blocking_window_to_agree():
         assert closed([lenient, window(kind)], now, manual=True)
 
 
+def test_a_name_of_the_cluster_that_the_app_does_not_write_opens_no_window():
+    by_server = window("allow", "0 10 * * *", applications=[], clusters=[PROD.server])
+    assert closed([window("allow"), by_server], "03T12:00")
+    assert not closed([window("allow"), by_server | {"clusters": [PROD.name]}], "03T12:00")
+
+
+def test_a_caret_negates_a_class_in_a_list_of_kinds():
+    listed = [{"group": "", "kind": "Namespace", "name": "[^k]*"}]
+    forbids = project(clusterResourceWhitelist=listed).forbids
+    assert [bool(forbids(kinds.NAMESPACE.ref("", name), PROD)) for name in ("shop", "kube-system")] == [
+        False,
+        True,
+    ]
+
+
 def test_overrun_lets_only_a_rightly_started_sync_finish():
     for kind, rightly, wrongly, now in (
         ("deny", "03T21:00", "03T22:30", "03T23:00"),

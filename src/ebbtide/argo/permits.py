@@ -60,10 +60,14 @@ def _admits(pattern: str, value: str) -> bool:
 
 
 def lists_object(entries: Iterable[Obj], ref: Ref) -> bool:
+    def pattern(entry: Obj, key: str) -> str:
+        """In these lists alone, Argo CD negates a class of characters with `^`."""
+        return text(entry, key).strip().replace("[^", "[!")
+
     return any(
-        globs.matches(text(entry, "kind").strip().lower(), ref.kind.name.lower())
-        and globs.matches(text(entry, "group").strip().lower(), ref.kind.group)
-        and globs.matches(text(entry, "name").strip() or "*", ref.name)
+        globs.matches(pattern(entry, "kind").lower(), ref.kind.name.lower())
+        and globs.matches(pattern(entry, "group").lower(), ref.kind.group)
+        and globs.matches(pattern(entry, "name") or "*", ref.name)
         for entry in entries
     )
 

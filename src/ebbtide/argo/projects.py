@@ -19,7 +19,7 @@ from ebbtide.sources.urls import shown
 _OBJECT_LISTS = tuple(
     f"{scope}Resource{colour}list" for scope in ("cluster", "namespace") for colour in ("White", "Black")
 )
-_INHERITED = (*_OBJECT_LISTS, "sourceRepos", "destinations", "destinationServiceAccounts", "syncWindows")
+_INHERITED = (*_OBJECT_LISTS, "sourceRepos", "destinations", "syncWindows")
 _SHAPE = {
     **{name: [{"group": str, "kind": str, "name": str}] for name in _OBJECT_LISTS},
     **dict.fromkeys(("destinationServiceAccounts", "roles", "signatureKeys"), list),
@@ -172,11 +172,17 @@ class Project:
         """Why the app may not sync now, or the empty string. `started` is when a running sync began."""
         if self.faults:
             return self.faults[0]
-        names = [name for name in (cluster.name, application.destination.name, cluster.server) if name]
-        namespace = application.destination.namespace
-        selecting = [each for each in self._windows if each.selects(application.name, namespace, names)]
-        reason = windows.closed(selecting, now, manual=manual, started=started)
-        return f"project {self.name}: {reason}" if reason else ""
+        destination = application.destination
+        # Argo CD knows the cluster only as the app writes it. Its other names may close a window to the
+        # app, but never open one.
+        written = [name for name in (destination.name, destination.server) if name]
+        for names in (written, [*written, *filter(None, (cluster.name, cluster.server))]):
+            selecting = [
+                each for each in self._windows if each.selects(application.name, destination.namespace, names)
+            ]
+            if reason := windows.closed(selecting, now, manual=manual, started=started):
+                return f"project {self.name}: {reason}"
+        return ""
 
     @cached_property
     def _windows(self) -> list[windows.Window]:
