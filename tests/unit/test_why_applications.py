@@ -50,6 +50,7 @@ def says(kind, message):
         ),
         (application(seconds=300, namespace="team"), ARGO_CD, ("overlooked", ARGO), "-n team"),
         (application(), [PROJECT], ("controller-gone",), "patch"),
+        (application(reconciledAt=ago(600)), [PROJECT], ("controller-gone",), "patch"),
         (application(), [*ARGO_CD, STOPPED], ("scaled-to-zero", ARGO), "scale"),
         (
             application(),
@@ -79,6 +80,12 @@ def test_an_application(subject, manifests, root, command):
     told = why(subject, manifests)
     assert told.roots == [root] and command in told.commands[0]
     assert "hunter2" not in str(told.data)
+
+
+def test_a_controller_that_was_at_work_a_minute_ago_may_run_outside_the_cluster():
+    subject = application(reconciledAt=ago(60))
+    assert why(subject, [PROJECT]).roots == [("unknown",)]
+    assert why(subject, [PROJECT, HELD]).chains == [[label(subject), label(HELD)]]
 
 
 def test_an_application_waits_for_its_own_objects_alone():

@@ -9,6 +9,7 @@ from ebbtide.kube import Client
 from ebbtide.model.catalog import Resource
 from ebbtide.model.censor import Censor
 from ebbtide.model.errors import ApiError
+from ebbtide.model.finalizers import RUNNING_HOOK_FINALIZER
 from ebbtide.model.objects import Obj, annotation, owner_uids, ref_of, terminating, text, texts, uid_of
 from ebbtide.model.options import SYNC_OPTIONS
 from ebbtide.model.plan import Step
@@ -60,6 +61,9 @@ async def clear_hook(run: Run, step: Step, ours: Obj, *, wait: bool) -> str:
     planned = uid_of(live) == uid_of(step.work.live or {})
     if not planned and run.tracking.owner(step.ref, live) != run.tracking.owner(step.ref, ours):
         return "left"
+    if RUNNING_HOOK_FINALIZER in texts(live, "metadata.finalizers"):
+        async with run.writing(step) as client:
+            await release_finalizers(client, run.resource(step), live, [RUNNING_HOOK_FINALIZER])
     return await _remove(run, step, live, wait=wait)
 
 

@@ -17,6 +17,8 @@ _KUBERNETES = frozenset(
 
 RESOURCES_FINALIZER = "resources-finalizer.argocd.argoproj.io"
 RESOURCES_FINALIZERS = tuple(RESOURCES_FINALIZER + way for way in ("", "/foreground", "/background"))
+# Argo CD holds a hook with this until it has seen the hook end. Paused or gone, it never will.
+RUNNING_HOOK_FINALIZER = "argocd.argoproj.io/hook-finalizer"
 
 
 def cascades(application: Obj) -> bool:

@@ -40,12 +40,18 @@ class Until:
         """The sync status and health of what is waited for. An object of a kind with no health is Healthy."""
         if not self.resources:
             return {"it": (text(app, "status.sync.status"), text(app, "status.health.status"))}
+        unstated = "Healthy" if _stores_health(app) else text(app, "status.health.status")
         return {
-            str(reading.ref_of(each)): (text(each, "status"), text(each, "health.status") or "Healthy")
+            str(reading.ref_of(each)): (text(each, "status"), text(each, "health.status") or unstated)
             for each in reading.selected(app, self.resources)
         }
 
     def unmet(self, app: Obj) -> str:
+        if self.resources and set(self.healths) - {"Healthy"} and not _stores_health(app):
+            raise EbbtideError(
+                "Argo CD keeps its objects' health to itself: leave out --resource, "
+                "or set controller.resource.health.persist in argocd-cmd-params-cm"
+            )
         states = self.states(app)
         # Healthy and Synced are what an operation is about to change, while it can itself be held up by
         # something Suspended or Degraded.
@@ -130,6 +136,11 @@ async def gone(app: Followed, tell: Tell) -> None:
             app.awaited = "; ".join(["it to go", *blockers])
             tell(app)
             await app.advance()
+
+
+def _stores_health(app: Obj) -> bool:
+    """By default Argo CD does not, and only a Healthy app then shows that one of its objects is."""
+    return text(app, "status.resourceHealthSource") != "appTree"
 
 
 def _pending(app: Obj) -> str:

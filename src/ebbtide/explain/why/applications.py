@@ -15,11 +15,13 @@ from ebbtide.explain.why import argo_controllers, backends, controllers, workloa
 from ebbtide.explain.why.answer import Cause, Certainty, Finding, is_trouble, merged
 from ebbtide.explain.why.case import Case, once
 from ebbtide.explain.why.remedies import ebbtide, give_up, kubectl, mend
+from ebbtide.health import State, assess
 from ebbtide.health.status import by_type, explain, is_false
 from ebbtide.model import kinds
 from ebbtide.model.objects import Obj, annotation, conditions, owner_uids, tables, terminating, text
 from ebbtide.model.refs import Kind, Ref, some
 from ebbtide.model.tracking import Tracking
+from ebbtide.plan.goals.hooks import runs_on_deletion
 from ebbtide.sources.urls import shown
 
 _APPLICATION, _SET, _PROJECT = argo.RESOURCE.kind, argo.SET_RESOURCE.kind, argo.PROJECT_RESOURCE.kind
@@ -53,6 +55,7 @@ def application_waits(case: Case, ref: Ref, finalizer: str) -> Iterator[Finding]
         [*(each for each in left if terminating(case.objects[each])), *_first(case, application)]
     )
     reasons = (*filter(is_trouble, state), *_obstacles(case, ref, application), *awaited)
+    reasons += merged(_unfinished_hooks(case, left))
     if not reasons:
         reasons = merged(f for each in left for f in backends.refusing(case, each, "DELETE"))
     if not reasons and not is_local(application) and not left:
@@ -111,6 +114,17 @@ def _kept(ref: Ref, obj: Obj) -> bool:
         or "Delete=false" in options
         or annotation(obj, "helm.sh/resource-policy") == "keep"
     )
+
+
+def _unfinished_hooks(case: Case, left: list[Ref]) -> Iterator[Finding]:
+    for ref in left:
+        obj = case.objects[ref]
+        if ref.kind not in (kinds.JOB, kinds.POD) or terminating(obj) or not runs_on_deletion(obj):
+            continue
+        health = assess(case.objects[ref]) if workloads.read_in(case, ref.namespace) else None
+        if health and health.state is State.PROGRESSING:
+            says = "it is a delete hook, and has yet to finish"
+            yield from workloads.ailments(case, ref) or [Finding((ref,), Cause.WORKING, says)]
 
 
 def _first(case: Case, application: Application) -> list[Ref]:

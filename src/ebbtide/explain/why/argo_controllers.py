@@ -1,7 +1,10 @@
 """Who looks after an Application or a set: Argo CD's controller for that kind, or Ebbtide's."""
 
-from ebbtide.argo.application import SET_RESOURCE, SKIP_RECONCILE, Application
+from datetime import timedelta
+
+from ebbtide.argo.application import RESOURCE, SET_RESOURCE, SKIP_RECONCILE, Application
 from ebbtide.argo.install.objects import NAME as EBBTIDE
+from ebbtide.argo.values import moment
 from ebbtide.explain.why import controllers, rights, traces, workloads
 from ebbtide.explain.why.answer import Cause, Certainty, Finding, merged
 from ebbtide.explain.why.case import Case, once
@@ -10,6 +13,8 @@ from ebbtide.explain.why.suspects import Marks
 from ebbtide.model import kinds
 from ebbtide.model.objects import labels_of, number, text
 from ebbtide.model.refs import Kind, Ref, some
+
+_COMPARES_WITHIN = timedelta(minutes=5)  # By default, Argo CD compares each app at least every three.
 
 
 @once
@@ -73,10 +78,23 @@ def state(case: Case, kind: Kind, namespace: str, control: str, handed_over: boo
     if not complete:
         says = "its controller cannot be found without reading workloads in every namespace"
         return (Finding((), Cause.UNKNOWN, says, certainty=Certainty.UNSURE),)
+    if not named(case, kind) and _compared_lately(case, namespace):
+        says = f"no controller for {kind.name}s runs in {control}, but one was at work minutes ago"
+        evidence = ("it may run outside the cluster, or have just been removed",)
+        again = mend("Ask again in five minutes")
+        return (Finding((), Cause.UNKNOWN, says, (), Certainty.UNSURE, evidence, (again,)),)
     restore = mend(f"Install Argo CD or Ebbtide's controller in {control} again, and let it finish")
     says = f"neither Argo CD's controller for {kind.name}s nor Ebbtide's runs in {control}"
     elsewhere = [f"elsewhere: {some(others, 3)}"] if (others := named(case, kind)) else []
     return (Finding((), Cause.CONTROLLER_GONE, says, (), Certainty.LIKELY, tuple(elsewhere), (restore,)),)
+
+
+def _compared_lately(case: Case, namespace: str) -> bool:
+    case.read(RESOURCE.kind, namespace=namespace, whole=True)
+    times = (
+        moment(text(case.objects[ref], "status.reconciledAt")) for ref in case.of(RESOURCE.kind, namespace)
+    )
+    return any(when and case.snapshot.now - when < _COMPARES_WITHIN for when in times)
 
 
 def _troubles(case: Case, workload: Ref, kind: Kind, namespace: str) -> tuple[Finding, ...]:

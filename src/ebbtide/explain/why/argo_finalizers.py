@@ -17,6 +17,7 @@ from ebbtide.explain.why.applications import (
 )
 from ebbtide.explain.why.case import Case
 from ebbtide.explain.why.remedies import Command, ebbtide, give_up, mend
+from ebbtide.model.finalizers import RUNNING_HOOK_FINALIZER
 from ebbtide.model.objects import terminating
 from ebbtide.model.refs import Ref, some
 
@@ -137,5 +138,5 @@ FINALIZERS: dict[str, Callable[[Case, Ref, str], Iterator[Finding]]] = {
     **dict.fromkeys((*argo.RESOURCES_FINALIZERS, *argo.HOOK_FINALIZERS), _resources),
     ORDERED_DELETION: _resources,
     CREDENTIALS_FINALIZER: _cluster,
-    "argocd.argoproj.io/hook-finalizer": _hook,
+    RUNNING_HOOK_FINALIZER: _hook,
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ebbtide.model import kinds
-from ebbtide.model.finalizers import added_finalizers
+from ebbtide.model.finalizers import RUNNING_HOOK_FINALIZER, added_finalizers
 from ebbtide.model.need import Strength
 from ebbtide.model.objects import kind_of, tables, text
 from ebbtide.model.plan import Action, Step, Work
@@ -122,7 +122,7 @@ class Families:
         action = Action.AWAIT_GONE if leaving.cause is Cause.RECLAIM else Action.DELETE
         custody = leaving.goal.app.terms.custody
         done = custody.finalizers if custody and ref in custody.records else ()
-        releases = tuple(name for name in added_finalizers(obj) if name in done)
+        releases = tuple(name for name in added_finalizers(obj) if name in (*done, RUNNING_HOOK_FINALIZER))
         awaited = len(added_finalizers(obj)) > len(releases)
         return Step(
             f"{action} {ref.key} {uid}",
