@@ -6,11 +6,7 @@ from pathlib import Path
 import yaml
 
 MANUAL = Path(__file__).parents[2] / "docs" / "argo-cd.md"
-DIFFERENCES = {
-    name: entry
-    for file in sorted(Path(__file__).parent.glob("differences*.yaml"))
-    for name, entry in yaml.safe_load(file.read_text()).items()
-}
+DIFFERENCES = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text())
 
 _HEAD = "| Argo CD | Ebbtide | Reason |\n|---|---|---|\n"
 _TABLE = re.compile(rf"(^## ([^\n]+)\n(?:(?!## )[^\n]*\n)*?{re.escape(_HEAD)})(?:\|[^\n]*\n)*", re.MULTILINE)

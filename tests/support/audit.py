@@ -45,9 +45,8 @@ def read_requests(log, offset):
     """Requests logged from a byte offset on, in the order in which the server received them."""
     with log.open("rb") as file:
         file.seek(max(offset - 1, 0))
-        if offset:
-            file.readline()
-        events = [json.decode(line) for line in file if line.endswith(b"\n")]
+        lines = file.read().split(b"\n")  # At once, since the server may be in the middle of a line.
+    events = [json.decode(line) for line in lines[1 if offset else 0 : -1]]
     # A watch is logged as it starts and again as it ends.
     once = [e for e in events if e["stage"] == "ResponseStarted" or e["verb"] != "watch" or _code(e) >= 300]
     return sorted(map(_request, {e["auditID"]: e for e in once}.values()), key=lambda r: r.received)
