@@ -11,7 +11,7 @@ from support.changing import edited
 from support.controller import Controller
 from support.driver import uid, wave
 from support.kube import Kube
-from support.objects import config_map, deployment, manifest, namespace_object, only
+from support.objects import config_map, deployment, namespace_object, only
 from support.operators import instance, operator
 from support.trial import named
 
@@ -209,7 +209,7 @@ def test_a_successor_that_cannot_be_rendered_holds_the_old_child(
     old = child("old", [data])
     (root,) = kube.apply([child("root", [old])])
     controller.wait_all_settled(root, old)
-    before, new = uid(kube.get(data)), child("new", [manifest("v1", "Unheard", namespace, "x")])
+    before, new = uid(kube.get(data)), child("new", "apiVersion: v1\nkind: ConfigMap\nmetadata: [")
     repository.commit({"root/app.yaml": [new]})
     controller.wait_condition(old["metadata"]["name"], f"Application {new['metadata']['name']} has yet to be")
     repository.commit({"new/app.yaml": [data]})

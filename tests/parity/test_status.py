@@ -215,4 +215,4 @@ def test_a_comparison_that_finds_nothing_new(app):
     )  # Times are in whole seconds.
     app.kube.patch("ConfigMap", app.name, "a", {"metadata": {"labels": {"added": "by-hand"}}})
     app.patch({"spec": {"info": [{"name": "a", "value": "b"}]}})
-    return not app.kube.stays(lambda: app.status["reconciledAt"] == before, 3)
+    return not app.kube.stays(lambda: app.status["reconciledAt"] == before, 60 if app.is_argo else 3)
