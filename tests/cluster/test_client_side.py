@@ -112,6 +112,20 @@ def test_twin_a_server_side_apply_refuses_each_of_those_changes(kube, namespace)
     assert set(refused(1)) >= {"strategy", "variable", "probe"}
 
 
+def test_only_the_entry_of_anothers_map_that_is_in_the_way_goes(app, kube, namespace):
+    def web(cpu):
+        return edited(
+            deployment(namespace, "web"), {f"{CONTAINER}.resources.requests.cpu": cpu, "spec.replicas": 0}
+        )
+
+    app.sync([web("1")])
+    limited = {"name": "main", "resources": {"limits": {"cpu": "1", "memory": "1Gi"}}}
+    kube.patch(web("1"), edited({}, {f"{POD}.containers": [limited]}), type="strategic", manager="someone")
+    app.sync([web("2")])
+    (container,) = kube.get(web("2"))["spec"]["template"]["spec"]["containers"]
+    assert container["resources"] == {"requests": {"cpu": "2"}, "limits": {"memory": "1Gi"}}
+
+
 def test_a_repeat_can_come_change_and_go(app, kube, namespace):
     def web(*names):
         ports = [{"name": name, "containerPort": 80} for name in names]

@@ -541,6 +541,7 @@ reconciled-at:
   argo: '`reconciledAt` moves at every poll'
   ebbtide: It moves on a change, a sync or a refresh
   reason: An idle controller writes nothing
+  read: controller/appcontroller.go
 
 health-is-inline:
   section: Status

@@ -204,15 +204,3 @@ def test_a_failure_names_its_object(app):
 def test_an_automated_operation(app):
     app.commit([config_map("", "a")], policy=AUTOMATED)
     return [each["name"] for each in app.settled()["operationState"]["operation"].get("info", ())]
-
-
-@differs("reconciled-at", argo=True, ebbtide=False)
-def test_a_comparison_that_finds_nothing_new(app):
-    app.sync([config_map("", "a")])
-    before = app.settled()["reconciledAt"]
-    assert app.kube.stays(
-        lambda: app.status["sync"]["status"] == "Synced", 1.1
-    )  # Times are in whole seconds.
-    app.kube.patch("ConfigMap", app.name, "a", {"metadata": {"labels": {"added": "by-hand"}}})
-    app.patch({"spec": {"info": [{"name": "a", "value": "b"}]}})
-    return not app.kube.stays(lambda: app.status["reconciledAt"] == before, 60 if app.is_argo else 3)

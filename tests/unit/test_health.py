@@ -349,3 +349,19 @@ def test_malformed_objects_never_raise_and_are_not_changed():
         health = assess(obj)
         assert health is None or health.state is State.HEALTHY or health.message
         assert repr(obj) == before
+
+
+@pytest.mark.parametrize(
+    ("spec", "status", "expected"),
+    [
+        ({"replicas": 0}, {"replicas": 0, "readyReplicas": 0}, None),
+        ({}, {"phase": "Running", "failurePolicy": "Ignore", "errorCount": "0"}, "Healthy"),
+        ({}, {"phase": "ProvisioningFailed"}, "Degraded"),
+        ({}, {"phase": "FailedRetrying"}, "Progressing"),
+        ({}, {"phase": "CrashLoopBackOff", "observedGeneration": 1}, "Progressing"),
+    ],
+)
+def test_words_and_zeros_that_could_mislead(spec, status, expected):
+    widget = {"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "w", "generation": 1}}
+    health = assess(widget | {"spec": spec, "status": status})
+    assert (health and health.state) == expected

@@ -99,7 +99,21 @@ async def _try_without_leftovers(way: ClientSideApply, change: Change, refused: 
     # controller's field would only cheat that rule.
     fresh = normalise(way.target(live), change.ref, live["apiVersion"], {})
     objection = await _objection_to_creating(way, fresh)
-    return trial if objection and dict(objection.causes).keys() & dict(refused.refusal.causes) else None
+    if not (objection and dict(objection.causes).keys() & dict(refused.refusal.causes)):
+        return None
+    return await _narrowed(way, live, trial)
+
+
+async def _narrowed(way: ClientSideApply, live: Obj, trial: Trial) -> Trial:
+    """Of a map that must give way, such as another manager's `limits`, keep the entries that can stay."""
+    for whole in (each for each in trial.leftovers if isinstance(each.value, dict)):
+        parts = [Leftover((*whole.path, key), value) for key, value in whole.value.items()]
+        going = [*(each for each in trial.leftovers if each != whole), *parts]
+        for part in parts[:_MOST_GUESSES] if len(parts) > 1 else ():
+            guess = await _try_patch(way, live, tuple(each for each in going if each != part))
+            if guess.refusal is None:
+                trial, going = guess, list(guess.leftovers)
+    return trial
 
 
 async def _try_replacement(way: ClientSideApply, change: Change) -> Trial | None:

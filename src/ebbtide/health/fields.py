@@ -15,6 +15,7 @@ _FLAGS = ("ready", "readyToUse", "healthy")
 _NOT_NOW = frozenset({"desired", "target", "last", "previous", "history"})
 _DEEPEST = 3
 _ERRORS = frozenset({"error", "err", "failure"})
+_ABOUT_ERRORS = frozenset({"policy", "count", "threshold", "rate"})
 _WANTED = frozenset({"desired", "expected"})
 _SERVING = frozenset({"ready", "available", "healthy"})
 _REPLICAS = (("ready", "replicas"), ("available", "replicas"))
@@ -31,7 +32,8 @@ def doubts(obj: Obj) -> Iterator[str]:
     """Each sign, anywhere in the status, that a part of the object is not ready."""
     status = table(obj, "status")
     for field, value in status.items():
-        if isinstance(value, str) and value.strip() and _is_current(field) and _has(field, _ERRORS):
+        is_error = _has(field, _ERRORS) and not _has(field, _ABOUT_ERRORS)
+        if isinstance(value, str) and value.strip() and _is_current(field) and is_error:
             yield explain(f"it reports {field}", {"message": value})
     yield from _replicas(obj)
     for part in _parts(status, _DEEPEST):
@@ -40,10 +42,12 @@ def doubts(obj: Obj) -> Iterator[str]:
         yield from _counts(part)
 
 
-def is_blank(status: Obj) -> bool:
+def is_blank(obj: Obj) -> bool:
     """Whether a controller has laid the status out and has yet to fill it. Unset, a number or enum is 0."""
+    status = table(obj, "status")
     unset = any(part.get(field) in ("", 0) for part in _parts(status, _DEEPEST) for field in _PHASES[:2])
-    return unset or (bool(status) and not any(status.values()))
+    scaled_to_zero = dig(obj, "spec.replicas") == 0
+    return unset or (bool(status) and not any(status.values()) and not scaled_to_zero)
 
 
 def _has(field: str, vocabulary: frozenset[str]) -> bool:

@@ -30,6 +30,6 @@ def _reported(obj: Obj) -> Health | None:
         return progressing(doubt)
     if health or conditions.reassure(obj):
         return HEALTHY
-    if fields.is_blank(status) or conditions.are_unclear(obj):
+    if fields.is_blank(obj) or conditions.are_unclear(obj):
         return Health(State.PROGRESSING, "its status does not say yet that it is ready", guess=True)
     return HEALTHY if observed_generation(status) is not None else None

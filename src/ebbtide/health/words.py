@@ -17,7 +17,7 @@ def _set(listed: str) -> frozenset[str]:
 FINAL = _set("failed failure invalid rejected refused denied aborted canceled cancelled")
 FAULTY = FINAL | _set("error errors errored degraded")
 UNWELL = FAULTY | _set(
-    "unhealthy unavailable unready unknown blocked partial partially warn warning red yellow"
+    "unhealthy unavailable unready unknown blocked partial partially warn warning red yellow crash"
 )
 PAUSED = _set("paused suspended")
 BUSY = _set(
@@ -54,7 +54,8 @@ def meaning(phase: str) -> State | None:
     found = set(words(phase))
     if found & NEGATIONS:
         return State.PROGRESSING if "not" in found or found & WELL else None
-    if found & FAULTY and not found & BUSY:
+    # `ScalingFailed` has ended, but `FailedRetrying` has not.
+    if found & FAULTY and (not found & BUSY or words(phase)[-1] in FINAL):
         return State.DEGRADED
     if found & PAUSED:
         return State.SUSPENDED
