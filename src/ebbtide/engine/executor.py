@@ -10,6 +10,7 @@ from ebbtide.engine.applying import apply, release, scale
 from ebbtide.engine.awaiting import await_gone, await_kind, await_ready
 from ebbtide.engine.deleting import delete
 from ebbtide.engine.frontier import Frontier
+from ebbtide.engine.releasing import releasing
 from ebbtide.engine.run import Obstructed, Outdated, Run, StepError
 from ebbtide.model.errors import ApiError
 from ebbtide.model.events import Failed, Finished, Skipped, Started
@@ -125,10 +126,11 @@ class Executor:
 
     async def _perform(self, step: Step) -> str:
         self._run.emit(Started(step))
-        if step.refusal:
-            raise StepError(step.refusal)
-        async with self._around(step) if self._around else nullcontext():
-            return await _PERFORM[step.action](self._run, step) if step.action in _PERFORM else "done"
+        async with releasing(self._run, step):
+            if step.refusal:
+                raise StepError(step.refusal)
+            async with self._around(step) if self._around else nullcontext():
+                return await _PERFORM[step.action](self._run, step) if step.action in _PERFORM else "done"
 
     def _end(self, name: str) -> None:
         step, task = self.running.pop(name)

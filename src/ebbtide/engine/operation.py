@@ -213,7 +213,8 @@ class _Operation:
             raise OperationError(self._executor.failures.values())
 
     async def _widen(self) -> None:
-        if self._plan.has_changes:
+        """A plan that only awaits an adopted hook needs a record too, for the outcome and for SyncFail."""
+        if self._plan.has_changes or any(step.work.hook for step in self._plan.steps):
             await gather(self._ledger.widen(goal, entries.during) for goal, entries in self._entries())
 
     def _entries(self) -> list[tuple[Goal, Entries]]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ebbtide.model.custody import Custody
 from ebbtide.model.objects import Obj
+from ebbtide.model.record import Outcome
 from ebbtide.model.refs import Ref
 from ebbtide.model.rules import Rule
 from ebbtide.model.tracking import Tracking
@@ -42,6 +43,8 @@ class Terms:
     attempt: str = ""  # Names one try of an Application's operation. A command's is named by its input.
     resumes: bool = True  # False for a try that is known to be new, whatever the record says.
     resumed_from: str = ""  # When the operation started, if another process started it.
+    # What that process reported of this try, by object and, for a hook, phase.
+    reported: Mapping[tuple[Ref, str], Outcome] = field(default_factory=dict)
     retried: bool = False  # It has failed before, so a hook that has ended may be of an earlier try.
     confirmed_data: Set[str] = frozenset()  # The keys of the claims whose data a person has agreed to lose.
     leased: bool = True  # False where nothing can start another operation, and so one is only waited out.

@@ -3,11 +3,17 @@
 import re
 from dataclasses import dataclass
 
-from ebbtide.model.objects import Obj, annotation, labels_of, owner_uids, table, tables
+from ebbtide.model.objects import Obj, annotation, labels_of, owner_uids, table, tables, text
 from ebbtide.model.refs import Ref
 
 TRACKING_ID = "argocd.argoproj.io/tracking-id"
 INSTALLATION_ID = "argocd.argoproj.io/installation-id"
+
+# What Argo CD puts after a sync hook's generateName: the start of the revision, the phase and the time.
+_SYNC_SUFFIX = re.compile(r".{0,7}-(presync|sync|postsync|syncfail)-\d+")
+_RANDOM_SUFFIX = re.compile(r"[a-z0-9]{5}")  # The API server's, which names its delete hooks.
+_LONGEST_PREFIX = 58  # The API server cuts a generateName to this.
+_HOOK_KEYS = ("argocd.argoproj.io/hook", "helm.sh/hook")
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,8 +66,32 @@ def _annotated(ref: Ref, obj: Obj) -> str:
         return ""
     instance, kind, place = parts
     namespace, _, name = place.partition("/")
-    names_itself = kind == "/".join(ref.kind) and name == ref.name and ref.namespace in ("", namespace)
-    return instance if names_itself else ""
+    named = name == ref.name if name else _is_generated_hook(ref, obj)
+    return instance if named and kind == "/".join(ref.kind) and ref.namespace in ("", namespace) else ""
+
+
+def _is_generated_hook(ref: Ref, obj: Obj) -> bool:
+    """Argo CD stamps a hook before it has a name. A copy has an owner, or a name that it would not give."""
+    prefix, phases = text(obj, "metadata.generateName"), " ".join(annotation(obj, key) for key in _HOOK_KEYS)
+    if (
+        not prefix
+        or not phases.strip()
+        or owner_uids(obj)
+        or not ref.name.startswith(prefix[:_LONGEST_PREFIX])
+    ):
+        return False
+    if "delete" in phases.lower() and _RANDOM_SUFFIX.fullmatch(
+        ref.name.removeprefix(prefix[:_LONGEST_PREFIX])
+    ):
+        return True
+    return bool(phase_in_name(ref, obj))
+
+
+def phase_in_name(ref: Ref, obj: Obj) -> str:
+    """In lower case, the phase for which Argo CD generated a hook's name, if it did."""
+    prefix = text(obj, "metadata.generateName")
+    found = _SYNC_SUFFIX.fullmatch(ref.name, len(prefix)) if prefix and ref.name.startswith(prefix) else None
+    return found[1] if found else ""
 
 
 def is_ebbtide(instance: str) -> bool:

@@ -7,6 +7,7 @@ from ebbtide.api.rules import shipped_rules
 from ebbtide.controller.site import Site
 from ebbtide.controller.syncs.children import ParentJudge
 from ebbtide.controller.syncs.data_loss import confirmed_in
+from ebbtide.controller.syncs.inheriting import outcomes
 from ebbtide.engine.planning import make_plan
 from ebbtide.model.app import Sync
 from ebbtide.model.manifest import Manifest
@@ -26,6 +27,7 @@ async def draft(
     attempt: str = "",
     resumes: bool = False,
     resumed_from: str = "",
+    inherited: Sequence[Obj] = (),
     retried: bool = False,
     empty_sources: Sequence[str] = (),
 ) -> Plan:
@@ -45,6 +47,7 @@ async def draft(
         attempt=attempt,
         resumes=resumes,
         resumed_from=resumed_from,
+        reported=outcomes(inherited),
         retried=retried,
         confirmed_data=confirmed_in(operation),
     )

@@ -20,6 +20,7 @@ from ebbtide.controller.store import timestamp
 from ebbtide.controller.syncs.comparing import Comparer
 from ebbtide.controller.syncs.dependencies import unmet
 from ebbtide.controller.syncs.drafting import draft
+from ebbtide.controller.syncs.inheriting import awaits_retry, results_of, retry_notice, with_ended_hooks
 from ebbtide.controller.syncs.policy import SUPERSEDED, kinds_have_arrived, terms_changed
 from ebbtide.controller.syncs.restoring import restore_stopped
 from ebbtide.controller.syncs.results import Results, invalid
@@ -53,6 +54,10 @@ class Syncing:
         self.state: Obj = (
             copy.deepcopy(earlier) if resumed else {"operation": self.operation, "startedAt": timestamp()}
         )
+        if awaits_retry(self.state):
+            self.state.pop("finishedAt", None)
+            table(self.state, "syncResult").pop("resources", None)
+        self._inherited = results_of(self.state)  # Of the try that another process began.
         self.automated = bool(dig(self.operation, "initiatedBy.automated"))
         self.ending = False
         self._said: Obj = {}
@@ -125,8 +130,8 @@ class Syncing:
             retry, count = table(self.operation, "retry"), number(self.state, "retryCount")
             if (delay := retry_delay(retry, count)) is None:
                 return "Failed", failure + (f" (retried {count} times)" if count else "")
-            self.state["retryCount"] = count + 1
-            await self._say(f"{failure}; retry {count + 1} follows in {delay:g} s")
+            self.state["retryCount"], self._inherited = count + 1, []
+            await self._say(retry_notice(failure, count + 1, delay))
             self._retry_at = time.monotonic() + delay
             while not self._superseded and time.monotonic() < self._retry_at:
                 await self._pause(self._retry_at - time.monotonic())
@@ -241,6 +246,7 @@ class Syncing:
             attempt=attempt,
             resumes=self._has_run,
             resumed_from=self.state["startedAt"] if self._resumed else "",
+            inherited=self._inherited,
             retried=bool(number(self.state, "retryCount")),
             empty_sources=rendered.empty_sources,
         )
@@ -261,7 +267,7 @@ class Syncing:
         async def report() -> None:
             if waiting := blockers.of(plan.apps[0]):
                 if results.has_hooks:
-                    self.state["syncResult"]["resources"] = results.entries
+                    self.state["syncResult"]["resources"] = with_ended_hooks(results.entries, self._inherited)
                 await self._say(waiting)
 
         async def approve(_: object) -> bool:  # The source is the authority, and the guards still hold.
@@ -301,7 +307,7 @@ class Syncing:
                 raise _Paused(paused) from None
             raise
         finally:
-            self.state["syncResult"]["resources"] = results.entries
+            self.state["syncResult"]["resources"] = with_ended_hooks(results.entries, self._inherited)
         await self._commons.report_withheld(self.application, plan.closing_warnings)
         return "; ".join(("successfully synced (all tasks run)", *warnings))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ebbtide.health import Health, State, assess
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, dig, terminating, uid_of
+from ebbtide.model.objects import Obj, dig, ref_of, terminating, text, uid_of
 from ebbtide.model.record import JobRun, Outcome
 from ebbtide.model.refs import Ref
 from ebbtide.plan.goals.goal import Goal, Wanted
@@ -27,6 +27,19 @@ def outcome_of(obj: Obj) -> Outcome:
     return outcomes.get(health.state, Outcome.UNKNOWN) if health else Outcome.UNKNOWN
 
 
+def is_of_this_try(goal: Goal, obj: Obj) -> bool:
+    """Whether the process that began a resumed operation created the object, in the try that is under way."""
+    terms, ref = goal.app.terms, ref_of(obj)
+    if not terms.resumed_from or text(obj, "metadata.creationTimestamp") < terms.resumed_from:
+        return False
+    if not terms.retried or (ref.kind in (kinds.JOB, kinds.POD) and not outcome_of(obj)):
+        return True
+    return any(
+        (each.kind, each.name) == (ref.kind, ref.name) and ref.namespace in ("", each.namespace)
+        for each, _ in terms.reported
+    )
+
+
 def expired_health(*, failed: bool) -> Health:
     if failed:
         return Health(State.DEGRADED, "it failed, and its TTL has removed it")
@@ -35,14 +48,20 @@ def expired_health(*, failed: bool) -> Health:
 
 def departed_jobs(goal: Goal, objects: Mapping[Ref, Obj]) -> Iterator[tuple[Wanted, JobRun]]:
     """The Jobs that were started from the manifest as it is now, and have gone or are going."""
-    for wanted in goal.objects.values() if goal.record.job_runs else ():
+    for wanted in goal.objects.values() if goal.record.job_runs or goal.app.terms.reported else ():
         run, live = goal.record.job_runs.get(wanted.ref.key), objects.get(wanted.ref)
+        if run is None and _was_seen_to_succeed(goal, wanted):  # A status gives no UID.
+            run = JobRun(wanted.ref.key, digest_of(wanted), Outcome.SUCCEEDED)
         if run is None or (live and not terminating(live)) or run.digest != digest_of(wanted):
             continue
         if live and uid_of(live) == run.uid:
             outcome = outcome_of(live)
             run = JobRun(run.uid, run.digest, Outcome.DELETED if outcome is Outcome.UNKNOWN else outcome)
         yield wanted, run
+
+
+def _was_seen_to_succeed(goal: Goal, wanted: Wanted) -> bool:
+    return expires(wanted) and goal.app.terms.reported.get((wanted.ref, "")) is Outcome.SUCCEEDED
 
 
 def tombstones(
@@ -56,7 +75,8 @@ def tombstones(
         for wanted, run in departed_jobs(goal, objects):
             outcome = run.outcome or outcomes.get(run.uid, Outcome.UNKNOWN)
             # Self-healing must not run these again, but a whole sync does: as asked, or as a retry.
-            again = outcome is Outcome.FAILED or (wanted.is_forced and not goal.resumed)
+            has_run = goal.resumed or _was_seen_to_succeed(goal, wanted)
+            again = outcome is Outcome.FAILED or (wanted.is_forced and not has_run)
             if outcome is Outcome.DELETED or (again and not goal.app.terms.comparing):
                 continue
             ending = {"type": "Failed" if outcome is Outcome.FAILED else "Complete", "status": "True"}

@@ -11,6 +11,7 @@ from ebbtide.model.snapshot import Trial
 from ebbtide.needs.pods import has_finished
 from ebbtide.needs.storage import destroyed_with_claim, reserved_for, volume_of
 from ebbtide.plan.changing.changes import Change, Verb
+from ebbtide.plan.changing.jobs import is_of_this_try
 from ebbtide.plan.changing.pauses import Pause, free_claims
 from ebbtide.plan.changing.quotas import is_over_quota
 from ebbtide.plan.changing.replacing import with_replicas
@@ -47,7 +48,10 @@ def reruns(change: Change) -> bool:
 
 def _has_run_again(change: Change) -> bool:
     """The record names all that a sync set out to replace, so any other object is the sync's own work."""
-    return change.goal.resumed and uid_of(change.live or {}) not in map(uid_of, change.goal.record.replaced)
+    goal, live = change.goal, change.live or {}
+    if uid_of(live) in map(uid_of, goal.record.replaced):
+        return False
+    return goal.resumed or is_of_this_try(goal, live)
 
 
 def permitted(change: Change) -> bool:

@@ -15,7 +15,7 @@ from ebbtide.plan.changing.changes import Verb
 from ebbtide.plan.goals.goal import Goal, Wanted
 from ebbtide.plan.goals.hooks import BEFORE_CREATION, DELETE_PHASES, FAILED, SUCCEEDED, Hook, Phase
 from ebbtide.plan.order.graph import Graph
-from ebbtide.plan.order.resuming import is_inherited, runs_of
+from ebbtide.plan.order.resuming import adopted, is_inherited, runs_of
 from ebbtide.plan.order.schedule import Position, Schedule
 from ebbtide.plan.removing.hooks import HookRemoval
 from ebbtide.plan.removing.targets import Exit
@@ -103,9 +103,13 @@ def _spent(scene: Scene, runs: list[tuple[Goal, Wanted, Phase]]) -> Iterator[tup
         for wanted in goal.hooks if goal.spent else ():
             assert wanted.hook is not None
             ran = wanted.ref in running or (goal.spent == FAILED and wanted.ref in applied)
-            if not ran or wanted.ref.kind in kinds.CONTAINERS:
+            if wanted.ref.kind in kinds.CONTAINERS:
                 continue
             policy = goal.spent if goal.spent in wanted.hook.policies else ""
+            if not ran:
+                if policy == FAILED:
+                    yield from ((goal, wanted, ref, policy) for ref in adopted(goal, wanted, scene.snapshot))
+                continue
             if policy:
                 yield goal, wanted, wanted.ref, policy
             if wanted.generate_name and wanted.ref in running:

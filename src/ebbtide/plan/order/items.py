@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from ebbtide.health import State, assess, has_check
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, annotation, dig, ref_of, terminating, text, uid_of
+from ebbtide.model.finalizers import RUNNING_HOOK_FINALIZER
+from ebbtide.model.objects import Obj, annotation, dig, ref_of, terminating, text, texts, uid_of
 from ebbtide.model.plan import Action, Step, Work
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
@@ -104,8 +105,17 @@ class Items:
         step = replace(item.await_step(), uid=earlier.uid, refusal=earlier.failure, incidental=is_plain)
         step = replace(step, ref=earlier.ref or hook.ref)
         step.work.finished = earlier.succeeded or is_plain
+        self._release_by(step, goal)
         item.ready = self._graph.add(step)
         return item
+
+    def _release_by(self, step: Step, goal: Goal) -> None:
+        """Have the wait for a hook's run take off the finalizer that Argo CD gave it."""
+        snapshot = self._scene.snapshot
+        if step.ref and snapshot.owner(step.ref) == goal.app.instance:
+            live = snapshot.objects[step.ref]
+            if uid_of(live) == step.uid and RUNNING_HOOK_FINALIZER in texts(live, "metadata.finalizers"):
+                step.work.hook, step.work.live, step.work.releases = True, live, (RUNNING_HOOK_FINALIZER,)
 
     def _guard_rerun(self, run: Change) -> str:
         """A Job or Pod cannot run again unless it is deleted. Returns why its step must fail, if it must."""
@@ -131,6 +141,7 @@ class Items:
             # An object that is on its way out accepts an apply, and then goes all the same.
             if live and terminating(live) and item.ref not in self._scene.snapshot.progress.applied:
                 gone = await_gone(self._scene, item.app, item.ref, "it is being deleted")
+                self._release_by(gone, change.goal)
                 self._graph.order(self._graph.add(gone), item.apply, "the old one must go first")
         snapshot = self._scene.snapshot
         if _has_health(change, snapshot) and (item.apply or _is_unsettled(change, snapshot)):

@@ -1,6 +1,6 @@
 """Where a hook stands when its operation is planned again, after a restart or in mid-run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ebbtide.model import kinds
@@ -8,7 +8,8 @@ from ebbtide.model.objects import Obj, annotation, ref_of, table, terminating, t
 from ebbtide.model.record import Outcome
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
-from ebbtide.plan.changing.jobs import expires, outcome_of
+from ebbtide.model.tracking import phase_in_name
+from ebbtide.plan.changing.jobs import expires, is_of_this_try, outcome_of
 from ebbtide.plan.goals.goal import Goal, Wanted
 from ebbtide.plan.goals.hooks import SCRATCH, Phase, is_hook
 
@@ -37,31 +38,61 @@ def marked(goal: Goal, hook: Wanted, phase: Phase, *, scratch: bool) -> Obj:
 
 
 def runs_of(goal: Goal, hook: Wanted, snapshot: Snapshot) -> Iterator[tuple[Ref, Obj]]:
-    """The app's live runs of the hook. Those of `db-migrate-` are not those of `db-`."""
+    """The app's live runs of the hook."""
+    for ref in _made_by(goal, hook, snapshot.objects if hook.generate_name else [hook.ref]):
+        if snapshot.owner(ref) == goal.app.instance and is_hook(snapshot.objects[ref]):
+            yield ref, snapshot.objects[ref]
+
+
+def _made_by(goal: Goal, hook: Wanted, refs: Iterable[Ref]) -> Iterator[Ref]:
+    """The runs of `db-migrate-` are not those of `db-`."""
     longer = [other for other in goal.hooks if len(other.generate_name) > len(hook.generate_name)]
     others = (
         [*longer, *(other for other in goal.hooks if not other.generate_name)] if hook.generate_name else []
     )
-    for ref in filter(hook.made, snapshot.objects) if hook.generate_name else [hook.ref]:
-        ours = snapshot.owner(ref) == goal.app.instance and is_hook(snapshot.objects[ref])
-        if ours and not any(other.made(ref) for other in others):
-            yield ref, snapshot.objects[ref]
+    return (ref for ref in filter(hook.made, refs) if not any(other.made(ref) for other in others))
 
 
 def is_inherited(goal: Goal, run: Obj) -> bool:
     """Whether a controller that marks no runs, such as Argo CD's, started it for this very operation."""
-    terms = goal.app.terms
-    if not terms.resumed_from or annotation(run, _RUN) or _created(run) < terms.resumed_from:
-        return False
-    return not terms.retried or (ref_of(run).kind in (kinds.JOB, kinds.POD) and not outcome_of(run))
+    return not annotation(run, _RUN) and is_of_this_try(goal, run)
+
+
+def adopted(goal: Goal, hook: Wanted, snapshot: Snapshot) -> Iterator[Ref]:
+    """The live runs of the hook that belong to this operation, whichever process started them."""
+    for ref, obj in runs_of(goal, hook, snapshot):
+        if is_inherited(goal, obj) or annotation(obj, _RUN).startswith(f"{goal.suffix} "):
+            yield ref
+
+
+def _reported(goal: Goal, hook: Wanted, phase: Phase) -> tuple[Ref, Outcome] | None:
+    """The run that the operation's status lists. There, a cluster-scoped hook has a namespace too."""
+    listed = {
+        ref if hook.ref.namespace else ref._replace(namespace=""): outcome
+        for (ref, title), outcome in goal.app.terms.reported.items()
+        if title == phase.title
+    }
+    return next(((ref, listed[ref]) for ref in _made_by(goal, hook, listed)), None)
 
 
 def _inherited(goal: Goal, hook: Wanted, phase: Phase, snapshot: Snapshot) -> Obj | None:
-    """Nothing on such a run names its phase. Taking it for the first can repeat a run, but skips none."""
-    if not goal.app.terms.resumed_from or hook.hook is None or phase != min(hook.hook.phases):
-        return None
-    found = (obj for _, obj in runs_of(goal, hook, snapshot) if is_inherited(goal, obj))
+    runs = runs_of(goal, hook, snapshot) if goal.app.terms.resumed_from else ()
+    found = (obj for _, obj in runs if is_inherited(goal, obj) and _phase_of(goal, hook, obj) is phase)
     return max(found, key=_created, default=None)
+
+
+def _phase_of(goal: Goal, hook: Wanted, run: Obj) -> Phase:
+    """Where nothing tells, it is taken for the first. That can repeat a run, but skips none."""
+    assert hook.hook is not None
+    ref, phases = ref_of(run), sorted(hook.hook.phases)
+    if named := [phase for phase in phases if phase.title.lower() == phase_in_name(ref, run)]:
+        return named[0]
+    listed = {p: found[1] for p in phases if (found := _reported(goal, hook, p)) and found[0] == ref}
+    last = max(listed, default=phases[0])
+    # The status may be one step behind: what is still running is not the run that it saw end.
+    if listed.get(last) and ref.kind in (kinds.JOB, kinds.POD) and not outcome_of(run):
+        return next((phase for phase in phases if phase > last), last)
+    return last
 
 
 def _created(obj: Obj) -> str:
@@ -72,9 +103,15 @@ def begun(goal: Goal, hook: Wanted, phase: Phase, snapshot: Snapshot) -> Begun |
     """A deletion has no other way to retry, so it alone runs a hook again that has failed."""
     run, live = goal.record.hook_runs.get(run_key(goal, hook.ref, phase)), snapshot.objects.get(hook.ref)
     runs_once = hook.ref.kind in (kinds.JOB, kinds.POD) or not hook.ref.kind.built_in
-    if run and run.outcome is Outcome.SUCCEEDED and (live or runs_once):
-        return Begun(run.uid, succeeded=True)
     inherited = _inherited(goal, hook, phase, snapshot)
+    ref, said = _reported(goal, hook, phase) or (None, Outcome.UNKNOWN)
+    ref = ref_of(inherited) if inherited else ref
+    if run and run.outcome is Outcome.SUCCEEDED and (live or runs_once):
+        return Begun(run.uid, succeeded=True, ref=ref)
+    if not run and said is Outcome.FAILED:
+        return Begun(uid_of(inherited or {}), failure="it has failed", ref=ref)
+    if not run and said is Outcome.SUCCEEDED and (live or inherited or runs_once):
+        return Begun(uid_of(inherited or {}), succeeded=True, ref=ref)
     if (live := live or inherited) and (
         live is inherited
         or annotation(live, _RUN) == _run_name(goal, phase)
@@ -89,9 +126,9 @@ def begun(goal: Goal, hook: Wanted, phase: Phase, snapshot: Snapshot) -> Begun |
     else:  # If it is there, a later phase has run it again.
         return Begun(run.uid, succeeded=True) if run and live and not terminating(live) else None
     if outcome is Outcome.SUCCEEDED:
-        return Begun(uid, succeeded=True)
+        return Begun(uid, succeeded=True, ref=ref)
     if outcome is Outcome.FAILED and not goal.deleting:
-        return Begun(uid, failure="it has failed")
+        return Begun(uid, failure="it has failed", ref=ref)
     if outcome is Outcome.UNKNOWN and expires(hook) and not goal.deleting:
         return Begun(uid, failure="its TTL has removed it, and nothing shows whether it succeeded")
     return None
