@@ -50,7 +50,7 @@ def departed_jobs(goal: Goal, objects: Mapping[Ref, Obj]) -> Iterator[tuple[Want
     """The Jobs that were started from the manifest as it is now, and have gone or are going."""
     for wanted in goal.objects.values() if goal.record.job_runs or goal.app.terms.reported else ():
         run, live = goal.record.job_runs.get(wanted.ref.key), objects.get(wanted.ref)
-        if run is None and _was_seen_to_succeed(goal, wanted):  # A status gives no UID.
+        if run is None and was_seen_to_succeed(goal, wanted):  # A status gives no UID.
             run = JobRun(wanted.ref.key, digest_of(wanted), Outcome.SUCCEEDED)
         if run is None or (live and not terminating(live)) or run.digest != digest_of(wanted):
             continue
@@ -60,7 +60,8 @@ def departed_jobs(goal: Goal, objects: Mapping[Ref, Obj]) -> Iterator[tuple[Want
         yield wanted, run
 
 
-def _was_seen_to_succeed(goal: Goal, wanted: Wanted) -> bool:
+def was_seen_to_succeed(goal: Goal, wanted: Wanted) -> bool:
+    """Whether the status of a resumed operation vouches for a Job that its TTL may since have removed."""
     return expires(wanted) and goal.app.terms.reported.get((wanted.ref, "")) is Outcome.SUCCEEDED
 
 
@@ -75,7 +76,7 @@ def tombstones(
         for wanted, run in departed_jobs(goal, objects):
             outcome = run.outcome or outcomes.get(run.uid, Outcome.UNKNOWN)
             # Self-healing must not run these again, but a whole sync does: as asked, or as a retry.
-            has_run = goal.resumed or _was_seen_to_succeed(goal, wanted)
+            has_run = goal.resumed or was_seen_to_succeed(goal, wanted)
             again = outcome is Outcome.FAILED or (wanted.is_forced and not has_run)
             if outcome is Outcome.DELETED or (again and not goal.app.terms.comparing):
                 continue

@@ -11,7 +11,7 @@ from ebbtide.model.snapshot import Trial
 from ebbtide.needs.pods import has_finished
 from ebbtide.needs.storage import destroyed_with_claim, reserved_for, volume_of
 from ebbtide.plan.changing.changes import Change, Verb
-from ebbtide.plan.changing.jobs import is_of_this_try
+from ebbtide.plan.changing.jobs import is_of_this_try, was_seen_to_succeed
 from ebbtide.plan.changing.pauses import Pause, free_claims
 from ebbtide.plan.changing.quotas import is_over_quota
 from ebbtide.plan.changing.replacing import with_replicas
@@ -51,7 +51,7 @@ def _has_run_again(change: Change) -> bool:
     goal, live = change.goal, change.live or {}
     if uid_of(live) in map(uid_of, goal.record.replaced):
         return False
-    return goal.resumed or is_of_this_try(goal, live)
+    return goal.resumed or is_of_this_try(goal, live) or was_seen_to_succeed(goal, change.wanted)
 
 
 def permitted(change: Change) -> bool:
