@@ -121,7 +121,7 @@ def test_only_the_entry_of_anothers_map_that_is_in_the_way_goes(app, kube, names
     app.sync([web("1")])
     limited = {"name": "main", "resources": {"limits": {"cpu": "1", "memory": "1Gi"}}}
     kube.patch(web("1"), edited({}, {f"{POD}.containers": [limited]}), type="strategic", manager="someone")
-    app.sync([web("2")])
+    assert "loses spec.template.spec.containers.0.resources.limits.cpu," in app.sync([web("2")]).text
     (container,) = kube.get(web("2"))["spec"]["template"]["spec"]["containers"]
     assert container["resources"] == {"requests": {"cpu": "2"}, "limits": {"memory": "1Gi"}}
 

@@ -6,8 +6,10 @@ from ebbtide.model.refs import Ref, some
 from ebbtide.needs import pods
 from ebbtide.needs.declared import DELETE_AFTER, DEPENDS_ON, named_in
 from ebbtide.needs.storage import destroyed_with_claim, volume_of
+from ebbtide.plan.changing import fields
 from ebbtide.plan.changing.changes import Verb
 from ebbtide.plan.changing.handover import doubtful_keys
+from ebbtide.plan.changing.merging import without
 from ebbtide.plan.removing.removal import Removal, claims_left_behind, purge_would_take
 from ebbtide.plan.removing.targets import Cause
 from ebbtide.plan.scene import Scene
@@ -49,6 +51,23 @@ def check_selectors(scene: Scene) -> None:
                 f"{ref} keeps {keys}, which its manifest lacks: another manager has changed the selector, "
                 "and nothing records which keys were the manifest's; remove by hand any that it has dropped"
             )
+
+
+def remark_on_leftovers(scene: Scene) -> None:
+    """A default that gives way is routine. What someone else has set, such as a limit, will be missed."""
+    for ref, change in scene.changes.items():
+        if change.leftovers and (live := change.live):
+            others = fields.held_by_others(live)
+            theirs = fields.extract(live, others)
+            lost = [
+                ".".join(map(str, each.path))
+                for each in change.leftovers
+                if fields.extract(without(live, [each]), others) != theirs
+            ]
+            if lost:
+                scene.warnings.append(
+                    f"{ref} loses {some(lost)}, which another manager set and the change would make invalid"
+                )
 
 
 def check_delete_hooks(scene: Scene) -> None:

@@ -12,7 +12,13 @@ from ebbtide.plan.changing.changes import Change, Verb, weighed
 from ebbtide.plan.changing.recreation import choose_recreations
 from ebbtide.plan.changing.sharing import check_owners, wanted_changes
 from ebbtide.plan.changing.volumes import releases
-from ebbtide.plan.checks import check_delete_hooks, check_places, check_selectors, remark_on_leaving
+from ebbtide.plan.checks import (
+    check_delete_hooks,
+    check_places,
+    check_selectors,
+    remark_on_leaving,
+    remark_on_leftovers,
+)
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.journal import Entries, journal
 from ebbtide.plan.order.apps import order_apps
@@ -68,6 +74,7 @@ def decide(
     guard_stranding(scene, removal)
     guard_recreation(scene, removal.losses)
     remark_on_leaving(scene, removal)
+    remark_on_leftovers(scene)
 
     # In what order.
     graph, schedule = Graph(), Schedule()
