@@ -66,6 +66,8 @@ async def test_charts_are_still_told_of_an_api_that_is_down(kube, tmp_path):
         kube.delete(registration)
         while await is_told():
             pass
+    kube.delete("Deployment", "default", "told", propagation="Foreground", wait=True)
+    kube.delete(front)
 
 
 def test_it_stops_only_the_deletion_of_a_namespace(kube, ebbtide):

@@ -216,7 +216,8 @@ def assert_platform_gone(kube):
 @pytest.mark.parametrize("way", ["commit", "deletion"])
 def test_the_platform_example(platform, repository, way):
     repository.commit(PLATFORM | {"marker.yaml": [config_map("default", way)]})
-    name = platform.deploy(repository, "default")
+    consent = ["AllowDataLoss=true"] if way == "commit" else []  # A prune would otherwise spare the disks.
+    name = platform.deploy(repository, "default", policy={**AUTOMATED, "syncOptions": consent})
     platform.wait_settled(name)
     wait_provisioned(platform.kube)
     if way == "commit":

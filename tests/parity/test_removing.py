@@ -45,6 +45,7 @@ def test_config_that_old_pods_still_use(app):
     app.settled()
     rolling = [config_map("", "new"), deployment("", "web", config_maps=["new"], never_ready=True)]
     app.sync(rolling, prune=True, stuck=not app.is_argo)
+    app.wait(lambda: app.get("Deployment", "web")["status"].get("replicas") == 2 or app.is_argo)
     return app.names("ConfigMap")
 
 
