@@ -80,7 +80,7 @@ def syncs(app, spec, **labels):
     app.patch({"operation": {"initiatedBy": {"username": "tests"}, "sync": {}}})
     app.wait(lambda: app.state.get("finishedAt") or "window" in app.state.get("message", ""))
     # At first sight, Argo CD takes a manual sync for an automated one.
-    patience = 60 if "manualSync" in json.dumps(spec) else 3
+    patience = 60 if spec in PERMITTED.values() else 3
     if not app.state.get("finishedAt") and not app.kube.stays(
         lambda: "window" in app.refresh()["operationState"]["message"], patience
     ):
