@@ -106,6 +106,20 @@ cloud-credentials:
   reason: Not supported
   read: pkg/apis/application/v1alpha1/repository_types.go
 
+release-names-are-text:
+  section: Rendering
+  argo: Gives `releaseName` to Helm as a template
+  ebbtide: It is plain text
+  reason: A name that a template makes could change with each render
+  read: util/helm/cmd.go
+
+spaces-around-kustomize-options:
+  section: Rendering
+  argo: Gives Kustomize's options to it as they are written
+  ebbtide: Drops the white space around a prefix, suffix, image, namespace or component
+  reason: Such a space is a slip
+  read: util/kustomize/kustomize.go
+
 inferred-needs:
   section: Order
   argo: Within a wave, applies by a fixed list of kinds and deletes all at once
