@@ -52,12 +52,7 @@ class App:
         """The phase that it ends in. Where it should be `stuck`, the phase that it is in after a while."""
         if objects is not None:
             self.commit(objects)
-        operation = {
-            "initiatedBy": {"username": "tests"},
-            "sync": sync,
-            **({"retry": retry} if retry else {}),
-        }
-        self.patch({"operation": operation, "status": {"operationState": None}})
+        self.side.request_sync(self.name, retry, **sync)
         return self.outcome(stuck=stuck)
 
     def outcome(self, *, stuck=False):

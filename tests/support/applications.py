@@ -2,8 +2,6 @@
 
 from support.installation import APPLICATION, AUTOMATED
 
-REFRESH = "argocd.argoproj.io/refresh"
-
 
 class App:
     """`content` is a list of objects, or files by name. `source` adds to spec.source."""
@@ -27,13 +25,11 @@ class App:
         return self.kube.patch(APPLICATION, self.controller.namespace, self.name, change)
 
     def annotate(self, key, value):
-        self.patch({"metadata": {"annotations": {key: value}}})
+        self.controller.annotate(self.name, {key: value})
 
     def refresh(self, how="normal"):
         """Gives the status of a comparison that began after this call."""
-        self.annotate(REFRESH, how)
-        self.until(lambda: REFRESH not in self.obj["metadata"].get("annotations", {}))
-        return self.status
+        return self.controller.refresh(self.name, how)
 
     def start(self, retry=None, **sync):
         operation = {"initiatedBy": {"username": "tester"}, "sync": sync, "retry": retry}

@@ -114,11 +114,19 @@ class Installation:
         self.wait_until(name, lambda: REFRESH not in self.get(name)["metadata"].get("annotations", {}))
         return self.status(name)
 
-    def sync(self, name, **sync):
-        """Ask for a sync as `argocd app sync` does, and give the state in which it ended."""
-        operation = {"initiatedBy": {"username": "tests"}, "sync": sync}
+    def request_sync(self, name, retry=None, **sync):
+        """As `argocd app sync` does."""
+        operation = {
+            "initiatedBy": {"username": "tests"},
+            "sync": sync,
+            **({"retry": retry} if retry else {}),
+        }
         change = {"operation": operation, "status": {"operationState": None}}
         self.kube.patch(APPLICATION, self.namespace, name, change)
+
+    def sync(self, name, **sync):
+        """Ask for a sync, and give the state in which it ended."""
+        self.request_sync(name, **sync)
         return self.wait_operation(name)
 
     def wait_operation(self, name):

@@ -29,7 +29,7 @@ async def apply(run: Run, step: Step) -> str:
     assert step.ref is not None and step.work.body is not None
     ref, work, body = step.ref, step.work, step.work.body
     run.applied[ref] = None
-    if ref.kind in (kinds.JOB, kinds.POD):
+    if ref.kind in kinds.RUN_TO_COMPLETION:
         await run.watcher.begin(run.resource(step), ref)  # It may finish and vanish before anyone looks.
     if work.afresh:
         await clear_hook(run, step, body, wait=True)
@@ -80,9 +80,8 @@ async def _write(run: Run, step: Step, body: Obj) -> Obj:
         else:
             try:
                 stored = await _apply_server_side(run, step, body)
-            except (
-                ApiError
-            ) as error:  # No dry run has tried a new object, or one whose kind has changed since.
+            except ApiError as error:
+                # No dry run has tried a new object, or one whose kind has changed since.
                 if not is_worth_trying(error):
                     raise
                 stored = await _apply_client_side(run, step, body)

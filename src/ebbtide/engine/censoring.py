@@ -49,7 +49,7 @@ async def censored(client: Client, value: T, refs: Collection[Ref]) -> T:
 
 def _may_quote(ref: Ref) -> bool:
     """Whether the object's health is told in the words of a container or of someone's controller."""
-    return not ref.kind.built_in or ref.kind in (kinds.POD, kinds.JOB)
+    return not ref.kind.built_in or ref.kind in kinds.RUN_TO_COMPLETION
 
 
 class OperationCensor(Censor):

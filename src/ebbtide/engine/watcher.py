@@ -90,7 +90,7 @@ class Watcher:
                         feed.objects[name] = event.obj
                     else:
                         feed.objects.pop(name, None)
-                        if resource.kind in (kinds.JOB, kinds.POD):
+                        if resource.kind in kinds.RUN_TO_COMPLETION:
                             self.last_seen[uid_of(event.obj)] = event.obj
                     feed.wake(name)
         # No right to watch, or the kind has gone.

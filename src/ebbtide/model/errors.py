@@ -23,9 +23,8 @@ class Problem:
 
     message: str
     origin: Origin | None = None
-    unserved: tuple[
-        tuple[Ref, str], ...
-    ] = ()  # If it is an unknown kind: its objects, with their apiVersion.
+    # If it is an unknown kind: its objects, with their apiVersion.
+    unserved: tuple[tuple[Ref, str], ...] = ()
 
     def __str__(self) -> str:
         return f"{self.origin}: {self.message}" if self.origin else self.message

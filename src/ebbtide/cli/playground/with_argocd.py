@@ -6,18 +6,15 @@ from contextlib import ExitStack
 import click
 
 from ebbtide import kube
-from ebbtide.argo.application import RESOURCES_FINALIZER
+from ebbtide.argo.application import RESOURCE, RESOURCES_FINALIZER
 from ebbtide.cli.playground import examples
 from ebbtide.cli.playground.demonstration import check_nothing_left, everything_finalizing, show_stuck
 from ebbtide.cli.playground.examples import heading
-from ebbtide.model.catalog import Resource
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, text
-from ebbtide.model.refs import Kind
 from ebbtide.sandbox import Sandbox, argocd
 
 _APP = "platform"
-_APPLICATIONS = Resource(Kind("argoproj.io", "Application"), "v1alpha1", "applications", namespaced=True)
 _PARTS = (argocd.REDIS, argocd.REPO_SERVER, argocd.APPLICATION_CONTROLLER)
 _PATIENCE = 10  # Seconds. Each clean-up in the platform takes half of one.
 _READY_WITHIN = 120
@@ -71,10 +68,10 @@ async def _install(sandbox: Sandbox) -> None:
         return [text(live, f"status.{field}") for field in fields] == ["Synced", "Healthy", "Succeeded"]
 
     async with kube.connect(sandbox.kubeconfig) as client:
-        await client.create(_APPLICATIONS, application)
+        await client.create(RESOURCE, application)
         try:
             async with asyncio.timeout(_READY_WITHIN):
-                while not settled(await client.get(_APPLICATIONS, argocd.NAMESPACE, _APP)):
+                while not settled(await client.get(RESOURCE, argocd.NAMESPACE, _APP)):
                     sandbox.check()
                     await asyncio.sleep(0.2)
         except TimeoutError:
@@ -85,6 +82,6 @@ async def _install(sandbox: Sandbox) -> None:
 async def _delete(sandbox: Sandbox) -> list[str]:
     """What is still waiting for a finalizer after a while."""
     async with kube.connect(sandbox.kubeconfig) as client:
-        await client.delete(_APPLICATIONS, argocd.NAMESPACE, _APP)
+        await client.delete(RESOURCE, argocd.NAMESPACE, _APP)
         await asyncio.sleep(_PATIENCE)
         return await everything_finalizing(client)

@@ -34,9 +34,8 @@ class Results:
         self._refused = bool(plan.refusals)
         self.has_hooks = any(step.work.hook for step in plan.steps)
         written, only = {step.ref for step in plan.steps if step.action.writes}, self._goal.app.terms.only
-        for ref, change in self._scene.changes.items():
-            chosen = (only is None or ref in only) and not self._goal.options.on("ApplyOutOfSyncOnly")
-            if chosen and ref not in written and change.wanted.tracked:
+        for ref, change in () if self._goal.options.on("ApplyOutOfSyncOnly") else self._scene.changes.items():
+            if (only is None or ref in only) and ref not in written and change.wanted.tracked:
                 self._note(ref, change.body, "Synced", f"{_named(ref)} unchanged", untouched=True)
         owned = set(self._goal.recorded)
         for ref, reason in plan.kept:

@@ -119,7 +119,7 @@ def _kept(ref: Ref, obj: Obj) -> bool:
 def _unfinished_hooks(case: Case, left: list[Ref]) -> Iterator[Finding]:
     for ref in left:
         obj = case.objects[ref]
-        if ref.kind not in (kinds.JOB, kinds.POD) or terminating(obj) or not runs_on_deletion(obj):
+        if ref.kind not in kinds.RUN_TO_COMPLETION or terminating(obj) or not runs_on_deletion(obj):
             continue
         health = assess(case.objects[ref]) if workloads.read_in(case, ref.namespace) else None
         if health and health.state is State.PROGRESSING:

@@ -277,7 +277,7 @@ def _adoptable(obj: Obj, entry: Obj, body: Obj) -> Obj:
     if _has_last_applied(fields) and last_applied(obj):
         return union([last_applied_by(obj, {text(entry, "manager")}), plain])
     # With no manifest to tell defaults by, all is taken, unless it could not be removed anyway.
-    return union([_within(fields, body), plain]) if kind_of(obj) in (kinds.JOB, kinds.POD) else fields
+    return union([_within(fields, body), plain]) if kind_of(obj) in kinds.RUN_TO_COMPLETION else fields
 
 
 def current(obj: Obj) -> list[Obj]:

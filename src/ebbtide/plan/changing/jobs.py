@@ -32,7 +32,7 @@ def is_of_this_try(goal: Goal, obj: Obj) -> bool:
     terms, ref = goal.app.terms, ref_of(obj)
     if not terms.resumed_from or text(obj, "metadata.creationTimestamp") < terms.resumed_from:
         return False
-    if not terms.retried or (ref.kind in (kinds.JOB, kinds.POD) and not outcome_of(obj)):
+    if not terms.retried or (ref.kind in kinds.RUN_TO_COMPLETION and not outcome_of(obj)):
         return True
     return any(
         (each.kind, each.name) == (ref.kind, ref.name) and ref.namespace in ("", each.namespace)

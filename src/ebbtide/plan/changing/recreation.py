@@ -37,7 +37,7 @@ def may_be_immutable(refusal: ApiError | None) -> bool:
 def reruns(change: Change) -> bool:
     """With Argo CD's spelling, Jobs and Pods run again on each sync."""
     return (
-        change.ref.kind in (kinds.JOB, kinds.POD)
+        change.ref.kind in kinds.RUN_TO_COMPLETION
         and change.verb is not Verb.CREATE
         and _forced(change)
         and not change.wanted.options.on("ApplyOutOfSyncOnly")

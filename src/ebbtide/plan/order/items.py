@@ -28,7 +28,6 @@ IGNORE_HEALTH = "argocd.argoproj.io/ignore-healthcheck"
 
 # Their health follows traffic, metrics or the calendar, and no sync can bring it about.
 _NEVER_AWAITED = frozenset({kinds.AUTOSCALER, kinds.CRON_JOB, kinds.DISRUPTION_BUDGET})
-_RUN_ONCE = frozenset({kinds.JOB, kinds.POD})
 
 
 class Item:
@@ -120,7 +119,7 @@ class Items:
     def _guard_rerun(self, run: Change) -> str:
         """A Job or Pod cannot run again unless it is deleted. Returns why its step must fail, if it must."""
         objection = self._removal.cascade(run.ref).objection
-        if run.ref.kind not in _RUN_ONCE or not objection:
+        if run.ref.kind not in kinds.RUN_TO_COMPLETION or not objection:
             return ""
         orphaning = "`kubectl delete --cascade=orphan` deletes the run alone"
         reason = f"its previous run must stay: {objection}; {orphaning}"
@@ -202,7 +201,7 @@ def await_gone(scene: Scene, app: str, ref: Ref, why: str) -> Step:
 
 def _is_made_once(goal: Goal, hook: Wanted, live: Obj | None) -> bool:
     """Charts keep a generated password or a database as a hook that is marked to stay."""
-    helm = hook.hook is not None and hook.hook.helm and hook.ref.kind not in _RUN_ONCE
+    helm = hook.hook is not None and hook.hook.helm and hook.ref.kind not in kinds.RUN_TO_COMPLETION
     return helm and live is not None and not terminating(live) and is_marked_to_stay(goal, live)
 
 
@@ -229,7 +228,7 @@ def _runs_afresh(scene: Scene, change: Change, removal: HookRemoval) -> bool:
     ref, hook, live = change.ref, change.wanted.hook, change.live
     if hook is None or ref.kind in kinds.CONTAINERS or change.refusal:
         return False
-    if ref.kind in _RUN_ONCE:  # Applying over a finished one would not run it.
+    if ref.kind in kinds.RUN_TO_COMPLETION:  # Applying over a finished one would not run it.
         return True
     if BEFORE_CREATION not in hook.policies:
         return False

@@ -90,7 +90,7 @@ def _phase_of(goal: Goal, hook: Wanted, run: Obj) -> Phase:
     listed = {p: found[1] for p in phases if (found := _reported(goal, hook, p)) and found[0] == ref}
     last = max(listed, default=phases[0])
     # The status may be one step behind: what is still running is not the run that it saw end.
-    if listed.get(last) and ref.kind in (kinds.JOB, kinds.POD) and not outcome_of(run):
+    if listed.get(last) and ref.kind in kinds.RUN_TO_COMPLETION and not outcome_of(run):
         return next((phase for phase in phases if phase > last), last)
     return last
 
@@ -102,7 +102,7 @@ def _created(obj: Obj) -> str:
 def begun(goal: Goal, hook: Wanted, phase: Phase, snapshot: Snapshot) -> Begun | None:
     """A deletion has no other way to retry, so it alone runs a hook again that has failed."""
     run, live = goal.record.hook_runs.get(run_key(goal, hook.ref, phase)), snapshot.objects.get(hook.ref)
-    runs_once = hook.ref.kind in (kinds.JOB, kinds.POD) or not hook.ref.kind.built_in
+    runs_once = hook.ref.kind in kinds.RUN_TO_COMPLETION or not hook.ref.kind.built_in
     inherited = _inherited(goal, hook, phase, snapshot)
     ref, said = _reported(goal, hook, phase) or (None, Outcome.UNKNOWN)
     ref = ref_of(inherited) if inherited else ref
