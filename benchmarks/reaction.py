@@ -20,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from ebbtide.kube import Changed, connect
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.sandbox import Sandbox
 from support.appsets import Set, steps
 from support.controller import Controller, github_push

@@ -172,7 +172,7 @@ class Floor:
     def __init__(self, kubeconfig):
         self._runner = asyncio.Runner()
         self._client = Client(load_credentials(kubeconfig), user_agent=FLOOR)
-        self._catalog = self._runner.run(self._client.discover())
+        self._discovery = self._runner.run(self._client.discover())
 
     def close(self):
         self._runner.run(self._client.close())
@@ -196,7 +196,7 @@ class Floor:
         self._all(self._client.apply(self._of(obj), obj, manager=FLOOR) for obj in placed)
 
     def _of(self, obj):
-        return self._catalog.find(kind_of(obj))
+        return self._discovery.find(kind_of(obj))
 
     def _all(self, calls):
         async def together():

@@ -66,11 +66,11 @@ async def test_a_finished_operation_lets_go_of_what_it_read(cluster, trial):
     try:
         for request in (api.Sync(load(trial, manifests), wait=False), api.Delete(load(trial))):
             plan = await cluster.plan(request)
-            world = weakref.ref(plan.context.decision.scene.now)
+            index = weakref.ref(plan.context.decision.state.now)
             await run(cluster, plan)
             del plan
             await asyncio.sleep(0)
-            assert world() is None
+            assert index() is None
     finally:
         gc.enable()
 

@@ -50,7 +50,7 @@ async def test_charts_are_still_told_of_an_api_that_is_down(kube, tmp_path):
     registration = manifest("apiregistration.k8s.io/v1", "APIService", "", f"v1.{group}", spec=spec)
     front, _ = kube.apply([service("default", "told", 9443), deployment("default", "told")])
     async with connect() as client, asyncio.timeout(120):
-        destination = Destination(Cluster("in-cluster", LOCAL_SERVER), client, "", "default", is_hub=True)
+        destination = Destination(Cluster("in-cluster", LOCAL_SERVER), client, "", "default", is_home=True)
 
         async def is_told():
             await asyncio.sleep(0.1)

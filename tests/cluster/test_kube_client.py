@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from ebbtide.kube import Client, Impersonation, connect, listing, load_credentials
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.kinds import AUTOSCALER, CONFIG_MAP, DEPLOYMENT, NAMESPACE, POD, ROLE, SERVICE_ACCOUNT
 from ebbtide.model.refs import Kind
@@ -33,12 +33,12 @@ async def refusal(call):
 
 
 async def test_discovery(client):
-    catalog = await client.discover()
-    assert catalog.find(DEPLOYMENT).plural == "deployments"
-    assert (catalog.find(POD).namespaced, catalog.find(NAMESPACE).namespaced) == (True, False)
-    assert catalog.versions(AUTOSCALER) == ["v2", "v1"]
-    assert catalog.find(Kind("", "Binding")).verbs == {"create"}
-    assert not [resource for resource in catalog if "/" in resource.plural or resource.kind.name == "Scale"]
+    discovery = await client.discover()
+    assert discovery.find(DEPLOYMENT).plural == "deployments"
+    assert (discovery.find(POD).namespaced, discovery.find(NAMESPACE).namespaced) == (True, False)
+    assert discovery.versions(AUTOSCALER) == ["v2", "v1"]
+    assert discovery.find(Kind("", "Binding")).verbs == {"create"}
+    assert not [resource for resource in discovery if "/" in resource.plural or resource.kind.name == "Scale"]
     assert (await client.version()).startswith("v1.")
     assert await client.request("GET", "/livez") == "ok"
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from ebbtide.kube import Changed, Client, Deleted, Listed, Timing, connect, load_credentials
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.kinds import CONFIG_MAP
 from ebbtide.model.refs import Kind

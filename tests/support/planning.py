@@ -11,7 +11,7 @@ from ebbtide.model.objects import ref_of
 from ebbtide.model.options import Options
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.plan.goals.resolve import resolve
-from ebbtide.plan.offline import assume_catalog, holding
+from ebbtide.plan.offline import assume_discovery, holding
 from ebbtide.plan.planner import decide
 from support.objects import disposable
 
@@ -64,13 +64,13 @@ def provisioned(namespace, name, policy="Delete"):
 def planned(*requests, installed=(), others=(), **snapshot):
     """The plan for the requests, on a cluster that holds the `installed` apps and some `others`."""
     bodies = [*others, *(m.body for each in (*installed, *(r.app for r in requests)) for m in each.manifests)]
-    there = holding(installed, assume_catalog(bodies)[0], shipped_rules())
+    there = holding(installed, assume_discovery(bodies)[0], shipped_rules())
     objects = {**there.objects, **{ref_of(obj): obj for obj in others}}
-    goals = resolve(requests, there.catalog, there.records, shipped_rules())
+    goals = resolve(requests, there.discovery, there.records, shipped_rules())
     offline = snapshot.pop("offline", True)
     return Order(
         decide(
-            goals, Snapshot(there.catalog, objects, records=there.records, offline=offline, **snapshot)
+            goals, Snapshot(there.discovery, objects, records=there.records, offline=offline, **snapshot)
         ).plan
     )
 

@@ -93,9 +93,9 @@ def has_landlock():
     return sys.platform == "linux" and ctypes.CDLL(None).syscall(444, None, 0, 1) > 0
 
 
-def _challenge(handler, terms='Basic realm="test"'):
+def _challenge(handler, policy='Basic realm="test"'):
     handler.send_response(401)
-    handler.send_header("WWW-Authenticate", terms)
+    handler.send_header("WWW-Authenticate", policy)
     handler.send_header("Content-Length", "0")
     handler.end_headers()
 

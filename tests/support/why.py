@@ -10,7 +10,7 @@ from ebbtide.explain.why.snapshot import Snapshot
 from ebbtide.explain.why.tree import explain
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import ref_of
-from ebbtide.plan.offline import assume_catalog
+from ebbtide.plan.offline import assume_discovery
 from support.planning import uid
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -49,8 +49,8 @@ def why(subject, manifests, *, refuse=lambda reading: None, readings=None):
         ref_of(obj): {**obj, "metadata": {"uid": uid(obj), **obj["metadata"]}}
         for obj in (*manifests, *filter(None, [subject]))
     }
-    catalog = assume_catalog(list(objects.values()))[0]
-    snapshot = Snapshot(catalog, NOW, ref_of(subject or {}).namespace or "default", shipped_rules())
+    discovery = assume_discovery(list(objects.values()))[0]
+    snapshot = Snapshot(discovery, NOW, ref_of(subject or {}).namespace or "default", shipped_rules())
     while True:
         answer, wanted = explain(snapshot, subject and ref_of(subject))
         if not wanted:

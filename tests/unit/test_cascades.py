@@ -9,11 +9,11 @@ from ebbtide.cli import plan_text
 from ebbtide.engine.approval import confirming_data
 from ebbtide.model import kinds
 from ebbtide.model.app import Delete, Sync
-from ebbtide.model.custody import Custody
+from ebbtide.model.inventory import ForeignInventory
+from ebbtide.model.policy import AppPolicy
 from ebbtide.model.snapshot import Child, ChildData
-from ebbtide.model.terms import Terms
 from ebbtide.plan.goals.resolve import resolve
-from ebbtide.plan.offline import assume_catalog, holding
+from ebbtide.plan.offline import assume_discovery, holding
 from ebbtide.plan.planner import decide
 from support import objects as make
 from support.changing import edited
@@ -79,11 +79,13 @@ def test_an_owned_container_that_asks_for_confirmation_gets_it():
 def test_the_rerun_of_a_teardown_still_takes_the_namespace_that_the_app_declared():
     declared = app([make.namespace_object("ns"), REST], options=["CreateNamespace=true"])
     found = (kinds.NAMESPACE.ref("", "ns"), kinds.CONFIG_MAP.ref("ns", "rest"))
-    theirs = replace(declared, terms=Terms(instance="shop", home="argocd", found=found, custody=Custody()))
-    cluster = replace(holding([theirs], assume_catalog([])[0], ()), records={})
+    theirs = replace(
+        declared, policy=AppPolicy(instance="shop", home="argocd", found=found, inventory=ForeignInventory())
+    )
+    cluster = replace(holding([theirs], assume_discovery([])[0], ()), records={})
     records = {}
     for _ in range(3):
-        decision = decide(resolve([Delete(theirs)], cluster.catalog, records), cluster)
+        decision = decide(resolve([Delete(theirs)], cluster.discovery, records), cluster)
         assert set(decision.plan.deletions) == set(found)
         # A later plan may have held it back for a while, and so not have listed it as leaving.
         records = {"shop": structs.replace(decision.records["shop"].during, leaving={})}

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from ebbtide.model.app import Delete
-from ebbtide.model.terms import Terms
+from ebbtide.model.policy import AppPolicy
 from ebbtide.plan.planner import decide
 from support import objects as make
 from support import planning
@@ -32,7 +32,7 @@ def storage(**annotations):
 
 def both(options=(), *, idle, **annotations):
     db = app([database()], "db", options=options)
-    driver = replace(app(csi_driver("csi"), "driver"), terms=Terms(idle=idle))
+    driver = replace(app(csi_driver("csi"), "driver"), policy=AppPolicy(idle=idle))
     return planned(Delete(db), Delete(driver), installed=[db, driver], others=storage(**annotations))
 
 
@@ -49,7 +49,7 @@ def test_their_driver_does_not_go_and_neither_app_begins(idle, monkeypatch):
     (refusal,) = both(idle=idle).plan.refusals
     assert f"Purge=true (--purge) would delete {CLAIM}" in refusal
     assert "StatefulSet/ns/db of ns/db" in refusal
-    assert decisions[0].scene.blamed == {"ebbtide_ns_db": [refusal], "ebbtide_ns_driver": [refusal]}
+    assert decisions[0].state.blamed == {"ebbtide_ns_db": [refusal], "ebbtide_ns_driver": [refusal]}
 
 
 @pytest.mark.parametrize("idle", [False, True])

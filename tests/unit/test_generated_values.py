@@ -21,7 +21,7 @@ from ebbtide.model.app import App
 from ebbtide.model.errors import Origin
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import ref_of
-from ebbtide.model.terms import Terms
+from ebbtide.model.policy import AppPolicy
 from ebbtide.plan.generated.keeping import keep
 from ebbtide.plan.generated.values import as_stored, differing
 
@@ -290,7 +290,7 @@ def test_a_repository_gets_no_copy_of_a_secret_that_is_not_its_own():
         return [secret("theirs", key=value), obj("ConfigMap", "copy", data={"key": value})]
 
     live = {"theirs": as_stored(secret("theirs", key="not-for-reading"))}
-    after = sync(render, live, app=App("app", "ns", terms=Terms(instance="app")))
+    after = sync(render, live, app=App("app", "ns", policy=AppPolicy(instance="app")))
     assert after["theirs"] == live["theirs"] and "not-for-reading" not in json.dumps(after["copy"])
 
 

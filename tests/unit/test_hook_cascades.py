@@ -6,8 +6,8 @@ import pytest
 
 from ebbtide.model.app import Delete, Sync
 from ebbtide.model.objects import ref_of
+from ebbtide.model.policy import AppPolicy
 from ebbtide.model.snapshot import Child, ChildData
-from ebbtide.model.terms import Terms
 from support import objects as make
 from support.changing import edited
 from support.planning import annotated, app, live, planned, provisioned
@@ -169,11 +169,11 @@ COMPLETE = {"status": {"conditions": [{"type": "Complete", "status": "True"}]}}
         (AFTER, {}, {"resumed_from": ""}, False),
     ],
 )
-def test_a_resumed_operation_adopts_the_run_that_was_started_for_it(name, created, state, terms, adopted):
+def test_a_resumed_operation_adopts_the_run_that_was_started_for_it(name, created, state, policy, adopted):
     source = hook(JOB, phases="PreSync,PostSync")
     if name != "migrate":
         source["metadata"]["generateName"] = source["metadata"].pop("name") + "-"
-    mine = replace(app([source]), terms=Terms(instance="shop", **{"resumed_from": STARTED, **terms}))
+    mine = replace(app([source]), policy=AppPolicy(instance="shop", **{"resumed_from": STARTED, **policy}))
     run = left(hook(make.job("ns", name)), mine, created=created) | state
     steps = planned(Sync(mine), others=[run]).plan.steps
     assert [step.work.phase for step in steps if step.verb == "run"] == ["PreSync", "PostSync"][adopted:]

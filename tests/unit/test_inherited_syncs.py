@@ -8,7 +8,7 @@ from ebbtide.controller.syncs.inheriting import awaits_retry, outcomes, retry_no
 from ebbtide.controller.syncs.status import LONGEST_MESSAGE
 from ebbtide.model.app import Sync
 from ebbtide.model.objects import ref_of
-from ebbtide.model.terms import Terms
+from ebbtide.model.policy import AppPolicy
 from ebbtide.model.tracking import TRACKING_ID, Tracking
 from support.changing import edited
 from support.objects import job
@@ -28,8 +28,8 @@ def entry(outcome, phase="", name="migrate"):
 
 
 def steps_of(source, entries, *, created="", state=None, retried=False):
-    terms = Terms(instance="shop", resumed_from=STARTED, reported=outcomes(entries), retried=retried)
-    mine = replace(app([source]), terms=terms)
+    policy = AppPolicy(instance="shop", resumed_from=STARTED, reported=outcomes(entries), retried=retried)
+    mine = replace(app([source]), policy=policy)
     stamped = live(annotated(source, extra=mine.stamp(ref_of(source))["annotations"]))
     others = [edited(stamped, {"metadata.creationTimestamp": created}) | (state or {})] if created else []
     return planned(Sync(mine), others=others).plan.steps

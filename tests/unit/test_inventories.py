@@ -19,7 +19,7 @@ from ebbtide.model.options import Options
 from ebbtide.model.record import Record
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.plan.goals.resolve import resolve
-from ebbtide.plan.offline import assume_catalog
+from ebbtide.plan.offline import assume_discovery
 from ebbtide.plan.planner import decide
 from ebbtide.sources import documents
 from support import inventories as tool
@@ -41,10 +41,10 @@ def owner(name, members, record=None, **fields):
 
 def planned(*owners, others=()):
     bodies = [obj for each in owners for obj in (*each.members.values(), *each.records)] + list(others)
-    catalog, requests = assume_catalog(bodies)[0], requests_for(owners, ())
-    goals = resolve(requests, catalog, {}, shipped_rules())
+    discovery, requests = assume_discovery(bodies)[0], requests_for(owners, ())
+    goals = resolve(requests, discovery, {}, shipped_rules())
     objects = {ref_of(obj): obj for obj in bodies}
-    return Order(decide(goals, Snapshot(catalog, objects, tracking=requests[0].app.terms.tracking)).plan)
+    return Order(decide(goals, Snapshot(discovery, objects, tracking=requests[0].app.policy.tracking)).plan)
 
 
 def test_owners_form_one_graph_and_each_record_goes_after_its_objects():

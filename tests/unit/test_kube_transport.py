@@ -13,7 +13,7 @@ import pytest
 from aiohttp import web
 
 from ebbtide.kube import Changed, Client, Credentials, ExecPlugin, Listed, Timing, Unreachable
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, ClusterError, InputError
 from ebbtide.model.kinds import CONFIG_MAP
 from ebbtide.sandbox.credentials import write_certificate

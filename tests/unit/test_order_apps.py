@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ebbtide.model.app import Delete
-from ebbtide.model.terms import Precedence, Terms
+from ebbtide.model.policy import AppPolicy, Precedence
 from ebbtide.plan.order.apps import tiers
 from support.objects import config_map
 from support.operators import instance, operator
@@ -17,9 +17,9 @@ APPS = {
 }
 
 
-def leaving(**terms):
+def leaving(**policy):
     apps = [
-        replace(app(objects, name), terms=Terms(name, "ns", **terms.get(name, {})))
+        replace(app(objects, name), policy=AppPolicy(name, "ns", **policy.get(name, {})))
         for name, objects in APPS.items()
     ]
     return planned(*map(Delete, apps), installed=apps)

@@ -8,7 +8,7 @@ import pytest
 
 import ebbtide
 from ebbtide.model.objects import kind_of
-from ebbtide.plan.goals.catalog import defined_by
+from ebbtide.plan.goals.discovery import defined_by
 from support.objects import manifest
 from support.planning import Order, app, finalized
 

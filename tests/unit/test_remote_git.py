@@ -11,7 +11,7 @@ import pytest
 from ebbtide.model.errors import EbbtideError
 from ebbtide.sources import limits
 from ebbtide.sources.remote import Repositories, normalise_url
-from ebbtide.sources.remote.shelf import Area, Shelf
+from ebbtide.sources.remote.disk_cache import Area, DiskCache
 from support.repositories import (
     LOGIN,
     PASSWORD,
@@ -251,10 +251,10 @@ async def test_the_shelf_removes_the_oldest_folders_that_nobody_holds(tmp_path):
     async def fill(folder):
         return folder
 
-    shelf, folders = Shelf(Area(tmp_path), folders=3, size=2**30), []
-    async with shelf.hold("held", fill) as held:
+    disk_cache, folders = DiskCache(Area(tmp_path), folders=3, size=2**30), []
+    async with disk_cache.hold("held", fill) as held:
         for key in range(4):
-            async with shelf.hold(key, fill) as folder:
+            async with disk_cache.hold(key, fill) as folder:
                 folders.append(folder)
         assert [folder.exists() for folder in (held, *folders)] == [True, False, False, True, True]
 

@@ -11,12 +11,12 @@ from ebbtide.cli.why.command import _target
 from ebbtide.explain.why import Connection
 from ebbtide.explain.why.snapshot import Reading, Snapshot
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Catalog, Resource
+from ebbtide.model.discovery import Discovery, Resource
 from ebbtide.model.refs import Kind
 from support.objects import RBAC, config_map, manifest, namespace_object, secret
 from support.why import NOW, deleted, why
 
-CATALOG = Catalog(
+CATALOG = Discovery(
     [
         Resource(kinds.SERVICE, "v1", "services", True, short_names=("svc",)),
         Resource(kinds.DEPLOYMENT, "v1", "deployments", True, short_names=("deploy",)),

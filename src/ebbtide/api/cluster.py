@@ -12,7 +12,7 @@ from ebbtide.api.rules import shipped_rules
 from ebbtide.engine.approval import Approve
 from ebbtide.engine.judge import Judge
 from ebbtide.engine.operation import run_plan
-from ebbtide.engine.planning import make_plan
+from ebbtide.engine.planning import ExecutablePlan, make_plan
 from ebbtide.engine.server_warnings import hear
 from ebbtide.engine.status import status_of, statuses
 from ebbtide.model.app import App, Request, Sync
@@ -41,10 +41,10 @@ class Cluster:
 
     async def capabilities(self) -> tuple[str, list[str]]:
         """The `kube_version` and `api_versions` with which `load` renders a chart for this cluster."""
-        catalog = await self._client.discover()
-        return await self._client.version(), list(catalog.api_versions)
+        discovery = await self._client.discover()
+        return await self._client.version(), list(discovery.api_versions)
 
-    async def plan(self, *requests: Request) -> Plan:
+    async def plan(self, *requests: Request) -> ExecutablePlan:
         """What these syncs and deletions would do, as one graph. It only reads, and makes dry runs."""
         rendered = [await self._with_lookups(request) for request in requests]
         return await make_plan(self._client, rendered, shipped_rules(), self._judge)

@@ -10,7 +10,7 @@ from ebbtide.argo.spec import check_spec
 from ebbtide.argo.values import listed, moment, switch
 from ebbtide.model import kinds
 from ebbtide.model.applications import listed_objects
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.finalizers import RESOURCES_FINALIZER as RESOURCES_FINALIZER
 from ebbtide.model.finalizers import RESOURCES_FINALIZERS as RESOURCES_FINALIZERS
 from ebbtide.model.finalizers import cascades

@@ -9,7 +9,7 @@ from ebbtide.controller.descendants import Descendants
 from ebbtide.controller.destinations import Destination
 from ebbtide.controller.metrics import Metrics
 from ebbtide.controller.pace import Pace
-from ebbtide.controller.site import Site, Tools
+from ebbtide.controller.resolving import ResolvedApp, Resolver
 from ebbtide.controller.store import Store
 from ebbtide.controller.syncs.neighbours import Neighbours
 from ebbtide.controller.syncs.summary import Summary
@@ -24,15 +24,21 @@ class Commons:
 
     def __init__(
         self,
-        tools: Tools,
+        resolver: Resolver,
         store: Store,
         metrics: Metrics,
         wake: Callable[[str, float | None], None],
         wake_set: Callable[[str], None] | None,
     ) -> None:
-        self.tools, self.hub, self.store, self.metrics, self._wake = tools, tools.hub, store, metrics, wake
+        self.resolver, self.control, self.store, self.metrics, self._wake = (
+            resolver,
+            resolver.control,
+            store,
+            metrics,
+            wake,
+        )
         self.others = Neighbours(wake)
-        self.turns = Turns(self.hub, self.wake, wake_set)
+        self.turns = Turns(self.control, self.wake, wake_set)
         self.pace = Pace()
         self.doomed: dict[str, set[str]] = {}  # By parent, the children that its running plan deletes.
         self._doomed_elsewhere: Mapping[str, Set[str]] = {}  # The same, of other replicas.
@@ -44,59 +50,59 @@ class Commons:
         """Have an Application looked at again, and with `max_age`, its revisions resolved again."""
         self._wake(name, max_age)
 
-    async def site(
+    async def resolved(
         self, application: Application, sources: list[Obj] | None = None, *, leaving: bool = False
-    ) -> Site:
+    ) -> ResolvedApp:
         try:
-            site = await Site.of(self.tools, application, sources, leaving=leaving)
-            version, _ = await site.destination.served()
+            resolved = await ResolvedApp.of(self.resolver, application, sources, leaving=leaving)
+            version, _ = await resolved.destination.served()
         except Unreachable:
             self.metrics.cluster(application.destination.server or application.destination.name, False)
             raise
-        self.metrics.cluster(site.destination.cluster.server, True, version)
-        return site
+        self.metrics.cluster(resolved.destination.cluster.server, True, version)
+        return resolved
 
     async def report_withheld(self, application: Application, warnings: Sequence[str]) -> None:
         self.metrics.withheld(application.obj, len(warnings))
         if warnings:
             await self.store.announce(application, "ResourcesWithheld", "; ".join(warnings), warning=True)
 
-    def neighbours(self, site: Site) -> Mapping[str, Set[Ref] | None]:
-        return self.others.around(site, self.hub.applications.keys())
+    def neighbours(self, resolved: ResolvedApp) -> Mapping[str, Set[Ref] | None]:
+        return self.others.around(resolved, self.control.applications.keys())
 
-    def strays(self, site: Site) -> tuple[Ref, ...]:
-        watches = self._watches.get(site.destination)
-        return tuple(sorted(watches.strays.get(site.application.name, ()))) if watches else ()
+    def strays(self, resolved: ResolvedApp) -> tuple[Ref, ...]:
+        watches = self._watches.get(resolved.destination)
+        return tuple(sorted(watches.strays.get(resolved.application.name, ()))) if watches else ()
 
     async def follow(
         self,
-        site: Site,
+        resolved: ResolvedApp,
         objects: Mapping[Ref, Obj | None],
         since: float,
         *,
         new_kinds: bool,
         closely: Set[Ref] = frozenset(),
     ) -> None:
-        name, destination = site.application.name, site.destination
+        name, destination = resolved.application.name, resolved.destination
         if self._following.get(name) is not destination:
             self.unfollow(name)
         self._following[name] = destination
         if destination not in self._watches:
             server = destination.cluster.server
             self._watches[destination] = Watches(
-                self.tools, destination, self.wake, lambda kind: self.metrics.cluster_event(server, kind)
+                self.resolver, destination, self.wake, lambda kind: self.metrics.cluster_event(server, kind)
             )
             self._descendants[destination] = Descendants(
-                destination, lambda kind: self.hub.settings.excludes(kind, server), self.wake
+                destination, lambda kind: self.control.settings.excludes(kind, server), self.wake
             )
         await self._watches[destination].follow(name, objects, since, new_kinds=new_kinds, closely=closely)
 
-    async def summarise(self, site: Site, objects: Sequence[Obj]) -> Summary:
+    async def summarise(self, resolved: ResolvedApp, objects: Sequence[Obj]) -> Summary:
         """The images and addresses of a followed app's objects and their descendants."""
-        application, descendants = site.application, self._descendants.get(site.destination)
+        application, descendants = resolved.application, self._descendants.get(resolved.destination)
         if descendants is None:  # The app was let go of while it was compared.
             return Summary.stored_in(application.obj)
-        forbids = partial(site.project.forbids, cluster=site.destination.cluster)
+        forbids = partial(resolved.project.forbids, cluster=resolved.destination.cluster)
         return await descendants.summarise(application.name, application.obj, objects, forbids)
 
     def is_watched(self, name: str) -> bool:
@@ -105,7 +111,7 @@ class Commons:
     def forget(self, name: str) -> None:
         """It is leaving, or is no longer this controller's."""
         self.unfollow(name)
-        self.tools.repositories.release(name)
+        self.resolver.repositories.release(name)
 
     def unfollow(self, name: str) -> None:
         if destination := self._following.pop(name, None):
@@ -115,17 +121,17 @@ class Commons:
                 del self._watches[destination]
                 self._descendants.pop(destination).close()
 
-    def doom(self, site: Site, deletions: Iterable[Ref]) -> None:
+    def doom(self, resolved: ResolvedApp, deletions: Iterable[Ref]) -> None:
         """Note the Applications that a parent is about to delete: their objects count as leaving already."""
-        namespace = self.hub.namespace if site.destination.is_hub else None
+        namespace = self.control.namespace if resolved.destination.is_home else None
         here = [ref for ref in deletions if ref.namespace == namespace]
         children = {ref.name for ref in here if ref.kind == RESOURCE.kind}
         for ref in here:
-            if ref.kind == SET_RESOURCE.kind and ref.name in self.hub.sets:
-                appset = self.hub.view(self.hub.sets[ref.name])
-                owned = (name for name, obj in self.hub.applications.items() if appset.owns(obj))
+            if ref.kind == SET_RESOURCE.kind and ref.name in self.control.sets:
+                appset = self.control.view(self.control.sets[ref.name])
+                owned = (name for name, obj in self.control.applications.items() if appset.owns(obj))
                 children.update(() if appset.keeps_its_applications else owned)
-        self.spare(site.application.name, children - {site.application.name})
+        self.spare(resolved.application.name, children - {resolved.application.name})
 
     def spare(self, parent: str, but: Set[str] = frozenset()) -> None:
         for child in self.doomed.pop(parent, set()) ^ but:

@@ -119,7 +119,7 @@ class Descendants:
         (kind, namespace), client = scope, self._destination.client
         known = set[str]()
         with contextlib.suppress(ClusterError):  # The summary then lacks what cannot be read.
-            resource = (await self._destination.recent_catalog()).find(kind)
+            resource = (await self._destination.recent_discovery()).find(kind)
             if resource and {"list", "watch"} <= resource.verbs and (resource.namespaced or not namespace):
                 events = client.watch(resource, namespace, metadata_only=kind not in _LEAVES, keep=_trimmed)
                 async with contextlib.aclosing(events):

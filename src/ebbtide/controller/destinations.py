@@ -10,11 +10,11 @@ from typing import NamedTuple, Self
 
 from ebbtide.argo.clusters import Cluster, clusters_in
 from ebbtide.argo.settings import Settings
-from ebbtide.controller.hub import Hub
+from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.engine.reader import Reader, gather
 from ebbtide.kube import Client
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Catalog, Resource
+from ebbtide.model.discovery import Discovery, Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import owner_uids, text, uid_of
 from ebbtide.model.refs import Ref
@@ -29,8 +29,8 @@ log = logging.getLogger("ebbtide")
 class _Discovery(NamedTuple):
     begun: float
     version: str
-    catalog: Catalog
-    for_charts: Catalog
+    discovery: Discovery
+    for_charts: Discovery
 
     @property
     def capabilities(self) -> tuple[str, tuple[str, ...]]:
@@ -40,8 +40,8 @@ class _Discovery(NamedTuple):
 class Destination:
     """One connection. `unit` is the same for all that reach one cluster, and `home` holds records."""
 
-    def __init__(self, cluster: Cluster, client: Client, unit: str, home: str, *, is_hub: bool) -> None:
-        self.cluster, self.client, self.unit, self.home, self.is_hub = cluster, client, unit, home, is_hub
+    def __init__(self, cluster: Cluster, client: Client, unit: str, home: str, *, is_home: bool) -> None:
+        self.cluster, self.client, self.unit, self.home, self.is_home = cluster, client, unit, home, is_home
         self._discovery: _Discovery | None = None
         self._kinds_changed_at = self.capabilities_changed_at = -math.inf
         self._discovering = asyncio.Lock()
@@ -54,14 +54,14 @@ class Destination:
         confined = () if self.cluster.local else sorted(self.cluster.namespaces)
         return " ".join((self.unit, *confined))
 
-    async def served(self) -> tuple[str, Catalog]:
+    async def served(self) -> tuple[str, Discovery]:
         """Its version and kinds as last seen, unless `kinds_changed` since."""
         found = await self._discover(math.inf)
-        return found.version, found.catalog
+        return found.version, found.discovery
 
-    async def recent_catalog(self) -> Catalog:
+    async def recent_discovery(self) -> Discovery:
         """Shared by the apps that are planned within a moment of each other."""
-        return (await self._discover(RECENT)).catalog
+        return (await self._discover(RECENT)).discovery
 
     async def capabilities(self, max_age: float) -> tuple[str, tuple[str, ...]]:
         """The version and API versions that a chart is told, as of at most `max_age` seconds ago."""
@@ -79,18 +79,18 @@ class Destination:
             last = self._discovery
             if last and last.begun > oldest:
                 return last
-            begun, version, catalog = (
+            begun, version, discovery = (
                 time.monotonic(),
                 await self.client.version(),
                 await self.client.discover(),
             )
             # Argo CD tells a chart only of the kinds that can be listed and watched. An aggregated API
             # that is down keeps its kinds, or the objects that depend on them would be pruned.
-            watchable = [each for each in catalog if {"list", "watch"} <= each.verbs]
+            watchable = [each for each in discovery if {"list", "watch"} <= each.verbs]
             silent = [
-                each for each in (last.for_charts if last else ()) if each.api_version in catalog.broken
+                each for each in (last.for_charts if last else ()) if each.api_version in discovery.broken
             ]
-            self._discovery = _Discovery(begun, version, catalog, Catalog([*watchable, *silent]))
+            self._discovery = _Discovery(begun, version, discovery, Discovery([*watchable, *silent]))
             if last and last.capabilities != self._discovery.capabilities:
                 self.capabilities_changed_at = time.monotonic()
             return self._discovery
@@ -109,7 +109,7 @@ class Destination:
         )
         await gather(
             reader.read_kind(resource, namespaces, everywhere=not namespaces, metadata_only=True)
-            for resource in reader.catalog.preferred()
+            for resource in reader.discovery.preferred()
             if {"list", "delete"} <= resource.verbs
             and not settings.excludes(resource.kind, self.cluster.server)
         )
@@ -121,8 +121,8 @@ class Destination:
 
 
 class Destinations:
-    def __init__(self, hub: Hub, fence: Callable[[], None] = lambda: None) -> None:
-        self._hub, self._fence = hub, fence
+    def __init__(self, control: ControlPlane, fence: Callable[[], None] = lambda: None) -> None:
+        self._control, self._fence = control, fence
         self._open: dict[Cluster, asyncio.Task[Destination]] = {}
 
     async def open(self, cluster: Cluster) -> Destination:
@@ -135,7 +135,7 @@ class Destinations:
     async def close_outdated(self) -> None:
         """Close the connections whose Secret has changed or gone, once the syncs that use them have ended."""
         await asyncio.sleep(_GRACE)
-        current = set(clusters_in(self._hub.secrets))
+        current = set(clusters_in(self._control.secrets))
         outdated = [cluster for cluster in self._open if not (cluster.local or cluster in current)]
         await gather([self._retire(cluster, self._open.pop(cluster)) for cluster in outdated])
 
@@ -161,7 +161,7 @@ class Destinations:
     def _syncs_to(self, cluster: Cluster) -> set[tuple[str, str]]:
         return {
             (app.uid, text(app.obj, "status.operationState.startedAt"))
-            for app in filter(None, map(self._hub.application, list(self._hub.applications)))
+            for app in filter(None, map(self._control.application, list(self._control.applications)))
             if app.obj.get("operation")
             and (app.destination.name or app.destination.server.rstrip("/")) in (cluster.name, cluster.server)
         }
@@ -172,7 +172,7 @@ class Destinations:
             await self._close(attempt.result().client)
 
     async def _connect(self, cluster: Cluster) -> Destination:
-        client = self._hub.client if cluster.local else Client(cluster.credentials())
+        client = self._control.client if cluster.local else Client(cluster.credentials())
         client.fence(self._fence)
         try:
             return await self._identify(cluster, client)
@@ -182,15 +182,15 @@ class Destinations:
 
     async def _identify(self, cluster: Cluster, client: Client) -> Destination:
         unit = await _unit_of(client)
-        is_hub = cluster.local or unit == await _unit_of(self._hub.client)
+        is_home = cluster.local or unit == await _unit_of(self._control.client)
         # A record must be found again whatever becomes of the app's destination namespace.
-        home = self._hub.namespace if is_hub else "kube-system"
+        home = self._control.namespace if is_home else "kube-system"
         if cluster.namespaces and not cluster.local and home not in cluster.namespaces:
             home = min(cluster.namespaces)
-        return Destination(cluster, client, unit, home, is_hub=is_hub)
+        return Destination(cluster, client, unit, home, is_home=is_home)
 
     async def _close(self, client: Client) -> None:
-        if client is not self._hub.client:
+        if client is not self._control.client:
             await client.close()
 
 

@@ -15,8 +15,8 @@ from ebbtide.controller.housekeeping import Housekeeping
 from ebbtide.controller.metrics import Metrics
 from ebbtide.controller.reconciler import Reconciler
 from ebbtide.controller.replicas.shares import Shares
+from ebbtide.controller.resolving import Resolver
 from ebbtide.controller.sets import Sets
-from ebbtide.controller.site import Tools
 from ebbtide.controller.store import Store
 from ebbtide.model.errors import ClusterError
 from ebbtide.model.objects import Obj, dig, text, texts
@@ -33,11 +33,16 @@ log = logging.getLogger("ebbtide")
 
 class Dispatcher:
     def __init__(
-        self, tools: Tools, store: Store, metrics: Metrics, shares: Shares, *, beside_argocd: bool
+        self, resolver: Resolver, store: Store, metrics: Metrics, shares: Shares, *, beside_argocd: bool
     ) -> None:
-        self._hub, self._tools, self._store, self._beside = tools.hub, tools, store, beside_argocd
+        self._control, self._resolver, self._store, self._beside = (
+            resolver.control,
+            resolver,
+            store,
+            beside_argocd,
+        )
         wake_set = None if beside_argocd or store.read_only else self._wake_set
-        self._commons = Commons(tools, store, metrics, self._wake, wake_set)
+        self._commons = Commons(resolver, store, metrics, self._wake, wake_set)
         self._shares = shares
         self._sets = Sets(self._commons, self._spawn, lambda: shares.leads, beside_argocd=beside_argocd)
         self._reconcilers: dict[str, Reconciler] = {}
@@ -47,14 +52,16 @@ class Dispatcher:
         self._warned: set[str] = set()
         self._pausing: set[str] = set()  # Those being told that their cluster is paused.
         self._housekeeping = Housekeeping(
-            self._hub, store, self.takes, lambda: shares.leads and not beside_argocd
+            self._control, store, self.takes, lambda: shares.leads and not beside_argocd
         )
 
     async def run(self) -> None:
         async def begin() -> None:
-            await self._hub.listed.wait()
-            log.info("watching %d Applications in %s", len(self._hub.applications), self._hub.namespace)
-            for name, obj in list(self._hub.applications.items()):
+            await self._control.listed.wait()
+            log.info(
+                "watching %d Applications in %s", len(self._control.applications), self._control.namespace
+            )
+            for name, obj in list(self._control.applications.items()):
                 self._application_changed(name, obj, obj)
             self._settings_changed()
             self._spawn(self._housekeeping.run())
@@ -62,17 +69,17 @@ class Dispatcher:
 
         self._spawn(begin())
         try:
-            await self._hub.follow(self._application_changed, self._sets.changed, self._settings_changed)
+            await self._control.follow(self._application_changed, self._sets.changed, self._settings_changed)
         finally:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def share_changed(self) -> None:
-        if not self._hub.listed.is_set():
+        if not self._control.listed.is_set():
             return
-        for name in list(self._hub.applications):
-            application, reconciler = self._hub.application(name), self._reconcilers.get(name)
+        for name in list(self._control.applications):
+            application, reconciler = self._control.application(name), self._reconcilers.get(name)
             if reconciler is None:
                 self._wake(name, None)
             elif application and not self.takes(application):
@@ -81,7 +88,9 @@ class Dispatcher:
 
     def is_at_work_on(self, server: str) -> bool:
         clusters = (
-            self._hub.known_cluster(app) for app in map(self._hub.application, self._reconcilers) if app
+            self._control.known_cluster(app)
+            for app in map(self._control.application, self._reconcilers)
+            if app
         )
         return any(cluster and cluster.server == server for cluster in clusters)
 
@@ -93,7 +102,7 @@ class Dispatcher:
 
     def takes(self, application: Application) -> bool:
         """An app whose cluster is paused is let go of as it is, just as when it passes to another replica."""
-        return self._answers_for(application) and not self._hub.pause_of(application)
+        return self._answers_for(application) and not self._control.pause_of(application)
 
     def _answers_for(self, application: Application) -> bool:
         return self._is_ebbtides(application) and self._shares.holds(application)
@@ -105,18 +114,18 @@ class Dispatcher:
 
     def on_push(self, headers: Mapping[str, str], body: bytes) -> int:
         """The HTTP status with which to answer a webhook."""
-        if not self._hub.listed.is_set():
+        if not self._control.listed.is_set():
             return 503
         try:
-            event = event_of(headers, body, self._hub.webhook_secrets)
+            event = event_of(headers, body, self._control.webhook_secrets)
         except Rejected as error:
             log.warning("a webhook was rejected: %s", error)
             return 401
         push = event if isinstance(event, Push) else None
         concerned = {
             name: urls
-            for name in list(self._hub.applications)
-            if push and (application := self._hub.application(name))
+            for name in list(self._control.applications)
+            if push and (application := self._control.application(name))
             if (
                 urls := [
                     str(source.get("repoURL")) for source in application.sources if push.concerns(source)
@@ -124,7 +133,7 @@ class Dispatcher:
             )
         }
         for url in {url for urls in concerned.values() for url in urls}:
-            self._tools.repositories.forget(url)
+            self._resolver.repositories.forget(url)
         for name in concerned:
             self._wake(name, 1)  # The listing has been dropped, so they all share the next one.
         if event:
@@ -137,8 +146,8 @@ class Dispatcher:
             terminated = text(new, "status.operationState.phase") == "Terminating"
             urgent = terminated or any(dig(old, path) != dig(new, path) for path in _URGENT)
             if new is not None:  # It may have been handed back, or told to leave its objects after all.
-                now = Application(new, self._hub.namespace)
-                was_cascading = Application(old or {}, self._hub.namespace).cascades
+                now = Application(new, self._control.namespace)
+                was_cascading = Application(old or {}, self._control.namespace).cascades
                 urgent |= not self.takes(now) or (now.deleting and was_cascading != now.cascades)
             reconciler.changed(text(new, "metadata.resourceVersion"), urgent=urgent)
         else:
@@ -151,36 +160,39 @@ class Dispatcher:
             self._wake(other, None)
         if any(dig(old, path) != dig(new, path) for path in _BETWEEN_APPS):
             named = (
-                each for obj in (old, new) if obj for each in Application(obj, self._hub.namespace).depends_on
+                each
+                for obj in (old, new)
+                if obj
+                for each in Application(obj, self._control.namespace).depends_on
             )
-            for other in {*named, *(each.name for each in self._hub.dependants(name))} - {name}:
+            for other in {*named, *(each.name for each in self._control.dependants(name))} - {name}:
                 self._wake(other, None)
 
     def _settings_changed(self) -> None:
         self._shares.clusters_changed()
-        for warning in sorted(set(self._hub.complaints) - self._warned):
+        for warning in sorted(set(self._control.complaints) - self._warned):
             self._warned.add(warning)
             log.warning(warning)
         for name, reconciler in self._reconcilers.items():  # These go first, as they may be writing.
-            if (application := self._hub.application(name)) and self._hub.pause_of(application):
+            if (application := self._control.application(name)) and self._control.pause_of(application):
                 reconciler.changed("", urgent=True)
-        for name in list(self._hub.applications):
+        for name in list(self._control.applications):
             self._wake(name, None)
         self._sets.settings_changed()
-        self._spawn(self._tools.destinations.close_outdated())
+        self._spawn(self._resolver.destinations.close_outdated())
 
     def _wake_set(self, name: str) -> None:
         self._sets.wake(name)
 
     def _wake(self, name: str, max_age: float | None) -> None:
-        application = self._hub.application(name)
+        application = self._control.application(name)
         if name not in self._reconcilers and application and self.takes(application):
             self._reconcilers[name] = Reconciler(self._commons, name, self._teardown_of, self.takes)
             self._spawn(self._reconcile(name))
         if reconciler := self._reconcilers.get(name):
             reconciler.wake(max_age)
         elif application and self._answers_for(application):
-            if name not in self._pausing and not pausing.is_reported(self._hub, application):
+            if name not in self._pausing and not pausing.is_reported(self._control, application):
                 self._pausing.add(name)
                 self._spawn(self._report_pause(application))
         elif (
@@ -191,9 +203,9 @@ class Dispatcher:
     async def _report_pause(self, application: Application) -> None:
         name = application.name
         if not application.pause_message:
-            log.info(self._hub.pause_of(application), extra={"app": name})
+            log.info(self._control.pause_of(application), extra={"app": name})
         try:
-            await pausing.report(self._hub, self._store, application)
+            await pausing.report(self._control, self._store, application)
         except ClusterError as error:
             log.warning("cannot say that its cluster is paused: %s", error, extra={"app": name})
         if name not in self._reconcilers:
@@ -218,14 +230,14 @@ class Dispatcher:
         version = ""
         try:
             await self._reconcilers[name].run()
-            version = text(self._hub.applications.get(name), "metadata.resourceVersion")
+            version = text(self._control.applications.get(name), "metadata.resourceVersion")
         finally:
             del self._reconcilers[name]
             self._store.forget(name)
         if version:  # It may have come back while its reconciler was winding up.
             await asyncio.sleep(0.2)
             self._wake(name, None)
-            if (application := self._hub.application(name)) and not self._answers_for(application):
+            if (application := self._control.application(name)) and not self._answers_for(application):
                 log.info("the Application is no longer this controller's", extra={"app": name})
 
     def _teardown_of(self, reach: str) -> Teardown:

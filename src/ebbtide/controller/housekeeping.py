@@ -9,7 +9,7 @@ from ebbtide.argo.application import PROJECT_RESOURCE, RESOURCE, RESOURCES_FINAL
 from ebbtide.argo.parameters import PARAMETERS, SYNC_TIMEOUT
 from ebbtide.argo.permits import lists_namespace
 from ebbtide.argo.values import moment
-from ebbtide.controller.hub import Hub
+from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.store import MANAGER, Store
 from ebbtide.model.errors import ClusterError
 from ebbtide.model.objects import Obj, terminating, text, texts
@@ -23,9 +23,13 @@ class Housekeeping:
     """`takes` says whether an app is this replica's, and `keeps_projects` whether the projects are."""
 
     def __init__(
-        self, hub: Hub, store: Store, takes: Callable[[Application], bool], keeps_projects: Callable[[], bool]
+        self,
+        control: ControlPlane,
+        store: Store,
+        takes: Callable[[Application], bool],
+        keeps_projects: Callable[[], bool],
     ) -> None:
-        self._hub, self._store, self._takes, self._keeps_projects = hub, store, takes, keeps_projects
+        self._control, self._store, self._takes, self._keeps_projects = control, store, takes, keeps_projects
         self._failure = ""
 
     async def run(self) -> None:
@@ -40,9 +44,9 @@ class Housekeeping:
                     log.warning("cannot yet time a sync out or release a project: %s", error)
 
     async def _time_syncs_out(self) -> None:
-        limit = self._hub.parameters.sync_timeout
-        for name in list(self._hub.applications) if limit else ():
-            application = self._hub.application(name)
+        limit = self._control.parameters.sync_timeout
+        for name in list(self._control.applications) if limit else ():
+            application = self._control.application(name)
             if application and _is_overdue(application.obj, limit) and self._takes(application):
                 await self._terminate(application, limit)
 
@@ -61,29 +65,29 @@ class Housekeeping:
 
     async def _release_projects(self) -> None:
         """A project's finalizer keeps it for as long as an Application is in it."""
-        for name, project in list(self._hub.projects.items()) if self._keeps_projects() else ():
+        for name, project in list(self._control.projects.items()) if self._keeps_projects() else ():
             finalizers = texts(project, "metadata.finalizers")
             if terminating(project) and RESOURCES_FINALIZER in finalizers and not await self._in_use(project):
                 metadata = {
                     "finalizers": [each for each in finalizers if each != RESOURCES_FINALIZER],
                     "resourceVersion": text(project, "metadata.resourceVersion"),
                 }
-                await self._hub.client.patch(
-                    PROJECT_RESOURCE, self._hub.namespace, name, {"metadata": metadata}, manager=MANAGER
+                await self._control.client.patch(
+                    PROJECT_RESOURCE, self._control.namespace, name, {"metadata": metadata}, manager=MANAGER
                 )
 
     async def _in_use(self, project: Obj) -> bool:
-        home, others = self._hub.namespace, texts(project, "spec.sourceNamespaces")
+        home, others = self._control.namespace, texts(project, "spec.sourceNamespaces")
 
         def is_in_it(obj: Obj) -> bool:
             application = Application(obj, home)
             permitted = application.namespace == home or lists_namespace(others, application.namespace)
             return permitted and application.project == text(project, "metadata.name")
 
-        if any(map(is_in_it, self._hub.applications.values())):
+        if any(map(is_in_it, self._control.applications.values())):
             return True
         # The watch may lag, and does not cover other namespaces.
-        return any(map(is_in_it, await self._hub.client.list(RESOURCE, "" if others else home)))
+        return any(map(is_in_it, await self._control.client.list(RESOURCE, "" if others else home)))
 
 
 def _is_overdue(application: Obj, limit: int) -> bool:

@@ -9,18 +9,18 @@ from pathlib import Path
 from ebbtide.argo.application import Application
 from ebbtide.argo.scripts import Scripts
 from ebbtide.controller import logs
+from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.destinations import Destinations
 from ebbtide.controller.dispatch import Dispatcher
-from ebbtide.controller.hub import Hub
 from ebbtide.controller.metrics import Metrics
 from ebbtide.controller.replicas.shares import Shares, stop_when
+from ebbtide.controller.resolving import Resolver
 from ebbtide.controller.serving import serving
-from ebbtide.controller.site import Tools
 from ebbtide.controller.store import Store
 from ebbtide.engine.reader import gather
 from ebbtide.kube import Client
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import labels_of, number, ref_of
 from ebbtide.sources.remote import Repositories
@@ -48,29 +48,34 @@ async def run_controller(client: Client, chosen: Configuration) -> None:
     """Until it is cancelled, or loses a Lease."""
     if not (chosen.beside_argocd or chosen.observe):
         await _refuse_beside_argo_cd(client, chosen.namespace)
-    hub = Hub(client, chosen.namespace)
-    logs.hide_values_of(lambda: hub.secrets)
+    control = ControlPlane(client, chosen.namespace)
+    logs.hide_values_of(lambda: control.secrets)
     async with AsyncExitStack() as stack:
         # Renewals must not queue behind a thousand Applications' requests.
-        shares = Shares(hub, None if chosen.observe else await stack.enter_async_context(client.twin()))
+        shares = Shares(control, None if chosen.observe else await stack.enter_async_context(client.twin()))
         client.fence(shares.check)
         metrics = Metrics(
             lambda: (
-                obj for obj in hub.applications.values() if shares.holds(Application(obj, hub.namespace))
+                obj
+                for obj in control.applications.values()
+                if shares.holds(Application(obj, control.namespace))
             ),
-            lambda: hub.sets.values() if shares.leads else (),
+            lambda: control.sets.values() if shares.leads else (),
         )
         scripts = await stack.enter_async_context(Scripts(chosen.health_scripts, log.warning))
         repositories = Repositories(
             chosen.cache, allow_local=chosen.allow_local, on_request=metrics.git_request
         )
-        tools = Tools(
-            hub, await stack.enter_async_context(Destinations(hub, shares.check)), repositories, scripts
+        resolver = Resolver(
+            control,
+            await stack.enter_async_context(Destinations(control, shares.check)),
+            repositories,
+            scripts,
         )
         store = Store(client, chosen.namespace, read_only=chosen.observe)
-        dispatcher = Dispatcher(tools, store, metrics, shares, beside_argocd=chosen.beside_argocd)
+        dispatcher = Dispatcher(resolver, store, metrics, shares, beside_argocd=chosen.beside_argocd)
         url = await stack.enter_async_context(
-            serving(chosen.listen, metrics, hub.listed.is_set, dispatcher.on_push)
+            serving(chosen.listen, metrics, control.listed.is_set, dispatcher.on_push)
         )
         log.info("listening on %s", url, extra={"url": url})
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from ebbtide.engine.reader import gather
 from ebbtide.kube import Changed, Client, Listed
-from ebbtide.model.catalog import Resource
 from ebbtide.model.compaction import Compactor
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.objects import Obj, drop_managed_fields, resource_version_of, text
 

@@ -3,29 +3,29 @@
 from collections.abc import Callable
 
 from ebbtide.argo.application import CLUSTER_PAUSED, REFRESH, Application
+from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.deletions.departure import way_out
-from ebbtide.controller.hub import Hub
 from ebbtide.controller.store import Store, clone, timestamp
 from ebbtide.controller.syncs.status import set_conditions
 from ebbtide.health import State
 from ebbtide.model.objects import Obj, table
 
 
-def is_reported(hub: Hub, application: Application) -> bool:
+def is_reported(control: ControlPlane, application: Application) -> bool:
     edited = clone(application.obj)
-    _editor(hub)(edited)
+    _editor(control)(edited)
     return bool(edited == application.obj)
 
 
-async def report(hub: Hub, store: Store, application: Application) -> None:
-    await store.update(application, _editor(hub))
+async def report(control: ControlPlane, store: Store, application: Application) -> None:
+    await store.update(application, _editor(control))
 
 
-def _editor(hub: Hub) -> Callable[[Obj], None]:
+def _editor(control: ControlPlane) -> Callable[[Obj], None]:
     def edit(obj: Obj) -> None:
         """An operation is left as it is, and goes on when the cluster is resumed."""
-        application, now = Application(obj, hub.namespace), timestamp()
-        if not (pause := hub.pause_of(application)):
+        application, now = Application(obj, control.namespace), timestamp()
+        if not (pause := control.pause_of(application)):
             return
         conditions = [(CLUSTER_PAUSED, pause)]
         if application.deleting and application.holds_up_deletion:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from ebbtide.controller.commons import Commons
-from ebbtide.controller.site import Site
+from ebbtide.controller.resolving import ResolvedApp
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj
 
@@ -26,12 +26,12 @@ class Poller:
         self._sources: list[Obj] = []
         self._task: asyncio.Task[None] | None = None
 
-    def watch(self, site: Site, revisions: list[str]) -> None:
+    def watch(self, resolved: ResolvedApp, revisions: list[str]) -> None:
         """Poll for any change from these. A request about what went before may be hanging, and is dropped."""
-        self._last = site, revisions
-        if self._task is None or self._sources != site.application.sources:
+        self._last = resolved, revisions
+        if self._task is None or self._sources != resolved.application.sources:
             self.stop()
-            self._sources, self._task = site.application.sources, asyncio.create_task(self._run())
+            self._sources, self._task = resolved.application.sources, asyncio.create_task(self._run())
 
     def stop(self) -> None:
         if self._task:
@@ -41,7 +41,7 @@ class Poller:
     async def _run(self) -> None:
         while True:
             await asyncio.sleep(_TICK)
-            settings, now = self._commons.hub.settings, time.monotonic()
+            settings, now = self._commons.control.settings, time.monotonic()
             jitter = self._spread * min(settings.poll_jitter, settings.poll_seconds / 2)
             if settings.hard_poll_seconds and now - self._hardened > settings.hard_poll_seconds:
                 self._hardened = self._polled = now
@@ -52,12 +52,14 @@ class Poller:
                     self._wake(max_age, False)
 
     async def _may_have_moved(self, max_age: float) -> bool:
-        site, revisions = self._last
-        if not self._commons.is_watched(site.application.name):
+        resolved, revisions = self._last
+        if not self._commons.is_watched(resolved.application.name):
             return True
         try:
-            return await site.resolve(self._sources, max_age) != revisions or site.may_render_otherwise
+            return (
+                await resolved.resolve(self._sources, max_age) != revisions or resolved.may_render_otherwise
+            )
         except Exception as error:  # The comparison will meet it too, and report it.
             if not isinstance(error, EbbtideError):
-                log.exception("a poll failed", extra={"app": site.application.name})
+                log.exception("a poll failed", extra={"app": resolved.application.name})
             return True

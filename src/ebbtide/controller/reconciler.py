@@ -62,7 +62,7 @@ class Reconciler:
         self._retry_after = _FIRST_RETRY
         self._reported = ""
         self._start_afresh()
-        if application := commons.hub.application(name):
+        if application := commons.control.application(name):
             commons.others.expect(name, (application.sources, []))
 
     def wake(self, max_age: float | None = None, hard: bool = False) -> None:
@@ -128,7 +128,7 @@ class Reconciler:
         return self._forced
 
     async def _reconcile(self) -> bool:
-        known = self._commons.hub.application(self._name)
+        known = self._commons.control.application(self._name)
         async with self._commons.pace.slot(
             "look" if known and not self._leaving.is_due(known) else "leave", known
         ):
@@ -142,7 +142,7 @@ class Reconciler:
 
     async def _read(self) -> Application | None:
         """A new Application is only compared at first, and storing that confirms what the watch showed."""
-        known = self._commons.hub.application(self._name)
+        known = self._commons.control.application(self._name)
         is_new = known and not (self._uid or known.obj.keys() & {"status", "operation"})
         if known and is_new and not self._leaving.is_due(known):
             return self._store.assume(known)
@@ -151,7 +151,7 @@ class Reconciler:
     async def _tend(self, application: Application | None) -> bool:
         if self._uid and (application is None or application.uid != self._uid):
             await self._stand_down()
-            await self._leaving.abandon(self._comparer.site)
+            await self._leaving.abandon(self._comparer.resolved)
             self._start_afresh()
         if application is None or not self._takes(application):
             return False
@@ -175,12 +175,12 @@ class Reconciler:
         self._commons.metrics.reconciled(application.obj, time.monotonic() - began)
         if self._store.read_only:
             self._report(report.of_comparison(application, comparison, verdict, held, self._comparer.plan))
-        if comparison.resources is None or self._comparer.site is None:
+        if comparison.resources is None or self._comparer.resolved is None:
             self._poller.stop()
             self._retry_later()
         else:
             self._cancel_retry()
-            self._poller.watch(self._comparer.site, comparison.revisions)
+            self._poller.watch(self._comparer.resolved, comparison.revisions)
         self._operations.compared(application, comparison)
         if updated:
             await self._operations.tend(updated, fresh=not was_running)
@@ -204,7 +204,7 @@ class Reconciler:
         if not owes or application.obj.get("operation") or self._operations.running or self._store.read_only:
             return comparison
         try:
-            problem = await restore_stopped(await self._commons.site(application, leaving=True))
+            problem = await restore_stopped(await self._commons.resolved(application, leaving=True))
         except EbbtideError:  # The comparison has met the same, and says so.
             return comparison
         if problem:
@@ -214,8 +214,8 @@ class Reconciler:
 
     async def _decide(self, application: Application, comparison: Comparison) -> tuple[Verdict, str]:
         """What automation would do, and what holds that back."""
-        site, now = self._comparer.site, datetime.now(UTC)
-        if site is None or application.obj.get("operation") or self._operations.running:
+        resolved, now = self._comparer.resolved, datetime.now(UTC)
+        if resolved is None or application.obj.get("operation") or self._operations.running:
             return Verdict(), ""
         rolled_out = self._commons.turns.is_rolled_out(application)
         verdict = Verdict() if rolled_out else automate(application, comparison, now)
@@ -223,7 +223,7 @@ class Reconciler:
             self._recheck_in(verdict.again_in)
         if verdict.operation is None:
             return replace(verdict, operation=data_loss.release(application, comparison)), ""
-        held = site.project.window_closed(application, site.destination.cluster, now, manual=False)
+        held = resolved.project.window_closed(application, resolved.destination.cluster, now, manual=False)
         if held := held or comparison.contested or await unmet(self._commons, application):
             self._recheck_in(_HELD_RECHECK)
             return Verdict(), held
@@ -256,7 +256,7 @@ class Reconciler:
         """Other passes do not put a retry off, since only a retry asks the repositories again."""
         if self._retry is not None:
             return
-        pause, longest = self._retry_after, self._commons.hub.settings.poll_seconds or _LONGEST_RETRY
+        pause, longest = self._retry_after, self._commons.control.settings.poll_seconds or _LONGEST_RETRY
 
         def retry() -> None:
             self._retry = None

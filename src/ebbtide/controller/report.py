@@ -33,8 +33,8 @@ def of_comparison(
 
 
 async def of_departure(commons: Commons, departure: Departure) -> str:
-    site, request = departure.site, departure.request(commons)
-    plan = await make_plan(site.destination.client, [request], shipped_rules(), site.judge)
+    resolved, request = departure.resolved, departure.request(commons)
+    plan = await make_plan(resolved.destination.client, [request], shipped_rules(), resolved.judge)
     if plan.refusals:
         return f"is being deleted: would refuse, since {'; '.join(plan.refusals)}"
     return f"is being deleted: would delete, in order, {some(plan.deletions, _MOST) or 'nothing yet'}"

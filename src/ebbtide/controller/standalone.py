@@ -11,9 +11,9 @@ from ebbtide import cache, kube
 from ebbtide.api.cluster import Cluster
 from ebbtide.argo.application import Application
 from ebbtide.argo.scripts import Scripts
+from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.destinations import Destinations
-from ebbtide.controller.hub import Hub
-from ebbtide.controller.site import InvalidSpec, Site, Tools, at_revisions
+from ebbtide.controller.resolving import InvalidSpec, ResolvedApp, Resolver, at_revisions
 from ebbtide.controller.syncs.children import ParentJudge
 from ebbtide.model.app import Sync
 from ebbtide.model.objects import Obj, table
@@ -35,17 +35,21 @@ def repository_cache() -> Path:
 
 
 @asynccontextmanager
-async def tools_on(client: kube.Client, namespace: str, allow_local: bool = False) -> AsyncIterator[Tools]:
+async def resolver_on(
+    client: kube.Client, namespace: str, allow_local: bool = False
+) -> AsyncIterator[Resolver]:
     """What the controller would work with, read once."""
-    hub = Hub(client, namespace)
-    await hub.read()
-    if not hub.projects:  # A cluster with no projects has no rules to break.
-        hub.projects["default"] = _DEFAULT_PROJECT
+    control = ControlPlane(client, namespace)
+    await control.read()
+    if not control.projects:  # A cluster with no projects has no rules to break.
+        control.projects["default"] = _DEFAULT_PROJECT
     async with (
         Scripts(None, logging.getLogger("ebbtide").warning) as scripts,
-        Destinations(hub) as destinations,
+        Destinations(control) as destinations,
     ):
-        yield Tools(hub, destinations, Repositories(repository_cache(), allow_local=allow_local), scripts)
+        yield Resolver(
+            control, destinations, Repositories(repository_cache(), allow_local=allow_local), scripts
+        )
 
 
 @asynccontextmanager
@@ -66,22 +70,30 @@ async def prepared(
     view = Application(
         {**application, "metadata": {"namespace": namespace, **table(application, "metadata")}}, namespace
     )
-    async with kube.connect(kubeconfig, context) as client, tools_on(client, namespace, allow_local) as tools:
-        if live := tools.hub.application(view.name):
+    async with (
+        kube.connect(kubeconfig, context) as client,
+        resolver_on(client, namespace, allow_local) as resolver,
+    ):
+        if live := resolver.control.application(view.name):
             if live.deleting and not comparing:
                 raise InvalidSpec(f"Application {view.name} is being deleted")
             if live.instance == view.instance and live.source_types:  # A file does not tell of a plugin.
                 view = Application({**view.obj, "status": live.source_types}, namespace)
-        site = await Site.of(tools, view, reading=comparing)
-        closed = site.project.window_closed(view, site.destination.cluster, datetime.now(UTC), manual=True)
-        forbidden = closed or tools.hub.parameters.forbids_manual_sync([*view.sync_options, *options])
+        resolved = await ResolvedApp.of(resolver, view, reading=comparing)
+        closed = resolved.project.window_closed(
+            view, resolved.destination.cluster, datetime.now(UTC), manual=True
+        )
+        forbidden = closed or resolver.control.parameters.forbids_manual_sync([*view.sync_options, *options])
         if forbidden and not comparing:
             raise InvalidSpec(forbidden)
-        pinned = await site.resolve(at_revisions(view.sources, revisions), 0)
-        rendered = await site.render(view.sources, pinned, hard=hard)
-        found = await site.destination.scan(view.instance, site.settings, time.monotonic())
-        neighbours = dict.fromkeys(tools.hub.applications.keys() - {view.name})
-        app = site.app(
+        pinned = await resolved.resolve(at_revisions(view.sources, revisions), 0)
+        rendered = await resolved.render(view.sources, pinned, hard=hard)
+        found = await resolved.destination.scan(view.instance, resolved.settings, time.monotonic())
+        neighbours = dict.fromkeys(resolver.control.applications.keys() - {view.name})
+        app = resolved.app(
             rendered.manifests, [*view.sync_options, *options], neighbours, found=found, comparing=comparing
         )
-        yield Cluster(site.destination.client, ParentJudge(site)), Sync(app, prune=prune, wait=not comparing)
+        yield (
+            Cluster(resolved.destination.client, ParentJudge(resolved)),
+            Sync(app, prune=prune, wait=not comparing),
+        )

@@ -15,7 +15,7 @@ from ebbtide.argo.application import RESOURCE, SET_RESOURCE, Application
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.controller.mirror import Lean
 from ebbtide.kube import Client
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.objects import Obj, text, uid_of
 from ebbtide.model.refs import Kind

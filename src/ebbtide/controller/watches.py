@@ -7,10 +7,10 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping, Set
 
 from ebbtide.controller.destinations import Destination
-from ebbtide.controller.site import Tools
+from ebbtide.controller.resolving import Resolver
 from ebbtide.kube import Changed, Listed
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ClusterError
 from ebbtide.model.objects import Obj, is_older, ref_of, resource_version_of
 from ebbtide.model.refs import Kind, Ref
@@ -24,12 +24,12 @@ _Scope = tuple[Kind, str]  # With a namespace where the connection is confined t
 class Watches:
     def __init__(
         self,
-        tools: Tools,
+        resolver: Resolver,
         destination: Destination,
         wake: Callable[[str], None],
         count: Callable[[Kind], None],
     ) -> None:
-        self._tools, self._destination, self._wake, self._count = tools, destination, wake, count
+        self._resolver, self._destination, self._wake, self._count = resolver, destination, wake, count
         self._refs: dict[str, set[Ref]] = {}  # By app.
         self._apps: dict[Ref, set[str]] = defaultdict(set)
         self._seen: dict[Ref, tuple[str, bytes]] = {}  # Each followed object's version and fingerprint.
@@ -63,10 +63,10 @@ class Watches:
         awaited = {**objects, _ANY_CRD: None} if new_kinds else objects
         if any(self._has_outrun(ref, resource_version_of(obj), since) for ref, obj in awaited.items()):
             self._wake(app)
-        _, catalog = await self._destination.served()
-        self._keep(app, {self._scope(ref) for ref in (*objects, _ANY_CRD) if catalog.find(ref.kind)})
+        _, discovery = await self._destination.served()
+        self._keep(app, {self._scope(ref) for ref in (*objects, _ANY_CRD) if discovery.find(ref.kind)})
         for kind, namespace in self._scopes[app]:
-            task, resource = self._tasks.get((kind, namespace)), catalog.find(kind)
+            task, resource = self._tasks.get((kind, namespace)), discovery.find(kind)
             if resource and "watch" in resource.verbs and (task is None or task.done()):
                 self._tasks[kind, namespace] = asyncio.create_task(self._watch(resource, namespace))
 
@@ -147,7 +147,7 @@ class Watches:
         if ref in self._apps:
             concerned = await self._concerned(ref, obj)
         else:  # It may be newly stamped as an app's.
-            concerned = {self._tools.hub.settings.tracking.owner(ref, obj or {})} & self._refs.keys()
+            concerned = {self._resolver.control.settings.tracking.owner(ref, obj or {})} & self._refs.keys()
             for app in concerned:
                 self.strays[app].add(ref)
         for app in concerned:
@@ -160,7 +160,7 @@ class Watches:
             return set()
         fingerprint = version.encode()
         if obj is not None and ref.kind != kinds.CRD:
-            fingerprint = await self._tools.scripts.fingerprint(self._tools.hub.settings, obj)
+            fingerprint = await self._resolver.scripts.fingerprint(self._resolver.control.settings, obj)
         if ref in self._apps:
             self._seen[ref] = version, fingerprint
         return {app for app in self._apps.get(ref, ()) if fingerprint != seen or ref in self._closely[app]}

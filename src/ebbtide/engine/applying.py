@@ -22,7 +22,7 @@ _NOT_YET = ("failed calling webhook", "conversion webhook for", 'serviceaccount 
 _TAKEN = ("already allocated", "exceeded quota", "denied the request")
 # An apply that creates an object ignores its resource version, and no object that exists has this one.
 _NO_OBJECT = "1"
-_BRIEFLY = 10  # Tries, over about five seconds, while one of the server's caches catches up.
+_BRIEFLY = 8  # Tries, over about seven seconds, while one of the server's caches catches up.
 
 
 async def apply(run: Run, step: Step) -> str:

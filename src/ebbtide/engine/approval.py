@@ -55,8 +55,8 @@ class Approval:
 
 def confirming_data(request: Request, plan: Plan) -> Request:
     """The request, with leave to destroy the data that the plan withholds, to put before a person."""
-    terms = replace(request.app.terms, confirmed_data={claim.key for claim, _ in plan.withheld_data})
-    return replace(request, app=replace(request.app, terms=terms))
+    policy = replace(request.app.policy, confirmed_data={claim.key for claim, _ in plan.withheld_data})
+    return replace(request, app=replace(request.app, policy=policy))
 
 
 def require_as_shown(shown: Plan, plan: Plan, *, started: bool = False) -> None:

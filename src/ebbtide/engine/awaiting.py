@@ -7,7 +7,7 @@ from ebbtide.engine.run import Run, StepError, back_off
 from ebbtide.health import Health, State, assess
 from ebbtide.health.status import UNSEEN
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.objects import (
     Obj,
     conditions,

@@ -17,7 +17,7 @@ from ebbtide.model.events import Event, Failed, Planned, Waiting
 from ebbtide.model.objects import Obj, drop_managed_fields, ref_of
 from ebbtide.model.plan import Action, Plan
 from ebbtide.model.refs import Ref
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 T = TypeVar("T")
 
@@ -58,9 +58,9 @@ class OperationCensor(Censor):
     It must when the namespace has a diff or someone else's words to show, so never for an unchanged sync.
     """
 
-    def __init__(self, client: Client, scene: Scene) -> None:
-        super().__init__(_objects_of(scene))
-        self._client, self._goals = client, scene.goals
+    def __init__(self, client: Client, state: PlanningState) -> None:
+        super().__init__(_objects_of(state))
+        self._client, self._goals = client, state.goals
         self._namespaces_read = {""}
 
     async def read(self, refs: Iterable[Ref | None]) -> None:
@@ -106,7 +106,7 @@ class OperationCensor(Censor):
 
     def _with_diffs(self, plan: Plan) -> list[Ref | None]:
         """The controller shows no diff, and makes a plan at every refresh."""
-        shown = not all(goal.app.terms.watched for goal in self._goals)
+        shown = not all(goal.app.policy.watched for goal in self._goals)
         return [step.ref for step in plan.steps if shown and step.diff]
 
     def _learn_steps(self, plan: Plan) -> None:
@@ -119,15 +119,15 @@ def _quotes(action: Action, ref: Ref, reason: str) -> bool:
     return _may_quote(ref) if action is Action.AWAIT_READY else "webhook" in reason
 
 
-def _objects_of(scene: Scene) -> Iterator[Obj]:
+def _objects_of(state: PlanningState) -> Iterator[Obj]:
     """A wide list also holds the Secrets of other tenants, which an app must not be able to probe for."""
-    goals = scene.goals
+    goals = state.goals
     wanted = [each for goal in goals for each in (*goal.objects.values(), *goal.hooks)]
     yield from (each.body for each in wanted)
     yield from (old for goal in goals for old in goal.record.replaced)
     namespaces = {each.ref.namespace for each in wanted} | {
         ref.namespace for goal in goals for ref in goal.recorded
     }
-    for ref, obj in scene.snapshot.objects.items():
+    for ref, obj in state.snapshot.objects.items():
         if ref.kind != kinds.SECRET or ref.namespace in namespaces:
             yield obj

@@ -8,8 +8,8 @@ from ebbtide.model.applications import deploys_here, listed_objects
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, ref_of, text, texts
 from ebbtide.model.options import Options
+from ebbtide.model.policy import AppPolicy
 from ebbtide.model.refs import Ref
-from ebbtide.model.terms import Terms
 
 
 class ChildFinder:
@@ -21,8 +21,8 @@ class ChildFinder:
             raise EbbtideError("it deploys to another cluster")
         _, home, name = ref_of(application)
         options = Options.parse(texts(application, "spec.syncPolicy.syncOptions"))
-        terms = Terms(instance=name, home=home, found=tuple(listed_objects(application)))
-        return client, App(name, text(application, "spec.destination.namespace"), (), options, terms=terms)
+        policy = AppPolicy(instance=name, home=home, found=tuple(listed_objects(application)))
+        return client, App(name, text(application, "spec.destination.namespace"), (), options, policy=policy)
 
     async def wanted_by(
         self, client: Client, there: Client, staying: Sequence[Obj]

@@ -11,10 +11,11 @@ from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App
 from ebbtide.model.applications import listed_objects
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.finalizers import cascades
 from ebbtide.model.objects import Obj, ref_of, terminating, uid_of
+from ebbtide.model.policy import Neighbours
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Child, ChildData
 from ebbtide.plan.order.apps import tiers
@@ -31,18 +32,18 @@ async def forecast_children(
     client: Client, decision: Decision, finder: ChildFinder, plan_deletion: PlanDeletion
 ) -> dict[Ref, Child]:
     """For each Application that the plan deletes, if data goes with it at any depth."""
-    scene = decision.scene
+    state = decision.state
     # Nothing is withheld from a deletion, so only the plan that a person may read looks at its children.
     leaving = [
         obj
         for obj, instance, deleting in _leaving(decision)
-        if not (deleting and (instance or scene.snapshot.progress.started))
+        if not (deleting and (instance or state.snapshot.progress.started))
     ]
     if not leaving:
         return {}
     staying = [
-        scene.snapshot.objects.get(ref, {}) | wanted.body
-        for goal in scene.goals
+        state.snapshot.objects.get(ref, {}) | wanted.body
+        for goal in state.goals
         for ref, wanted in goal.objects.items()
         if ref.kind == kinds.APPLICATION
     ]
@@ -53,9 +54,9 @@ async def forecast_children(
 def _leaving(decision: Decision) -> Iterator[tuple[Obj, str, bool]]:
     """Each Application that takes its objects along, with its parent's instance name and if that goes too."""
     for ref, each in (decision.removal.exits | decision.hook_removal.exits).items():
-        obj = decision.scene.snapshot.objects[ref]
+        obj = decision.state.snapshot.objects[ref]
         if ref.kind == kinds.APPLICATION and cascades(obj) and not terminating(obj):
-            yield obj, each.goal.app.terms.instance, each.goal.deleting
+            yield obj, each.goal.app.policy.instance, each.goal.deleting
 
 
 @dataclass
@@ -99,13 +100,13 @@ class Forecast:
             return {}
         refs = {app.instance: ref_of(obj) for obj, app in pairs}
         wants = await self.finder.wanted_by(client, there, self.staying)
-        others = {name: wanted for name, wanted in wants.items() if name not in refs}
-        apps = [replace(app, terms=replace(app.terms, neighbours=others)) for _, app in pairs]
+        others = Neighbours({name: wanted for name, wanted in wants.items() if name not in refs})
+        apps = [replace(app, policy=replace(app.policy, neighbours=others)) for _, app in pairs]
         decision = await self.plan_deletion(there, apps)
 
         data: dict[str, list[ChildData]] = defaultdict(list)
         for loss in decision.removal.losses:
-            allowed = is_marked_expendable(decision.scene, loss.target, [loss.claim])
+            allowed = is_marked_expendable(decision.state, loss.target, [loss.claim])
             data[loss.target.goal.app.instance].append(ChildData(loss.claim, loss.certain, allowed))
         grandchildren = list(_leaving(decision))
         below = await self.of(there, [obj for obj, _, _ in grandchildren])
@@ -127,7 +128,9 @@ class Forecast:
 
 async def _may_have_data(client: Client, apps: Sequence[App]) -> bool:
     """On a cluster with no claims, one list spares planning the deletion of a whole fleet."""
-    if any(ref.kind in (kinds.APPLICATION, kinds.APPLICATION_SET) for app in apps for ref in app.terms.found):
+    if any(
+        ref.kind in (kinds.APPLICATION, kinds.APPLICATION_SET) for app in apps for ref in app.policy.found
+    ):
         return True
     try:
         async with asyncio.timeout(_ANSWER_WITHIN):
@@ -138,8 +141,8 @@ async def _may_have_data(client: Client, apps: Sequence[App]) -> bool:
 
 def _is_understood(app: App, decision: Decision) -> bool:
     """False if it lists live objects and none is tracked as expected, as under another tracking method."""
-    snapshot = decision.scene.snapshot
-    live = [ref for ref in app.terms.found if ref in snapshot.objects]
+    snapshot = decision.state.snapshot
+    live = [ref for ref in app.policy.found if ref in snapshot.objects]
     return not (live or snapshot.unread) or any(map(snapshot.owner, live))
 
 

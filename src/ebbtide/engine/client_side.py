@@ -4,7 +4,7 @@ from collections.abc import Set
 from dataclasses import dataclass
 
 from ebbtide.kube import Client
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, dig, resource_version_of, text
 from ebbtide.model.plan import Leftover

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from ebbtide.engine.awaiting import until_gone
 from ebbtide.engine.run import Obstructed, Outdated, Run, StepError, back_off
 from ebbtide.kube import Client
-from ebbtide.model.catalog import Resource
 from ebbtide.model.censor import Censor
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.finalizers import RUNNING_HOOK_FINALIZER
 from ebbtide.model.objects import Obj, annotation, owner_uids, ref_of, terminating, text, texts, uid_of
@@ -25,7 +25,7 @@ async def delete(run: Run, step: Step) -> str:
         return await clear_hook(run, step, step.work.live, wait=False)
     # The collector would take it too, but can be half a minute behind on a new kind.
     for owner, uid in step.work.owners:
-        if resource := run.catalog.find(owner.kind):
+        if resource := run.discovery.find(owner.kind):
             await until_gone(
                 run, step, resource, owner if resource.namespaced else owner._replace(namespace=""), uid
             )

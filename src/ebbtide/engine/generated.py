@@ -9,7 +9,7 @@ from ebbtide.engine.reader import Reader, gather
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App, Request, Sync
-from ebbtide.model.catalog import Catalog
+from ebbtide.model.discovery import Discovery
 from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.manifest import Manifest, Render
 from ebbtide.model.objects import Obj, kind_of, text, version_of
@@ -18,13 +18,13 @@ from ebbtide.model.refs import Ref
 from ebbtide.plan.generated.keeping import Kept, keep
 from ebbtide.plan.generated.rotation import answered, rotations, would_change
 from ebbtide.plan.generated.values import differing
-from ebbtide.plan.goals.catalog import find_loosely
+from ebbtide.plan.goals.discovery import find_loosely
 
 _FEW = 8  # Objects of one kind that are read by name. A namespace's other Secrets may be many and large.
 
 
 async def keep_generated(
-    client: Client, catalog: Catalog, requests: Sequence[Request], stored: Mapping[str, records.Stored]
+    client: Client, discovery: Discovery, requests: Sequence[Request], stored: Mapping[str, records.Stored]
 ) -> tuple[list[Request], list[str], list[str]]:
     """The requests with live values in place of generated ones, and the notes and warnings that say so."""
     settled, notes, warnings = [], [], []
@@ -33,7 +33,7 @@ async def keep_generated(
         renders = dict.fromkeys(each.render for each in app.manifests) if isinstance(request, Sync) else {}
         manifests = list(app.manifests)
         for render in filter(None, renders):
-            keeper = _Keeper(Reader(client, catalog), app, record.record if record else None)
+            keeper = _Keeper(Reader(client, discovery), app, record.record if record else None)
             found, kept = await keeper.settle(render)
             manifests = _replaced(manifests, render, found)
             notes += kept.notes
@@ -90,7 +90,7 @@ class _Keeper:
     def _objects(self, manifests: Sequence[Manifest]) -> list[tuple[Ref, Obj]]:
         objects = []
         for body in (each.body for each in manifests):
-            resource = find_loosely(self._reader.catalog, kind_of(body), version_of(body))
+            resource = find_loosely(self._reader.discovery, kind_of(body), version_of(body))
             namespace = text(body, "metadata.namespace") or self._app.namespace
             namespace = namespace if resource is None or resource.namespaced else ""
             kind = resource.kind if resource else kind_of(body)
@@ -103,8 +103,8 @@ class _Keeper:
         versions = {
             ref: version_of(body)
             for ref, body in objects
-            if ref.name and ref not in self._asked and not self._app.terms.forbids(ref)
-            if (resource := reader.catalog.find(ref.kind)) and resource.namespaced == bool(ref.namespace)
+            if ref.name and ref not in self._asked and not self._app.policy.forbids(ref)
+            if (resource := reader.discovery.find(ref.kind)) and resource.namespaced == bool(ref.namespace)
         }
         self._asked.update(versions)
         await read_refs(reader, versions, _FEW)
@@ -113,7 +113,7 @@ class _Keeper:
 
     async def _confirm_absent(self, ref: Ref) -> None:
         """To take an object that could not be read for absent would replace its values."""
-        resource = self._reader.catalog.find(ref.kind)
+        resource = self._reader.discovery.find(ref.kind)
         assert resource is not None
         try:
             if found := await self._reader.client.get(resource, ref.namespace, ref.name):

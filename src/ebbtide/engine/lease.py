@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, ClusterError, OperationError
 from ebbtide.model.objects import Obj, annotation, text, uid_of
 from ebbtide.model.record import APP_LABEL
@@ -28,7 +28,7 @@ _WANTED_BY = "ebbtide.dev/wanted-by"
 _RENEW_EVERY = 2.0
 _TRUSTED_FOR = 5.0
 _LAPSES_AFTER = 8
-_LOOK_EVERY = 0.2
+LOOK_EVERY = 0.2
 
 
 class Lease:
@@ -67,7 +67,7 @@ class Lease:
                         wish = {"metadata": {"annotations": {_WANTED_BY: self._holder}}}
                         await self._client.patch(*self._address, wish, manager=MANAGER)
             if current is None or time.monotonic() - self._seen[1] <= _LAPSES_AFTER:
-                await asyncio.sleep(_LOOK_EVERY)
+                await asyncio.sleep(LOOK_EVERY)
         self._keeper = asyncio.create_task(self._keep())
         return bool(announced)
 

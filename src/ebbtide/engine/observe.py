@@ -14,9 +14,10 @@ from ebbtide.engine.survey import for_removal, survey
 from ebbtide.engine.trials import prove, try_creation, try_update
 from ebbtide.health import State
 from ebbtide.kube import Client
+from ebbtide.kube.listing import as_it_is
 from ebbtide.model import kinds
 from ebbtide.model.app import App, Delete
-from ebbtide.model.catalog import Catalog
+from ebbtide.model.discovery import Discovery
 from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.objects import ref_of, version_of
 from ebbtide.model.refs import Kind, Ref
@@ -35,7 +36,7 @@ from ebbtide.plan.order.hook_runs import deletable_hooks, hooks_to_run
 from ebbtide.plan.order.resuming import runs_of, vanished_hooks
 from ebbtide.plan.planner import Decision, decide
 from ebbtide.plan.removing.targets import choose_targets
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 _FEW = 4  # Objects of one kind. A small app may share its namespace with thousands.
 
@@ -43,38 +44,42 @@ _FEW = 4  # Objects of one kind. A small app may share its namespace with thousa
 async def observe(
     client: Client,
     goals: Sequence[Goal],
-    catalog: Catalog,
+    discovery: Discovery,
     judge: Judge,
     progress: Callable[[], Progress] = Progress,
     earlier: Snapshot | None = None,
+    *,
+    cached: bool = False,
 ) -> Decision:
-    decision = await _observe(client, goals, catalog, judge, progress, earlier)
+    decision = await _observe(client, goals, discovery, judge, progress, earlier, cached=cached)
     rules = goals[0].rules if goals else ()
     children = await forecast_children(client, decision, judge.children, partial(plan_deletion, rules))
-    return decide(goals, replace(decision.scene.snapshot, children=children)) if children else decision
+    return decide(goals, replace(decision.state.snapshot, children=children)) if children else decision
 
 
 async def plan_deletion(rules: Sequence[Rule], client: Client, apps: Sequence[App]) -> Decision:
     """What deleting the apps would do, short of what their child Applications have."""
-    catalog, stored = await client.discover(), await records.read_all(client, apps)
+    discovery, stored = await client.discover(), await records.read_all(client, apps)
     goals = resolve(
-        list(map(Delete, apps)), catalog, {name: each.record for name, each in stored.items()}, rules
+        list(map(Delete, apps)), discovery, {name: each.record for name, each in stored.items()}, rules
     )
-    return await _observe(client, goals, catalog, Judge())
+    return await _observe(client, goals, discovery, Judge())
 
 
 async def _observe(
     client: Client,
     goals: Sequence[Goal],
-    catalog: Catalog,
+    discovery: Discovery,
     judge: Judge,
     progress: Callable[[], Progress] = Progress,
     earlier: Snapshot | None = None,
+    *,
+    cached: bool = False,
 ) -> Decision:
     only_removes = all(goal.deleting and not goal.hooks for goal in goals)
-    has_rules = any(goal.app.rules or goal.record.rules or goal.app.terms.rules for goal in goals)
-    keep = for_removal(earlier.objects if earlier else {}, has_rules=has_rules) if only_removes else None
-    before, reader = progress(), Reader(client, catalog, keep)
+    has_rules = any(goal.app.rules or goal.record.rules or goal.app.policy.rules for goal in goals)
+    keep = for_removal(earlier.objects if earlier else {}, has_rules=has_rules) if only_removes else as_it_is
+    before, reader = progress(), Reader(client, discovery, keep, cached=cached)
     await read_own(reader, goals)
     await _read_context(reader, goals)
     snapshot = await _with_other_apps(reader, goals)
@@ -90,8 +95,8 @@ async def _observe(
     )
     doubted = [c for c in updates if may_be_immutable(trials[c.ref].refusal)]
 
-    scene = Scene(goals, snapshot, changes)
-    targets = choose_targets(scene)
+    state = PlanningState(goals, snapshot, changes)
+    targets = choose_targets(state)
     fresh = (
         [c for c in pending if c.verb is Verb.CREATE and c.wanted.resource and c.goal.prune]
         if targets
@@ -104,12 +109,15 @@ async def _observe(
 
     going = [
         *targets,
-        *deletable_hooks(scene, hooks_to_run(scene, targets)),
+        *deletable_hooks(state, hooks_to_run(state, targets)),
         *(hook.ref for goal in goals if goal.deleting for hook, _ in goal.running_hooks()),
         *(change.ref for change in doubted if permitted(change)),
         *(change.ref for change in pending if reruns(change)),
         *(ref for goal in goals for ref in _unfinished(goal)),
     ]
+    if going and cached and not all(goal.app.policy.comparing for goal in goals):
+        # Nothing is deleted on the cache's word alone.
+        return await _observe(client, goals, discovery, judge, progress, earlier)
     if going:
         await survey(reader, going, has_rules=has_rules)
 
@@ -180,11 +188,11 @@ async def read_own(reader: Reader, goals: Sequence[Goal]) -> None:
         for ref in named_in(wanted.body, key)[0]
     )
     others = [*named, *(ref for goal in goals for ref in goal.recorded)]
-    if not all(goal.app.terms.routine for goal in goals):
+    if not all(goal.app.policy.routine for goal in goals):
         places = {ref.namespace for ref in versions} | {goal.app.home for goal in goals}
         others += [kinds.NAMESPACE.ref("", name) for name in sorted(places - {""})]
     # A list also finds what has the app's stamp and is in no record, and the earlier runs of its hooks.
-    by_name = all(goal.app.terms.watched and not goal.hooks for goal in goals)
+    by_name = all(goal.app.policy.watched and not goal.hooks for goal in goals)
     await read_refs(reader, dict.fromkeys(others, "") | versions, _FEW if by_name else 0)
 
 
@@ -196,16 +204,18 @@ async def read_refs(reader: Reader, versions: dict[Ref, str], few: int = 0) -> N
 
     async def read(kind: Kind, refs: list[Ref]) -> None:
         version = next((versions[ref] for ref in refs if versions[ref]), "")
-        resource = reader.catalog.find(kind, version) or reader.catalog.find(kind)
+        resource = reader.discovery.find(kind, version) or reader.discovery.find(kind)
         if resource is None:
             return
         # A cluster's CRDs run to tens of megabytes, and its Namespaces are often not for listing.
         listed = kind not in kinds.CONTAINERS and "list" in resource.verbs and len(refs) > few
+        if reader.cached and all(reader.client.cache.serves(resource, ref.namespace) for ref in refs):
+            listed = False
         if listed:
             light = kind in kinds.CONFIG and not version
             await reader.read_kind(resource, {ref.namespace for ref in refs}, metadata_only=light)
         await gather(
-            reader.read_object(reader.catalog.find(kind, versions[ref]) or resource, ref)
+            reader.read_object(reader.discovery.find(kind, versions[ref]) or resource, ref)
             for ref in refs
             if not listed or (kind, ref.namespace) in reader.unread or versions[ref] not in ("", version)
         )
@@ -226,10 +236,10 @@ async def _read_context(reader: Reader, goals: Sequence[Goal]) -> None:
         or any(goal.app.rules for goal in goals)
     ):
         context |= {*kinds.RBAC, kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.DAEMON_SET}
-    resources = filter(None, map(reader.catalog.find, context))
+    resources = filter(None, map(reader.discovery.find, context))
     await gather(reader.read_kind(resource, frozenset(), everywhere=True) for resource in resources)
     scaled = {ref.namespace for _, ref in giving_up_replicas(goals, reader.objects)}
-    if scaled and (autoscalers := reader.catalog.find(kinds.AUTOSCALER)):
+    if scaled and (autoscalers := reader.discovery.find(kinds.AUTOSCALER)):
         await reader.read_kind(autoscalers, scaled)
 
 
@@ -239,8 +249,8 @@ async def _with_other_apps(reader: Reader, goals: Sequence[Goal]) -> Snapshot:
     refs = [
         ref for goal in goals for ref in (*goal.objects, *goal.recorded, *(hook.ref for hook in goal.hooks))
     ]
-    tracking = goals[0].app.terms.tracking if goals else Tracking()
-    snapshot = Snapshot(reader.catalog, reader.objects, reader.unread, tracking=tracking)
+    tracking = goals[0].app.policy.tracking if goals else Tracking()
+    snapshot = Snapshot(reader.discovery, reader.objects, reader.unread, tracking=tracking)
     others = set(map(snapshot.owner, refs)) - ours - {""}
     removing = any(
         goal.deleting or (goal.prune and set(goal.recorded).difference(goal.objects)) for goal in goals
@@ -254,18 +264,19 @@ async def _with_other_apps(reader: Reader, goals: Sequence[Goal]) -> Snapshot:
         except EbbtideError as error:
             snapshot = replace(snapshot, records=None, records_error=str(error))
     if not all(map(is_ebbtide, others)):
-        snapshot = replace(snapshot, argo_apps=await _argo_instances(reader, goals))
+        snapshot = replace(snapshot, argo_apps=await _argo_instances(reader, goals, others))
     return snapshot
 
 
-async def _argo_instances(reader: Reader, goals: Sequence[Goal]) -> Set[str] | None:
-    resource = reader.catalog.find(kinds.APPLICATION)
+async def _argo_instances(reader: Reader, goals: Sequence[Goal], instances: Set[str]) -> Set[str] | None:
+    """Those of the instance names that an Application may use, or None if that cannot be read."""
+    known = {name for name in instances if any(goal.app.policy.neighbours.exists(name) for goal in goals)}
+    resource = reader.discovery.find(kinds.APPLICATION) if known != instances else None
     try:
         found = map(ref_of, await reader.client.list(resource, metadata_only=True) if resource else ())
     except ApiError:
         return None
-    neighbours = {name for goal in goals for name in goal.app.terms.neighbours}
-    return neighbours | {name for ref in found for name in (ref.name, f"{ref.namespace}_{ref.name}")}
+    return known | {name for ref in found for name in (ref.name, f"{ref.namespace}_{ref.name}")}
 
 
 def _unfinished(goal: Goal) -> Iterable[Ref]:

@@ -12,10 +12,10 @@ from msgspec import structs
 from ebbtide.engine import records
 from ebbtide.engine.approval import Approval, Approve, NotApproved, PlanChanged
 from ebbtide.engine.executor import Executor, Replan
-from ebbtide.engine.ledger import Ledger
 from ebbtide.engine.observe import observe
-from ebbtide.engine.planning import Context, make_plan
+from ebbtide.engine.planning import ExecutablePlan, make_plan
 from ebbtide.engine.reader import gather
+from ebbtide.engine.record_store import RecordStore
 from ebbtide.engine.recovery import put_back, recover
 from ebbtide.engine.run import Run
 from ebbtide.kube import Client
@@ -55,7 +55,7 @@ async def run_plan(
 
     When `superseded` gives a reason, it stops at its next safe point.
     """
-    if not isinstance(plan.context, Context) or plan.context.server != client.server:
+    if not isinstance(plan, ExecutablePlan) or plan.context.server != client.server:
         raise EbbtideError("this plan was not made against this cluster, so it cannot run here")
     events: asyncio.Queue[Event | None] = asyncio.Queue()
     hooks = (hook.ref for goal in plan.context.goals for hook in goal.hooks)
@@ -97,19 +97,19 @@ class _Operation:
     def __init__(
         self,
         client: Client,
-        plan: Plan,
+        plan: ExecutablePlan,
         approval: Approval,
         emit: Callable[[Event], None],
         superseded: Callable[[], str],
     ) -> None:
         self._superseded = superseded
-        self._context: Context = plan.context
+        self._context = plan.context
         self._decision: Decision = self._context.decision
         self._approval = approval
         self._closing: tuple[str, ...] = ()
-        self._run = Run(client, self._decision.scene.catalog, self._goals, self._context.judge, emit)
-        self._ledger = Ledger(self._run, self._goals)
-        self._executor = Executor(self._run, self._ledger.around)
+        self._run = Run(client, self._decision.state.discovery, self._goals, self._context.judge, emit)
+        self._record_store = RecordStore(self._run, self._goals)
+        self._executor = Executor(self._run, self._record_store.around)
 
     @property
     def _goals(self) -> Sequence[Goal]:
@@ -125,7 +125,7 @@ class _Operation:
         try:
             async with asyncio.timeout(timeout):
                 await self._accept(self._decision)
-                writing = self._has_writes() or await self._ledger.any_left_locked(self._goals)
+                writing = self._has_writes() or await self._record_store.any_left_locked(self._goals)
                 await (self._write() if writing else self._execute(None))
         except TimeoutError:
             reasons = [*failures.values(), "timed out", *self._blockers()]
@@ -133,12 +133,14 @@ class _Operation:
         except _GivesWay as error:
             raise OperationError([*error.reasons, *await self._put_back()]) from None
         except asyncio.CancelledError:
-            if not any(goal.app.terms.attempt for goal in self._goals):  # The controller resumes its own.
+            if not any(goal.app.policy.attempt for goal in self._goals):  # The controller resumes its own.
                 run.warn(*await self._put_back())
             raise
         finally:
             run.warn(*self._closing)
-            await _in_spite_of_cancelling(asyncio.gather(self._ledger.unlock_all(), run.watcher.close()))
+            await _in_spite_of_cancelling(
+                asyncio.gather(self._record_store.unlock_all(), run.watcher.close())
+            )
         if failures:
             raise OperationError(failures.values())
 
@@ -151,7 +153,7 @@ class _Operation:
 
     async def _accept(self, decision: Decision) -> None:
         await self._approval.check(decision.plan, started=self._run.started)
-        self._decision, self._run.catalog = decision, decision.scene.catalog
+        self._decision, self._run.discovery = decision, decision.state.discovery
         self._run.emit(Planned(decision.plan))
         self._closing = decision.plan.closing_warnings
         if not self._run.started:  # Later plans would say much the same again, of a half-finished cluster.
@@ -159,7 +161,7 @@ class _Operation:
 
     async def _write(self) -> None:
         while not await self._lock():
-            await self._ledger.unlock_all()
+            await self._record_store.unlock_all()
             self._executor.done.clear()
         self._run.started = True
         await self._widen()
@@ -171,10 +173,12 @@ class _Operation:
         except NotApproved as stop:
             self._executor.failures |= {reason: reason for reason in stop.reasons}
         if not self._executor.failures:
-            await gather(self._ledger.save(goal.app, entries.after) for goal, entries in self._entries())
+            await gather(
+                self._record_store.save(goal.app, entries.after) for goal, entries in self._entries()
+            )
         for goal in self._goals if self._executor.failures else ():
-            if not goal.deleting and goal.app.instance in self._ledger.records:
-                self._executor.failures |= await recover(self._run, self._ledger, goal)
+            if not goal.deleting and goal.app.instance in self._record_store.records:
+                self._executor.failures |= await recover(self._run, self._record_store, goal)
 
     async def _lock(self) -> bool:
         """Take the Leases, and see that the plan still holds under them.
@@ -183,7 +187,7 @@ class _Operation:
         """
         await self._make_homes()
         goals = self._goals
-        waited = await self._ledger.lock_all(goals)
+        waited = await self._record_store.lock_all(goals)
         context, client = self._context, self._run.client
         stored = await records.read_all(client, [goal.app for goal in goals])
         if waited or stored != context.stored or time.monotonic() - context.made_at > _FRESH_FOR:
@@ -191,8 +195,8 @@ class _Operation:
                 await make_plan(client, context.requests, context.rules, context.judge, context.suffix)
             ).context
             await self._accept(self._context.decision)
-        self._ledger.open(self._goals, self._context.stored)
-        return all(goal.deleting or goal.app.instance not in self._ledger.homeless for goal in goals)
+        self._record_store.open(self._goals, self._context.stored)
+        return all(goal.deleting or goal.app.instance not in self._record_store.homeless for goal in goals)
 
     async def _make_homes(self) -> None:
         """A Namespace that is to hold a record is the one thing that is written before the record is."""
@@ -215,7 +219,7 @@ class _Operation:
     async def _widen(self) -> None:
         """A plan that only awaits an adopted hook needs a record too, for the outcome and for SyncFail."""
         if self._plan.has_changes or any(step.work.hook for step in self._plan.steps):
-            await gather(self._ledger.widen(goal, entries.during) for goal, entries in self._entries())
+            await gather(self._record_store.widen(goal, entries.during) for goal, entries in self._entries())
 
     def _entries(self) -> list[tuple[Goal, Entries]]:
         found = self._decision.records
@@ -245,17 +249,19 @@ class _Operation:
         context, run = self._context, self._run
         # The journal as it is now, but whether an earlier operation was cut short as it was at the start.
         known = {
-            goal.app.instance: structs.replace(self._ledger.record_of(goal), operation=goal.record.operation)
+            goal.app.instance: structs.replace(
+                self._record_store.record_of(goal), operation=goal.record.operation
+            )
             for goal in self._goals
             if goal.home not in run.deleted
         }
         if not known:
             return ()
-        catalog = await run.client.discover()
+        discovery = await run.client.discover()
         requests = [request for request in context.requests if request.app.instance in known]
-        goals = resolve(requests, catalog, known, context.rules, context.suffix)
+        goals = resolve(requests, discovery, known, context.rules, context.suffix)
         decision = await observe(
-            run.client, goals, catalog, run.judge, run.progress, self._decision.scene.snapshot
+            run.client, goals, discovery, run.judge, run.progress, self._decision.state.snapshot
         )
         await self._accept(decision)
         await self._widen()
@@ -267,11 +273,11 @@ class _Operation:
             async with asyncio.timeout(_PUT_BACK_WITHIN):
                 for goal in self._goals if self._run.started else ():
                     if not goal.deleting:
-                        await put_back(self._run, self._ledger, goal)
+                        await put_back(self._run, self._record_store, goal)
         return self._taken_down()
 
     def _taken_down(self) -> list[str]:
-        records = [self._ledger.record_of(goal) for goal in self._goals]
+        records = [self._record_store.record_of(goal) for goal in self._goals]
         absent = [ref for r in records for ref in map(ref_of, r.replaced) if ref in self._run.deleted]
         stopped = [ref for record in records for ref, _ in record.stopped]
         down = [ref for ref in (*absent, *stopped) if not self._run.applied.get(ref)]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ebbtide.engine.reader import gather
 from ebbtide.kube import Client
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, number, text
 from ebbtide.model.record import Outcome

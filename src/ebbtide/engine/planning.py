@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 
 from ebbtide.engine import records
 from ebbtide.engine.censoring import OperationCensor
@@ -12,7 +12,7 @@ from ebbtide.engine.observe import observe
 from ebbtide.engine.server_warnings import listening
 from ebbtide.kube import Client
 from ebbtide.model.app import Request
-from ebbtide.model.catalog import Catalog
+from ebbtide.model.discovery import Discovery
 from ebbtide.model.objects import kind_of, version_of
 from ebbtide.model.plan import Plan
 from ebbtide.model.rules import Rule
@@ -37,33 +37,44 @@ class Context:
     censor: OperationCensor
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ExecutablePlan(Plan):
+    """A plan that was made against a cluster, and so can run there."""
+
+    context: Context = field(repr=False, compare=False)
+
+
 async def make_plan(
     client: Client,
     requests: Sequence[Request],
     rules: Sequence[Rule],
     judge: Judge,
     suffix: str = "",
-    recent: Catalog | None = None,
-) -> Plan:
-    """A `recent` catalog spares asking for the cluster's kinds, if it has all that the apps name."""
+    recent: Discovery | None = None,
+    cached: bool = False,
+) -> ExecutablePlan:
+    """A `recent` discovery spares asking for the cluster's kinds, if it has all that the apps name.
+
+    With `cached`, the apps' objects and records may come from the cache, unless the plan would delete.
+    """
     suffix = suffix or secrets.token_hex(3)
     with listening() as heard:  # The first request draws any warnings about the kubeconfig.
-        catalog = recent or await client.discover()
-    stored = await records.read_all(client, [request.app for request in requests])
+        discovery = recent or await client.discover()
+    stored = await records.read_all(client, [request.app for request in requests], cached=cached)
     if recent and not _covers(recent, requests, stored.values()):
-        catalog = await client.discover()
+        discovery = await client.discover()
     notes, warnings = list[str](), list[str]()
     if any(manifest.render for request in requests for manifest in request.app.manifests):
         from ebbtide.engine.generated import keep_generated  # Only a chart with a Secret pays for the import.
 
-        requests, notes, warnings = await keep_generated(client, catalog, requests, stored)
-    goals = resolve(requests, catalog, {name: each.record for name, each in stored.items()}, rules, suffix)
-    decision = await observe(client, goals, catalog, judge)
+        requests, notes, warnings = await keep_generated(client, discovery, requests, stored)
+    goals = resolve(requests, discovery, {name: each.record for name, each in stored.items()}, rules, suffix)
+    decision = await observe(client, goals, discovery, judge, cached=cached)
     unknown = [
         f"there is no app {goal.app.name} in namespace {goal.app.namespace}, so nothing is deleted"
         for goal in goals
         if goal.deleting
-        and not goal.app.terms.instance
+        and not goal.app.policy.instance
         and goal.app.instance not in stored
         and all(s.app != str(goal.app) for s in decision.plan.steps)
     ]
@@ -73,19 +84,20 @@ async def make_plan(
         warnings=(*decision.plan.warnings, *warnings, *unknown, *heard),
     )
     decision = replace(decision, plan=plan)
-    censor, now = OperationCensor(client, decision.scene), time.monotonic()
-    return replace(
-        await censor.plan(plan),
+    censor, now = OperationCensor(client, decision.state), time.monotonic()
+    shown = await censor.plan(plan)
+    return ExecutablePlan(
+        **{each.name: getattr(shown, each.name) for each in fields(shown)},
         context=Context(client.server, requests, rules, judge, suffix, goals, stored, decision, now, censor),
     )
 
 
-def _covers(catalog: Catalog, requests: Sequence[Request], stored: Iterable[records.Stored]) -> bool:
+def _covers(discovery: Discovery, requests: Sequence[Request], stored: Iterable[records.Stored]) -> bool:
     wanted = (manifest.body for request in requests for manifest in request.app.manifests)
     known = [
-        *(ref for request in requests for ref in request.app.terms.found),
+        *(ref for request in requests for ref in request.app.policy.found),
         *(ref for record, _ in stored for ref in (*record.objects, *record.leftovers)),
     ]
-    return all(catalog.find(kind_of(b), version_of(b)) for b in wanted) and all(
-        catalog.find(r.kind) for r in known
+    return all(discovery.find(kind_of(b), version_of(b)) for b in wanted) and all(
+        discovery.find(r.kind) for r in known
     )

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Iterable, Set
 from typing import TypeVar
 
 from ebbtide.kube import Client
-from ebbtide.kube.listing import Keep
-from ebbtide.model.catalog import Catalog, Resource
+from ebbtide.kube.listing import Keep, as_it_is
+from ebbtide.model.discovery import Discovery, Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, ref_of
 from ebbtide.model.refs import Kind, Ref
@@ -29,12 +29,28 @@ async def gather(calls: Iterable[Awaitable[T]]) -> list[T]:
         raise
 
 
-class Reader:
-    """An object that is read twice keeps its first reading, which is the whole one."""
+async def read(client: Client, resource: Resource, ref: Ref, *, cached: bool) -> Obj | None:
+    """One object. Unless it may be `cached`, it is read live, and the cache learns of it."""
+    if cached and client.cache.serves(resource, ref.namespace):
+        entry = client.cache.get(ref)
+        if entry is None or entry.body is not None:
+            return entry.decode() if entry else None
+    found = await client.get(resource, ref.namespace, ref.name)
+    client.cache.saw(ref, found)
+    return found
 
-    def __init__(self, client: Client, catalog: Catalog, keep: Keep | None = None) -> None:
-        self.client, self._keep = client, keep
-        self.catalog = catalog
+
+class Reader:
+    """An object that is read twice keeps its first reading, which is the whole one.
+
+    With `cached`, single objects come from the client's cache where it has them.
+    """
+
+    def __init__(
+        self, client: Client, discovery: Discovery, keep: Keep = as_it_is, *, cached: bool = False
+    ) -> None:
+        self.client, self._keep, self.cached = client, keep, cached
+        self.discovery = discovery
         self.objects: dict[Ref, Obj] = {}
         self.unread: dict[tuple[Kind, str], str] = {}
         self._listed: set[tuple[Kind, str]] = set()
@@ -57,7 +73,7 @@ class Reader:
         if resource.namespaced != bool(ref.namespace):
             return
         try:
-            if found := await self.client.get(resource, ref.namespace, ref.name):
+            if found := await read(self.client, resource, ref, cached=self.cached):
                 self.objects[ref] = found
         except ApiError as error:
             self.unread[ref.kind, ref.namespace] = error.message

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import msgspec
 
+from ebbtide.engine import reader
 from ebbtide.engine.reader import gather
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, annotation, drop_managed_fields, labels_of, ref_of, text
 from ebbtide.model.record import APP_LABEL, FORMAT, Record
@@ -35,9 +36,11 @@ class Stored(NamedTuple):
     resource_version: str
 
 
-async def read(client: Client, app: App) -> Stored | None:
+async def read(client: Client, app: App, *, cached: bool = False) -> Stored | None:
     try:
-        secret = await client.get(SECRETS, app.home, app.record_name)
+        secret = await reader.read(
+            client, SECRETS, kinds.SECRET.ref(app.home, app.record_name), cached=cached
+        )
     except ApiError as error:
         raise ClusterError(f"cannot read the record of app {app}: {error}") from None
     return None if secret is None else _stored(secret, app)
@@ -49,18 +52,18 @@ def _stored(secret: Obj, app: App) -> Stored:
 
 def unless_outdated(record: Record, app: App) -> Record:
     """The other tool may have installed the app anew since its teardown was interrupted."""
-    custody = app.terms.custody
-    return Record() if custody and custody.revision not in ("", record.revision) else record
+    inventory = app.policy.inventory
+    return Record() if inventory and inventory.revision not in ("", record.revision) else record
 
 
-async def read_all(client: Client, apps: Sequence[App]) -> dict[str, Stored]:
+async def read_all(client: Client, apps: Sequence[App], *, cached: bool = False) -> dict[str, Stored]:
     """By instance name, the records of those of the apps that have one."""
     if len(apps) > _FEW and len(homes := {app.home for app in apps}) == 1:
         with suppress(ApiError):  # Reading them one by one may be permitted, or will say what is not.
             listed = await client.list(SECRETS, homes.pop(), labels=APP_LABEL, keep=drop_managed_fields)
             by_name = {ref_of(secret).name: secret for secret in listed}
             return {a.instance: _stored(by_name[a.record_name], a) for a in apps if a.record_name in by_name}
-    found = await gather(read(client, app) for app in apps)
+    found = await gather(read(client, app, cached=cached) for app in apps)
     return {app.instance: stored for app, stored in zip(apps, found, strict=True) if stored}
 
 
@@ -94,7 +97,7 @@ async def write(client: Client, app: App, record: Record) -> None:
             "labels": {APP_LABEL: app.label},
             "annotations": {
                 _FORMAT_KEY: FORMAT,
-                **({INSTANCE_KEY: app.instance} if app.terms.instance else {}),
+                **({INSTANCE_KEY: app.instance} if app.policy.instance else {}),
             },
         },
         "data": {"record": base64.b64encode(packed).decode()},

@@ -4,12 +4,14 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
+from itertools import count
 
 from ebbtide.engine.judge import Judge
 from ebbtide.engine.lease import Lease
 from ebbtide.engine.watcher import Watcher
 from ebbtide.kube import Client
-from ebbtide.model.catalog import Catalog, Resource
+from ebbtide.kube.retry import backoff
+from ebbtide.model.discovery import Discovery, Resource
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.events import Event, Waiting, Warned
 from ebbtide.model.objects import Obj, version_of
@@ -39,13 +41,13 @@ class Run:
     def __init__(
         self,
         client: Client,
-        catalog: Catalog,
+        discovery: Discovery,
         goals: Sequence[Goal],
         judge: Judge,
         emit: Callable[[Event], None],
     ) -> None:
-        self.client, self.catalog, self.emit = client, catalog, emit
-        self.judge, self.tracking = judge, goals[0].app.terms.tracking if goals else Tracking()
+        self.client, self.discovery, self.emit = client, discovery, emit
+        self.judge, self.tracking = judge, goals[0].app.policy.tracking if goals else Tracking()
         self.watcher = Watcher(client)
         self.leases: dict[str, Lease] = {}  # By app.
         self.bounded = False  # Whether a time-out will end any wait.
@@ -71,7 +73,7 @@ class Run:
     def resource(self, step: Step) -> Resource:
         assert step.ref is not None
         version = version_of(step.work.body or step.work.live or {})
-        found = self.catalog.find(step.ref.kind, version) or self.catalog.find(step.ref.kind)
+        found = self.discovery.find(step.ref.kind, version) or self.discovery.find(step.ref.kind)
         if found is None:
             raise StepError(f"the cluster does not serve {step.ref.kind}")
         return found
@@ -98,7 +100,4 @@ class Run:
 
 def back_off() -> Iterator[float]:
     """Seconds between tries of something that the cluster should soon allow."""
-    delay = 0.05
-    while True:
-        yield delay
-        delay = min(delay * 1.5, 2.0)
+    return (backoff(failures, 0.05, 2.0) for failures in count())

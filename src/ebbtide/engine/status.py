@@ -108,7 +108,7 @@ def _health(app: App, ref: Ref, reader: Reader) -> Health:
     if live is None:
         reason = reader.unread.get((ref.kind, ref.namespace))
         return Health(State.UNKNOWN, reason) if reason else Health(State.MISSING)
-    owner = app.terms.tracking.owner(ref, live)
+    owner = app.policy.tracking.owner(ref, live)
     if owner not in ("", app.instance) and ref.kind not in kinds.CONTAINERS:
         return Health(State.MISSING, f"{describe_instance(owner)} has taken it over")
     return health_of(live) or Health(State.HEALTHY)

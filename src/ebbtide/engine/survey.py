@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Set
 from ebbtide.engine.reader import Reader, gather
 from ebbtide.kube.listing import Keep
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Resource
 from ebbtide.model.compaction import Compactor
+from ebbtide.model.discovery import Resource
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.objects import Obj, every, owner_uids, ref_of, table, tables, text, texts, uid_of
 from ebbtide.model.refs import Kind, Ref
@@ -31,7 +31,9 @@ async def survey(reader: Reader, going: Collection[Ref], *, has_rules: bool) -> 
     """
     namespaces = {ref.name if ref.kind == kinds.NAMESPACE else ref.namespace for ref in going} - {""}
     resources = [
-        r for r in reader.catalog.preferred() if {"list", "delete"} <= r.verbs and r.kind not in kinds.EVENTS
+        r
+        for r in reader.discovery.preferred()
+        if {"list", "delete"} <= r.verbs and r.kind not in kinds.EVENTS
     ]
     wide = any(not ref.namespace and ref.kind != kinds.NAMESPACE for ref in going)
     runs_things = any(ref.kind in kinds.WORKLOADS or ref.kind == kinds.NAMESPACE for ref in going)
@@ -97,7 +99,7 @@ def for_removal(earlier: Mapping[Ref, Obj], *, has_rules: bool) -> Keep:
 
 async def _read_converted_crds(reader: Reader) -> None:
     """Another app's CRD may call a conversion webhook that is going. Its managed fields tell."""
-    resource = reader.catalog.find(kinds.CRD)
+    resource = reader.discovery.find(kinds.CRD)
     calling = [
         ref
         for ref, obj in reader.objects.items()

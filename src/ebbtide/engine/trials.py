@@ -23,7 +23,7 @@ _MOST_GUESSES = 20  # Dry runs that look for the leftovers of one object.
 async def try_update(client: Client, change: Change) -> Trial:
     """An adoption and a replacement remove more than the apply does, so each has a dry run of its own."""
     trial = await _try_apply(client, change)
-    if trial.result is None or change.goal.app.terms.comparing:  # What they remove is no drift.
+    if trial.result is None or change.goal.app.policy.comparing:  # What they remove is no drift.
         return trial
     way = _client_side(client, change, change.body)
     if change.adopt and not trial.client_side:

@@ -20,8 +20,8 @@ from ebbtide.argo.clusters import find_cluster
 from ebbtide.argo.values import switch
 from ebbtide.controller.deletions.options import deletion_options
 from ebbtide.controller.destinations import Destination
-from ebbtide.controller.site import Site, Tools
-from ebbtide.controller.standalone import tools_on
+from ebbtide.controller.resolving import ResolvedApp, Resolver
+from ebbtide.controller.standalone import resolver_on
 from ebbtide.engine import records
 from ebbtide.engine.deleting import release_finalizers
 from ebbtide.inventories.owner import LEFT_ALONE, Owner, Switch, Tool, instance_of
@@ -65,12 +65,12 @@ async def owner_of(place: Place, obj: Obj, *, cascade: bool) -> Owner:
             f"--argocd {ref.namespace}/{ref.name} would take them"
         )
     try:
-        tools = await _tools(place, await _control_namespace(place, obj))
-        application = Application(obj, tools.hub.namespace)
-        site = await Site.of(tools, application, leaving=True)
-        there = await _place_of(place, site.destination)
+        resolver = await _resolver(place, await _control_namespace(place, obj))
+        application = Application(obj, resolver.control.namespace)
+        resolved = await ResolvedApp.of(resolver, application, leaving=True)
+        there = await _place_of(place, resolved.destination)
         owner = record if there is place else Owner(there, "", title, "")
-        await _fill(owner, site, cascade)
+        await _fill(owner, resolved, cascade)
     except ApiError as error:
         raise EbbtideError(f"cannot read what {title} depends on: {error}") from None
     except EbbtideError as error:
@@ -81,16 +81,24 @@ async def owner_of(place: Place, obj: Obj, *, cascade: bool) -> Owner:
     return record
 
 
-async def _fill(owner: Owner, site: Site, cascade: bool) -> None:
-    application, tracking, hub = site.application, site.settings.tracking, site.tools.hub
-    app = site.app((), deletion_options(site.tools.hub, application), {}, cascade=cascade)
-    stored = await records.read(site.destination.client, app)
+async def _fill(owner: Owner, resolved: ResolvedApp, cascade: bool) -> None:
+    application, tracking, control = (
+        resolved.application,
+        resolved.settings.tracking,
+        resolved.resolver.control,
+    )
+    app = resolved.app((), deletion_options(resolved.resolver.control, application), {}, cascade=cascade)
+    stored = await records.read(resolved.destination.client, app)
     journal = stored.record if stored else Record()
     owner.instance, owner.namespace, owner.keeps = app.instance, app.home, lambda _: ""
-    owner.app = replace(app, terms=replace(app.terms, itself=None))
+    owner.app = replace(app, policy=replace(app.policy, itself=None))
     if not (journal.delete_hooks or owner.place.visit.options.over(app.options).on("SkipHooks")):
-        owner.hooks = await _hooks(site)
-    others = [each for each in map(hub.application, hub.applications) if each and each.uid != application.uid]
+        owner.hooks = await _hooks(resolved)
+    others = [
+        each
+        for each in map(control.application, control.applications)
+        if each and each.uid != application.uid
+    ]
     owner.depends_on = tuple(application.depends_on)
     if not cascade:
         if application.uid in journal.leaving and not application.finalizers:
@@ -108,7 +116,7 @@ async def _fill(owner: Owner, site: Site, cascade: bool) -> None:
         stamp = tracking.owner(ref, obj)
         return stamp == app.instance or (not stamp and ref in definitions)
 
-    place, confined = owner.place, set(site.destination.cluster.namespaces)
+    place, confined = owner.place, set(resolved.destination.cluster.namespaces)
     namespaces = ({ref.namespace for ref in listed} | {application.destination.namespace}) - {""}
     needed = [place.locate(*ref)[:2] for ref in listed] or place.every_kind_in(namespaces)
     found = await place.scan(namespaces | confined, needed, "it")
@@ -122,7 +130,7 @@ async def _fill(owner: Owner, site: Site, cascade: bool) -> None:
     }
     _report_unmarked(owner, tracking, {ref: found[ref] for ref in listed if ref in found})
     for other in others if definitions else ():
-        for ref in definitions.intersection(_listed(other.obj)) if _may_meet(site, other) else ():
+        for ref in definitions.intersection(_listed(other.obj)) if _may_meet(resolved, other) else ():
             owner.shared.setdefault(ref, {})[other.instance] = f"Application {other.name}"
 
 
@@ -136,8 +144,10 @@ async def _take_containers(owner: Owner, journal: Record) -> None:
     left = {ref: obj for ref, obj in live.items() if uid_of(obj) in journal.leaving and ref != owner.head}
     if left and all(ref.kind in kinds.CONTAINERS for ref in left):
         owner.members, owner.bears = left, lambda _, obj: uid_of(obj) in journal.leaving
-        terms = replace(owner.app.terms, cascade=True, forbids=lambda ref: "" if ref in left else LEFT_ALONE)
-        owner.app = replace(owner.app, terms=terms)
+        policy = replace(
+            owner.app.policy, cascade=True, forbids=lambda ref: "" if ref in left else LEFT_ALONE
+        )
+        owner.app = replace(owner.app, policy=policy)
         owner.notes.clear()
 
 
@@ -171,9 +181,12 @@ def _by_stamp(place: Place, tracking: Tracking, found: Mapping[Ref, Obj]) -> dic
     return place.visit.once((place, tracking, len(found)), index)
 
 
-def _may_meet(site: Site, other: Application) -> bool:
+def _may_meet(resolved: ResolvedApp, other: Application) -> bool:
     try:
-        return find_cluster(other, site.tools.hub.secrets, site.settings) == site.destination.cluster
+        return (
+            find_cluster(other, resolved.resolver.control.secrets, resolved.settings)
+            == resolved.destination.cluster
+        )
     except EbbtideError:
         return True
 
@@ -185,9 +198,9 @@ def _listed(application: Obj) -> list[Ref]:
     ]
 
 
-async def _hooks(site: Site) -> list[Manifest]:
+async def _hooks(resolved: ResolvedApp) -> list[Manifest]:
     """Only the source has them. A finalizer says that there are some, until they have run."""
-    application = site.application
+    application = resolved.application
     due = {
         phase
         for phase, name in (
@@ -199,13 +212,15 @@ async def _hooks(site: Site) -> list[Manifest]:
     if not due:
         return []
     try:
-        rendered = await site.render(application.sources, await site.resolve(application.sources, 0))
+        rendered = await resolved.render(application.sources, await resolved.resolve(application.sources, 0))
     except EbbtideError as error:
         raise EbbtideError(
             f"its delete hooks cannot be rendered: {error}; -o SkipHooks=true goes on without them"
         ) from None
     return [
-        each for each in rendered.manifests if runs_on_deletion(each.body) & due and not site.excludes(each)
+        each
+        for each in rendered.manifests
+        if runs_on_deletion(each.body) & due and not resolved.excludes(each)
     ]
 
 
@@ -221,21 +236,21 @@ async def _control_namespace(place: Place, obj: Obj) -> str:
     return own
 
 
-async def _tools(place: Place, namespace: str) -> Tools:
+async def _resolver(place: Place, namespace: str) -> Resolver:
     opened, closing = place.visit.opened, place.visit.closing
     if (place, namespace) not in opened:
-        opened[place, namespace] = await closing.enter_async_context(tools_on(place.client, namespace))
-    tools: Tools = opened[place, namespace]
-    return tools
+        opened[place, namespace] = await closing.enter_async_context(resolver_on(place.client, namespace))
+    resolver: Resolver = opened[place, namespace]
+    return resolver
 
 
-async def _place_of(hub: Place, destination: Destination) -> Place:
-    if destination.is_hub:
-        return hub
-    opened, client = hub.visit.opened, destination.client
+async def _place_of(control: Place, destination: Destination) -> Place:
+    if destination.is_home:
+        return control
+    opened, client = control.visit.opened, destination.client
     if destination.reach not in opened:
         opened[destination.reach] = Place(
-            client, await client.discover(), hub.visit, str(destination.cluster)
+            client, await client.discover(), control.visit, str(destination.cluster)
         )
     place: Place = opened[destination.reach]
     return place

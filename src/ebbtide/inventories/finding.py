@@ -241,5 +241,5 @@ def _line(owner: Owner | None) -> Iterator[Owner]:
 def _stays(owner: Owner, ref: Ref, obj: Obj) -> bool:
     options = Options.of(obj).over(options_of(owner))
     marked = helm_keeps(obj) or (owner.keeps or any_keeps)(obj)
-    barred = owner.app and (owner.app.terms.forbids(ref) or not owner.app.terms.cascade)
+    barred = owner.app and (owner.app.policy.forbids(ref) or not owner.app.policy.cascade)
     return bool(ref in owner.kept or options.off("Delete") or barred or (marked and not options.on("Delete")))

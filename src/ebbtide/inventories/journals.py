@@ -11,13 +11,13 @@ from ebbtide.inventories.place import Place
 from ebbtide.inventories.tools import TOOLS
 from ebbtide.model import kinds
 from ebbtide.model.app import App
-from ebbtide.model.custody import Custody
 from ebbtide.model.errors import ClusterError
+from ebbtide.model.inventory import ForeignInventory
 from ebbtide.model.objects import Obj, annotation, ref_of, uid_of
 from ebbtide.model.options import Options
+from ebbtide.model.policy import AppPolicy
 from ebbtide.model.record import APP_LABEL
 from ebbtide.model.refs import Ref
-from ebbtide.model.terms import Terms
 
 _PREFIX = "ebbtide.teardown."
 
@@ -37,8 +37,8 @@ def _name(instance: str) -> str:
 
 
 def _app(instance: str, namespace: str, journal: str) -> App:
-    terms = Terms(instance=instance, home=namespace, custody=Custody(journal=journal))
-    return App(instance.rpartition("_")[2], namespace, terms=terms)
+    policy = AppPolicy(instance=instance, home=namespace, inventory=ForeignInventory(journal=journal))
+    return App(instance.rpartition("_")[2], namespace, policy=policy)
 
 
 async def remains_of(place: Place, tool: str, namespace: str, name: str) -> list[Owner]:
@@ -84,6 +84,6 @@ async def remains(place: Place, ref: Ref) -> Owner | None:
     if any(tool.is_record(*member) for member in owner.members.items() for tool in TOOLS.values()):
         return None  # It is whole, and goes only if it is asked for.
     # The options are forgotten, but the plan that the user approved was to delete just these.
-    terms = replace(app.terms, forbids=lambda each: "" if each in owner.members else LEFT_ALONE)
-    owner.app = replace(app, options=Options.parse(["DeleteCRDs=true", "SkipHooks=true"]), terms=terms)
+    policy = replace(app.policy, forbids=lambda each: "" if each in owner.members else LEFT_ALONE)
+    owner.app = replace(app, options=Options.parse(["DeleteCRDs=true", "SkipHooks=true"]), policy=policy)
     return owner

@@ -9,8 +9,8 @@ import msgspec
 from ebbtide.inventories.owner import Owner, Tool, field_switch, instance_of
 from ebbtide.inventories.place import Place
 from ebbtide.model import kinds
-from ebbtide.model.custody import Precedence
 from ebbtide.model.errors import EbbtideError
+from ebbtide.model.inventory import Precedence
 from ebbtide.model.objects import Obj, annotation, dig, kind_of, labels_of, ref_of, table, tables, text
 from ebbtide.model.refs import Kind, Ref, some
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ebbtide.inventories.place import Place
 from ebbtide.model.app import App
-from ebbtide.model.custody import Precedence
+from ebbtide.model.inventory import Precedence
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, dig, ref_of
 from ebbtide.model.refs import Kind, Ref

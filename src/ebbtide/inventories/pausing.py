@@ -79,7 +79,7 @@ class Pause:
         return replace(self, obj=_merged(self.obj, SWITCHES[self.ref.kind].pause(self.obj))).way_back
 
     async def read(self) -> Obj | None:
-        resource = self.place.catalog.find(self.ref.kind)
+        resource = self.place.discovery.find(self.ref.kind)
         assert resource is not None
         live = await self.place.client.get(resource, self.ref.namespace, self.ref.name)
         self.obj = live or self.obj
@@ -99,7 +99,7 @@ class Pause:
         return await self._patch(lambda live: resume(live) if self.is_ours else {}, _RESUMER)
 
     async def _patch(self, patch_for: Callable[[Obj], Obj], manager: str) -> bool:
-        ref, resource = self.ref, self.place.catalog.find(self.ref.kind)
+        ref, resource = self.ref, self.place.discovery.find(self.ref.kind)
         assert resource is not None
         while (live := await self.read()) and (patch := patch_for(live)):
             patch.setdefault("metadata", {})["resourceVersion"] = text(live, "metadata.resourceVersion")

@@ -9,7 +9,7 @@ from ebbtide.engine.observe import read_refs
 from ebbtide.engine.reader import Reader, gather
 from ebbtide.kube import Client
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Catalog
+from ebbtide.model.discovery import Discovery
 from ebbtide.model.errors import ApiError, ClusterError, OperationError
 from ebbtide.model.objects import Obj
 from ebbtide.model.options import Options
@@ -36,16 +36,16 @@ class Visit:
 
 
 class Place:
-    def __init__(self, client: Client, catalog: Catalog, visit: Visit, name: str = "") -> None:
+    def __init__(self, client: Client, discovery: Discovery, visit: Visit, name: str = "") -> None:
         """`name` is empty for the cluster that the user's kubeconfig names."""
-        self.client, self.catalog, self.visit, self.name = client, catalog, visit, name
+        self.client, self.discovery, self.visit, self.name = client, discovery, visit, name
         self._got: dict[Ref, Obj | None] = {}
         self._wholes: dict[Kind, Reader] = {}
-        self._entries, self._scanned = Reader(client, catalog), Reader(client, catalog)
+        self._entries, self._scanned = Reader(client, discovery), Reader(client, discovery)
 
     async def get(self, ref: Ref) -> Obj | None:
         if ref not in self._got:
-            resource = self.catalog.find(ref.kind)
+            resource = self.discovery.find(ref.kind)
             try:
                 self._got[ref] = await self.client.get(resource, *ref[1:]) if resource else None
             except ApiError as error:
@@ -55,7 +55,7 @@ class Place:
     async def select(
         self, kind: Kind, namespace: str, labels: str = "", *, metadata_only: bool = False
     ) -> list[Obj]:
-        if (resource := self.catalog.find(kind)) is None:
+        if (resource := self.discovery.find(kind)) is None:
             return []
         try:
             return await self.client.list(resource, namespace, labels=labels, metadata_only=metadata_only)
@@ -67,15 +67,15 @@ class Place:
 
         With `sure`, seeing neither is an error.
         """
-        reader = self._wholes.setdefault(kind, Reader(self.client, self.catalog))
-        if resource := self.catalog.find(kind):
+        reader = self._wholes.setdefault(kind, Reader(self.client, self.discovery))
+        if resource := self.discovery.find(kind):
             await reader.read_kind(resource, {or_just}, everywhere=True)
         if sure and (reason := reader.unread.get((kind, or_just))):
             raise ClusterError(f"cannot tell which {kind} would restore the objects: {reason}")
         return list(reader.objects.values())
 
     def locate(self, kind: Kind, namespace: str, name: str) -> Ref:
-        resource = self.catalog.find(kind)
+        resource = self.discovery.find(kind)
         return Ref(kind, namespace if resource is None or resource.namespaced else "", name)
 
     async def live(self, entries: Collection[Ref], whose: str) -> dict[Ref, Obj]:
@@ -92,7 +92,7 @@ class Place:
         reader = self._scanned
         await gather(
             reader.read_kind(resource, namespaces, everywhere=everywhere, metadata_only=True)
-            for resource in self.catalog.preferred()
+            for resource in self.discovery.preferred()
             if {"list", "delete"} <= resource.verbs
             and resource.kind not in kinds.EVENTS
             and (everywhere or resource.namespaced)
@@ -101,10 +101,10 @@ class Place:
         return reader.objects
 
     def every_kind_in(self, namespaces: Iterable[str]) -> list[tuple[Kind, str]]:
-        return [(r.kind, name) for name in namespaces for r in self.catalog.preferred() if r.namespaced]
+        return [(r.kind, name) for name in namespaces for r in self.discovery.preferred() if r.namespaced]
 
     def _require(self, reader: Reader, needed: Set[tuple[Kind, str]], whose: str) -> None:
-        silent = {api.partition("/")[0] for api in self.catalog.broken}
+        silent = {api.partition("/")[0] for api in self.discovery.broken}
         reasons = [
             f"{whose} has objects of {group}, whose APIService is not answering"
             for group in sorted(silent.intersection(kind.group for kind, _ in needed))

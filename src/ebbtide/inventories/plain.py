@@ -12,7 +12,7 @@ from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, kind_of, labels_of, ref_of, text, uid_of, version_of
 from ebbtide.model.record import APP_LABEL
 from ebbtide.model.refs import Ref, some
-from ebbtide.plan.goals.catalog import explain_unknown, find_loosely
+from ebbtide.plan.goals.discovery import explain_unknown, find_loosely
 from ebbtide.plan.goals.hooks import runs_on_deletion
 from ebbtide.plan.removing.targets import SYSTEM_NAMESPACES
 
@@ -35,10 +35,10 @@ async def source(place: Place, namespace: str, manifests: Sequence[Manifest]) ->
     entries, problems, unserved = [], [], set()
     for body, origin in ((each.body, each.origin) for each in manifests if not runs_on_deletion(each.body)):
         kind = kind_of(body)
-        if resource := find_loosely(place.catalog, kind, version_of(body)) or place.catalog.find(kind):
+        if resource := find_loosely(place.discovery, kind, version_of(body)) or place.discovery.find(kind):
             kind = resource.kind
         elif kind.built_in:
-            problems.append(Problem(explain_unknown(place.catalog, kind, version_of(body)), origin))
+            problems.append(Problem(explain_unknown(place.discovery, kind, version_of(body)), origin))
         else:
             unserved.add(kind)
         if name := text(body, "metadata.name"):

@@ -9,7 +9,7 @@ from ebbtide.inventories.finding import options_of
 from ebbtide.inventories.owner import Marks, Owner
 from ebbtide.inventories.tools import any_keeps
 from ebbtide.model.app import Delete
-from ebbtide.model.custody import Custody
+from ebbtide.model.inventory import ForeignInventory
 from ebbtide.model.objects import Obj, ref_of, uid_of
 from ebbtide.model.refs import Ref
 from ebbtide.model.rules import Rule
@@ -54,7 +54,7 @@ def requests_for(owners: Sequence[Owner], rules: tuple[Rule, ...]) -> list[Delet
             for ref, obj in owner.members.items():
                 if not sparing or ref in owner.kept or (owner.keeps or any_keeps)(obj):
                     claims.setdefault(ref, _Claim(owner.instance, owner.bears, _PLAIN.owner(ref, obj)))
-    argo = next((owner.app.terms.tracking for owner in owners if owner.app), _PLAIN)
+    argo = next((owner.app.policy.tracking for owner in owners if owner.app), _PLAIN)
     shared = Claims(claims=claims, instances={owner.instance for owner in owners}, otherwise=argo)
     children = defaultdict(list)
     for owner in owners:
@@ -76,7 +76,7 @@ def _request(owner: Owner, shared: Claims, child_journals: list[Ref], rules: tup
     app = journals.bare_app(owner)
     records = tuple(map(ref_of, owner.records))
     others = {ref for ref in owner.withheld if ref in shared.claims and ref not in owner.members}
-    custody = Custody(
+    inventory = ForeignInventory(
         records=records,
         finalizers=owner.finalizers,
         keeps=owner.keeps or any_keeps,
@@ -90,11 +90,11 @@ def _request(owner: Owner, shared: Claims, child_journals: list[Ref], rules: tup
         revision=uid_of(owner.records[-1]) if owner.records and not owner.app else "",
         journal_stays=owner.report_back is not None,
     )
-    own = app.terms.tracking  # Hooks are stamped as their app's tool would stamp them.
+    own = app.policy.tracking  # Hooks are stamped as their app's tool would stamp them.
     tracking = replace(
         shared, method=own.method, label_key=own.label_key, installation_id=own.installation_id
     )
     found = (*owner.members, *records, *child_journals)
-    terms = replace(app.terms, tracking=tracking, found=found, custody=custody)
+    policy = replace(app.policy, tracking=tracking, found=found, inventory=inventory)
     hooks = owner.hooks if owner.members or owner.begun or not owner.hooks_need_members else ()
-    return Delete(replace(app, manifests=tuple(hooks), options=options_of(owner), rules=rules, terms=terms))
+    return Delete(replace(app, manifests=tuple(hooks), options=options_of(owner), rules=rules, policy=policy))

@@ -3,21 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ebbtide.engine.planning import Context
+from ebbtide.engine.planning import Context, ExecutablePlan
 from ebbtide.engine.reader import gather
 from ebbtide.inventories.pausing import Pause
 from ebbtide.inventories.place import Place
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.objects import dig
-from ebbtide.model.plan import Action, Plan
+from ebbtide.model.plan import Action
 from ebbtide.model.refs import Kind, Ref, some
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _JOURNAL = {kinds.SECRET: "get create patch delete", kinds.LEASE: "get create update delete"}
 
 
-def _uses(plan: Plan, pauses: Sequence[Pause]) -> Iterator[tuple[str, Ref]]:
+def _uses(plan: ExecutablePlan, pauses: Sequence[Pause]) -> Iterator[tuple[str, Ref]]:
     """Verbs, and the object that they are used on."""
     context: Context = plan.context
     for pause in pauses:
@@ -35,14 +35,14 @@ def _uses(plan: Plan, pauses: Sequence[Pause]) -> Iterator[tuple[str, Ref]]:
             yield "get", step.ref
 
 
-async def missing_rights(place: Place, plan: Plan, pauses: Sequence[Pause]) -> list[str]:
+async def missing_rights(place: Place, plan: ExecutablePlan, pauses: Sequence[Pause]) -> list[str]:
     names: dict[tuple[Kind, str, str], set[str]] = defaultdict(set)
     for verbs, ref in _uses(plan, pauses):
         for verb in verbs.split():
             names[ref.kind, ref.namespace, verb].add(ref.name)
 
     async def lacks(kind: Kind, namespace: str, verb: str) -> bool:
-        resource = place.catalog.find(kind)
+        resource = place.discovery.find(kind)
         if resource is None or await _may(place, verb, resource, namespace, ""):
             return False
         for name in sorted(names[kind, namespace, verb]):  # A role may grant it by name.
@@ -65,7 +65,7 @@ async def missing_rights(place: Place, plan: Plan, pauses: Sequence[Pause]) -> l
 
 
 def _resource_name(place: Place, kind: Kind) -> str:
-    resource = place.catalog.find(kind)
+    resource = place.discovery.find(kind)
     return ".".join(filter(None, (resource.plural, kind.group))) if resource else str(kind)
 
 
@@ -80,9 +80,9 @@ async def _may(place: Place, verb: str, resource: Resource, namespace: str, name
     return dig(await place.client.request("POST", _REVIEWS, body=review), "status.allowed") is True
 
 
-def blind_spots(plan: Plan) -> tuple[list[str], list[str]]:
+def blind_spots(plan: ExecutablePlan) -> tuple[list[str], list[str]]:
     """Refusals and warnings for what the guards could not list where objects go."""
-    unread = plan.context.decision.scene.snapshot.unread
+    unread = plan.context.decision.state.snapshot.unread
     concerned = {ref.namespace for ref in plan.deletions} - {""}
     # With workloads unseen, nobody can say that an object's descendants have gone, or that it is unused.
     refusals = [

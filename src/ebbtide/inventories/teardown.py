@@ -208,7 +208,7 @@ async def _is_untouched(part: _Part) -> bool:
     """By a live read, since a run that is cut short may not have heard of its last request."""
     deletions = (step for step in part.plan.steps if step.action is Action.DELETE and not step.work.hook)
     uids = {step.ref: step.uid for step in deletions if step.ref}
-    reader = Reader(part.place.client, part.place.catalog)
+    reader = Reader(part.place.client, part.place.discovery)
     await read_refs(reader, dict.fromkeys(uids, ""))
     return all(
         (live := reader.objects.get(ref)) and uid_of(live) == uid and not terminating(live)

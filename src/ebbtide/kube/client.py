@@ -6,15 +6,16 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from ebbtide.kube.cache import Cache
 from ebbtide.kube.credentials import Credentials
 from ebbtide.kube.discovery import discover
 from ebbtide.kube.kubeconfig import load_credentials
-from ebbtide.kube.listing import Keep, Selection, read_all
+from ebbtide.kube.listing import Keep, Selection, as_it_is, read_all
 from ebbtide.kube.retry import Timing
 from ebbtide.kube.transport import JSON, Request, Transport
 from ebbtide.kube.watch import Watch, WatchEvent
 from ebbtide.kube.wire import METADATA, encode, encode_for_apply, home_path, object_path, typed
-from ebbtide.model.catalog import Catalog, Resource
+from ebbtide.model.discovery import Discovery, Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, dig, terminating, text
 from ebbtide.model.version import VERSION
@@ -35,6 +36,7 @@ class Client:
     ) -> None:
         self._transport = Transport(credentials, user_agent, timing or Timing())
         self._made_with = credentials, user_agent, timing
+        self.cache = Cache(self._transport)
         self.server = self._transport.server
         self.namespace = credentials.namespace
 
@@ -45,6 +47,7 @@ class Client:
         await self.close()
 
     async def close(self) -> None:
+        await self.cache.close()
         await self._transport.close()
 
     def twin(self) -> "Client":
@@ -65,7 +68,7 @@ class Client:
     def on_warning(self, callback: Callable[[str], None] | None) -> None:
         self._transport.on_warning = callback
 
-    async def discover(self) -> Catalog:
+    async def discover(self) -> Discovery:
         return await discover(self._transport)
 
     async def version(self) -> str:
@@ -89,7 +92,7 @@ class Client:
         metadata_only: bool = False,
         labels: str = "",
         fields: str = "",
-        keep: Keep | None = None,
+        keep: Keep = as_it_is,
     ) -> builtins.list[Obj]:
         objects, _ = await read_all(
             self._transport, Selection(resource, namespace, metadata_only, labels, fields), keep
@@ -104,8 +107,8 @@ class Client:
         metadata_only: bool = False,
         labels: str = "",
         fields: str = "",
-        keep: Keep | None = None,
-    ) -> AsyncGenerator[WatchEvent]:
+        keep: Keep = as_it_is,
+    ) -> AsyncGenerator[WatchEvent[Obj]]:
         """`Listed`, then each change, and `Listed` again whenever changes were missed. It never ends.
 
         To stop, cancel the task that reads it, or wrap it in `contextlib.aclosing`.
@@ -121,7 +124,7 @@ class Client:
         request = Request(
             "PATCH", _path_of(resource, body), query, encode_for_apply(body), "application/apply-patch+yaml"
         )
-        return typed(await self._transport.fetch(request), resource)
+        return await self._write(resource, request)
 
     async def create(
         self, resource: Resource, body: Obj, *, manager: str = "", dry_run: bool = False, strict: bool = True
@@ -132,7 +135,7 @@ class Client:
         request = Request(
             "POST", path, _write_options(manager, dry_run, strict), encode(body), repeatable=harmless
         )
-        return typed(await self._transport.fetch(request), resource)
+        return await self._write(resource, request)
 
     async def replace(
         self, resource: Resource, body: Obj, *, manager: str = "", dry_run: bool = False, strict: bool = True
@@ -140,7 +143,7 @@ class Client:
         request = Request(
             "PUT", _path_of(resource, body), _write_options(manager, dry_run, strict), encode(body)
         )
-        return typed(await self._transport.fetch(request), resource)
+        return await self._write(resource, request)
 
     async def patch(
         self,
@@ -164,8 +167,9 @@ class Client:
             "application/merge-patch+json" if merge else "application/json-patch+json",
             repeatable=merge,  # A JSON patch may add or remove by position.
         )
-        answer = await self._transport.fetch(request)
-        return answer if subresource else typed(answer, resource)  # `scale` answers with a kind of its own.
+        if subresource in ("", "status"):
+            return await self._write(resource, request)
+        return await self._transport.fetch(request)  # `scale` answers with a kind of its own.
 
     async def delete(
         self,
@@ -194,8 +198,13 @@ class Client:
             # By name alone, a second try could hit a successor.
             repeatable=bool(preconditions) or successor_too,
         )
-        answer = await self._if_present(request)
-        return typed(answer, resource) if answer is not None and _lingers(answer) else None
+        ref = resource.kind.ref(namespace, name)
+        known, answer = self.cache.get(ref), await self._if_present(request)
+        if answer is not None and _lingers(answer):
+            self.cache.wrote(resource, typed(answer, resource))
+            return answer
+        self.cache.deleted(ref, uid or (known.uid if known else ""))
+        return None
 
     async def request(
         self,
@@ -215,6 +224,12 @@ class Client:
         asks = method in ("GET", "HEAD") or path.startswith(_REVIEWS)
         request = Request(method, path, query or {}, data, content_type, accept, asks)
         return await self._transport.send(request)
+
+    async def _write(self, resource: Resource, request: Request) -> Obj:
+        stored = typed(await self._transport.fetch(request), resource)
+        if not request.query["dryRun"]:
+            self.cache.wrote(resource, stored)
+        return stored
 
     async def _if_present(self, request: Request) -> Obj | None:
         try:

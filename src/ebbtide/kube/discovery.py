@@ -7,7 +7,7 @@ from typing import TypeVar
 from ebbtide.kube.failures import Unreachable
 from ebbtide.kube.transport import JSON, Request, Transport
 from ebbtide.kube.wire import group_path
-from ebbtide.model.catalog import Catalog, Resource
+from ebbtide.model.discovery import Discovery, Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, tables, text, texts
 from ebbtide.model.refs import Kind
@@ -23,10 +23,10 @@ _ACCEPT = ",".join(
 )
 
 
-async def discover(transport: Transport) -> Catalog:
+async def discover(transport: Transport) -> Discovery:
     core, named = await _all(_read_root(transport, root) for root in ("/api", "/apis"))
     served = core | named
-    return Catalog(
+    return Discovery(
         (resource for resources in served.values() for resource in _one_per_kind(resources or [])),
         broken=(api_version for api_version, resources in served.items() if resources is None),
     )

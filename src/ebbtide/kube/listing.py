@@ -2,19 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 import msgspec
 
 from ebbtide.kube.transport import JSON, Request, Transport
 from ebbtide.kube.wire import METADATA_LIST, collection_path, typed
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, text
+
+T = TypeVar("T")
 
 PAGE_SIZE = 500
 
 Keep = Callable[[Obj], Obj]  # What to hold on to of each object, as its page arrives.
+
+
+def as_it_is(obj: Obj) -> Obj:
+    return obj
 
 
 class _Page(TypedDict, total=False):
@@ -28,10 +34,11 @@ class Selection:
     """The objects that a list or a watch is about."""
 
     resource: Resource
-    namespace: str
-    metadata_only: bool
-    labels: str
-    fields: str
+    namespace: str = ""
+    metadata_only: bool = False
+    labels: str = ""
+    fields: str = ""
+    indexed: bool = False  # Its informer feeds the cache's index. Such a selection has no selector.
 
     def require(self, verb: str) -> None:
         """A verb that discovery does not list is never tried: a 404 for it would pass for no objects."""
@@ -48,8 +55,8 @@ class Selection:
 
 
 async def read_all(
-    transport: Transport, selection: Selection, keep: Keep | None = None
-) -> tuple[list[Obj], str]:
+    transport: Transport, selection: Selection, keep: Callable[[Obj], T]
+) -> tuple[list[T], str]:
     """The objects at one moment, and that moment's resourceVersion."""
 
     def decode(body: bytes) -> Obj:
@@ -59,10 +66,10 @@ async def read_all(
             raise transport.not_kubernetes()  # It must not pass for an empty collection.
         items = (msgspec.json.decode(item, type=dict) for item in page.get("items") or ())
         found = (typed(item, selection.resource) for item in items)
-        return {**page, "items": list(map(keep, found) if keep else found)}
+        return {**page, "items": list(map(keep, found))}
 
     selection.require("list")
-    objects: list[Obj] = []
+    objects: list[T] = []
     limit, token = str(PAGE_SIZE), ""
     while True:
         request = selection.request(METADATA_LIST, {"limit": limit, "continue": token})

@@ -37,6 +37,11 @@ class Timing:
     plugin: float = 300  # It may be waiting for someone to log in.
 
 
+def backoff(failures: int, first: float, longest: float) -> float:
+    """Seconds to pause after that many earlier failures in a row."""
+    return float(min(first * 2 ** min(failures, 30), longest))
+
+
 class Backoff:
     """Growing pauses over one run of failures."""
 
@@ -45,7 +50,7 @@ class Backoff:
         self.reset()
 
     def reset(self) -> None:
-        self._pause = self._timing.first_pause
+        self._failures = 0
         self._since: float | None = None
 
     def lasted(self, seconds: float) -> bool:
@@ -54,7 +59,8 @@ class Backoff:
     def next_pause(self) -> float:
         if self._since is None:
             self._since = time.monotonic()
-        pause, self._pause = self._pause, min(self._pause * 2, self._timing.longest_pause)
+        pause = backoff(self._failures, self._timing.first_pause, self._timing.longest_pause)
+        self._failures += 1
         return pause * random.uniform(0.75, 1.25)
 
 

@@ -3,43 +3,47 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 import msgspec
 
 from ebbtide.kube.failures import Unreachable, status_error, too_deep
-from ebbtide.kube.listing import Keep, Selection, read_all
+from ebbtide.kube.listing import Selection, read_all
 from ebbtide.kube.retry import Backoff
 from ebbtide.kube.transport import Transport
 from ebbtide.kube.wire import METADATA, typed
 from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.objects import Obj, text
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True, slots=True)
-class Listed:
+class Listed(Generic[T]):
     """Everything there is. It replaces what was known: an object that is not in it is gone."""
 
-    objects: list[Obj] = field(repr=False)
+    objects: list[T] = field(repr=False)
+    began: float  # By `time.monotonic`.
 
 
 @dataclass(frozen=True, slots=True)
-class Changed:
+class Changed(Generic[T]):
     """An object was added or modified."""
 
-    obj: Obj = field(repr=False)
+    obj: T = field(repr=False)
 
 
 @dataclass(frozen=True, slots=True)
-class Deleted:
+class Deleted(Generic[T]):
     """An object is gone, or no longer matches the selectors. This is its last state."""
 
-    obj: Obj = field(repr=False)
+    obj: T = field(repr=False)
 
 
-WatchEvent = Listed | Changed | Deleted
+WatchEvent = Listed[T] | Changed[T] | Deleted[T]
 
 
 class _Line(msgspec.Struct):
@@ -50,24 +54,32 @@ class _Line(msgspec.Struct):
 _decode_line = msgspec.json.Decoder(_Line).decode
 
 
-class Watch:
-    def __init__(self, transport: Transport, selection: Selection, keep: Keep | None = None) -> None:
-        self._transport = transport
+class Watch(Generic[T]):
+    """With `relists`, a connection that breaks or ends early is not resumed.
+
+    The server may have been restored from a backup meanwhile. It then uses resource versions a second time,
+    and would accept the old one and stay silent.
+    """
+
+    def __init__(
+        self, transport: Transport, selection: Selection, keep: Callable[[Obj], T], *, relists: bool = False
+    ) -> None:
+        self._transport, self._relists = transport, relists
         self._selection, self._keep = selection, keep
-        self._version: str | None = None  # Where to resume; None when the history is lost.
+        self.version: str | None = None  # Where to resume; None when the history is lost.
         self._timing = transport.timing
         self._backoff = Backoff(transport.timing)
         self._settled_at = 0.0
         self._warned = False
 
-    async def events(self) -> AsyncGenerator[WatchEvent]:
+    async def events(self) -> AsyncGenerator[WatchEvent[T]]:
         # A first list that fails is the caller's to report, so that nobody waits on it for ever.
         yield await self._list()
         self._selection.require("watch")
         while True:
             started = time.monotonic()
             try:
-                if self._version is None:
+                if self.version is None:
                     yield await self._list()
                 async with aclosing(self._follow()) as events:
                     async for event in events:
@@ -81,16 +93,18 @@ class Watch:
                 if time.monotonic() - started >= self._timing.watch:
                     self._recovered()
                     continue
+            if self._relists:
+                self.version = None
             await asyncio.sleep(self._backoff.next_pause())
 
     def _can_resume(self, error: ApiError | Unreachable) -> bool:
         if isinstance(error, Unreachable) or error.code == 429 or error.code >= 500:
             self._settled_at = time.monotonic() + self._timing.longest_pause + self._timing.hiccup
             if "Too large resource version" in str(error):  # The cluster was restored from a backup.
-                self._version = None
+                self.version = None
             return True
         if error.code == 410:
-            self._version = None
+            self.version = None
             return True
         # A server that has just restarted refuses good requests until it has read its RBAC and CRDs.
         return time.monotonic() < self._settled_at
@@ -105,18 +119,19 @@ class Watch:
             self._warned = True
             warn(f"still trying to watch {self._selection.resource.plural}: {error}")
 
-    async def _list(self) -> Listed:
-        objects, self._version = await read_all(self._transport, self._selection, self._keep)
-        return Listed(objects)
+    async def _list(self) -> Listed[T]:
+        began = time.monotonic()
+        objects, self.version = await read_all(self._transport, self._selection, self._keep)
+        return Listed(objects, began)
 
-    async def _follow(self) -> AsyncGenerator[Changed | Deleted]:
+    async def _follow(self) -> AsyncGenerator[Changed[T] | Deleted[T]]:
         """One connection. The server is told when to end it, so a longer silence means that it is dead."""
         timing = self._timing
         seconds = random.randint(timing.watch, timing.watch * 3 // 2)
         query = {
             "watch": "true",
             "allowWatchBookmarks": "true",
-            "resourceVersion": self._version or "",
+            "resourceVersion": self.version or "",
             "timeoutSeconds": str(seconds),
         }
         chunks = self._transport.stream(
@@ -132,7 +147,7 @@ class Watch:
                         if line and (event := self._read(line)):
                             yield event
 
-    def _read(self, data: bytearray) -> Changed | Deleted | None:
+    def _read(self, data: bytearray) -> Changed[T] | Deleted[T] | None:
         try:
             line = _decode_line(data)
         except ValueError:
@@ -142,12 +157,10 @@ class Watch:
         if line.type == "ERROR":
             error = status_error(line.object)
             if error.code >= 500:
-                self._version = None  # Resuming could meet the same event again.
+                self.version = None  # Resuming could meet the same event again.
             raise error
-        self._version = text(line.object, "metadata.resourceVersion") or self._version
+        self.version = text(line.object, "metadata.resourceVersion") or self.version
         if line.type == "BOOKMARK":
             return None
-        obj = typed(line.object, self._selection.resource)
-        if line.type == "DELETED":
-            return Deleted(obj)
-        return Changed(self._keep(obj) if self._keep else obj)
+        kept = self._keep(typed(line.object, self._selection.resource))
+        return Deleted(kept) if line.type == "DELETED" else Changed(kept)

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import InputError, Problem
 from ebbtide.model.objects import Obj
 

@@ -10,9 +10,9 @@ from ebbtide.model.errors import InputError, Problem
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj
 from ebbtide.model.options import Options
+from ebbtide.model.policy import AppPolicy
 from ebbtide.model.refs import Ref
 from ebbtide.model.rules import Rule
-from ebbtide.model.terms import Terms
 
 _LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
@@ -26,7 +26,7 @@ class App:
     manifests: tuple[Manifest, ...] = field(default=(), repr=False)
     options: Options = field(default_factory=Options)
     rules: tuple[Rule, ...] = ()
-    terms: Terms = field(default_factory=Terms, repr=False)
+    policy: AppPolicy = field(default_factory=AppPolicy, repr=False)
     empty_sources: tuple[str, ...] = ()  # Each source that gave no object, as the user named it.
     # Set where Helm's `lookup` saw no cluster. It takes a kubeconfig to `manifests` and `empty_sources`.
     seeing: Callable[[bytes], tuple[tuple[Manifest, ...], tuple[str, ...]]] | None = field(
@@ -41,27 +41,29 @@ class App:
             for what, value in (("the app name", self.name), ("the namespace", self.namespace))
             if not _LABEL.fullmatch(value)
         ]
-        if problems and not self.terms.instance:  # The server has already judged an Application's.
+        if problems and not self.policy.instance:  # The server has already judged an Application's.
             raise InputError(problems)
 
     @property
     def instance(self) -> str:
         """The name in tracking annotations. Argo CD's have one underscore at most, so none can clash."""
-        return self.terms.instance or f"ebbtide_{self.namespace}_{self.name}"
+        return self.policy.instance or f"ebbtide_{self.namespace}_{self.name}"
 
     @property
     def home(self) -> str:
         """The namespace that holds its record."""
-        return self.terms.home or self.namespace
+        return self.policy.home or self.namespace
 
     @property
     def record_name(self) -> str:
         """The name of both the Secret that holds the record and the Lease that guards it."""
-        if self.terms.custody and self.terms.custody.journal:
-            return self.terms.custody.journal
-        if not self.terms.instance:
+        if self.policy.inventory and self.policy.inventory.journal:
+            return self.policy.inventory.journal
+        if not self.policy.instance:
             return f"ebbtide.app.{self.name}"
-        digest = hashlib.sha256(f"{self.instance}@{self.terms.tracking.installation_id}".encode()).hexdigest()
+        digest = hashlib.sha256(
+            f"{self.instance}@{self.policy.tracking.installation_id}".encode()
+        ).hexdigest()
         return f"ebbtide.application.{self.label}-{digest[:10]}"
 
     @property
@@ -70,10 +72,10 @@ class App:
 
     def stamp(self, ref: Ref) -> Obj:
         # As in Argo CD, CRDs go unstamped.
-        return {} if ref.kind == kinds.CRD else self.terms.tracking.stamp(self.instance, ref, self.namespace)
+        return {} if ref.kind == kinds.CRD else self.policy.tracking.stamp(self.instance, ref, self.namespace)
 
     def __str__(self) -> str:
-        return self.terms.instance.replace("_", "/") or f"{self.namespace}/{self.name}"
+        return self.policy.instance.replace("_", "/") or f"{self.namespace}/{self.name}"
 
 
 @dataclass(frozen=True, slots=True)

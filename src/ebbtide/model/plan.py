@@ -119,8 +119,6 @@ class Plan:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     refusals: tuple[str, ...] = ()  # A plan that has any does not run.
-    # What the engine knew when it planned.
-    context: Any = field(default=None, repr=False, compare=False)
 
     @property
     def has_changes(self) -> bool:

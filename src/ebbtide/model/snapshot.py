@@ -4,7 +4,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ebbtide.model.catalog import Catalog
+from ebbtide.model.discovery import Discovery
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj
 from ebbtide.model.plan import Leftover
@@ -53,7 +53,7 @@ class Progress:
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    catalog: Catalog
+    discovery: Discovery
     objects: Mapping[Ref, Obj] = field(default_factory=dict, repr=False)
     # Lists that failed, with the reason. An empty namespace means all of them.
     unread: Mapping[tuple[Kind, str], str] = field(default_factory=dict)
@@ -97,6 +97,6 @@ class Snapshot:
             kind: reason
             for (kind, where), reason in self.unread.items()
             if where == namespace
-            and (resource := self.catalog.find(kind))
+            and (resource := self.discovery.find(kind))
             and resource.namespaced == bool(where)
         }

@@ -1,12 +1,12 @@
-"""Who needs whom. Each rule is one function from a world to needs, with their evidence."""
+"""Who needs whom. Each rule is one function from a index to needs, with their evidence."""
 
 from collections.abc import Callable, Iterable
 
 from ebbtide.model.need import Need
 from ebbtide.needs import backends, containers, controllers, declared, pods, rbac, references, storage
-from ebbtide.needs.world import World
+from ebbtide.needs.index import ObjectIndex
 
-RULES: tuple[Callable[[World], Iterable[Need]], ...] = (
+RULES: tuple[Callable[[ObjectIndex], Iterable[Need]], ...] = (
     containers.needs,
     declared.needs,
     storage.needs,
@@ -18,16 +18,16 @@ RULES: tuple[Callable[[World], Iterable[Need]], ...] = (
 )
 
 
-def infer(world: World) -> list[Need]:
-    """Every need between two objects of the world."""
+def infer(index: ObjectIndex) -> list[Need]:
+    """Every need between two objects of the index."""
     found = []
     for rule in RULES:
-        for need in rule(world):
+        for need in rule(index):
             # Config that another object writes may not exist yet, but its maker does.
-            maker = world.makers.get(need.target)
+            maker = index.makers.get(need.target)
             if maker and maker != need.subject:
                 verb = f"{need.verb} {need.target}, which is made by"
                 found.append(need._replace(target=maker, rule="maker", verb=verb, holds=False))
-            if need.target in world.objects and need.subject in world.objects and need.subject != need.target:
+            if need.target in index.objects and need.subject in index.objects and need.subject != need.target:
                 found.append(need)
     return found

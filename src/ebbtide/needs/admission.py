@@ -10,17 +10,17 @@ from ebbtide.model.objects import Obj, labels_of, table, tables, texts
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.selectors import selects
 from ebbtide.needs.backends import service_named
-from ebbtide.needs.world import World
+from ebbtide.needs.index import ObjectIndex
 
 
 class Admission:
-    """Get it by `world.index(Admission)`."""
+    """Get it by `index.memoised(Admission)`."""
 
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, index: ObjectIndex) -> None:
+        self._index = index
         self._webhooks = [
             (ref, webhook)
-            for ref, obj in world.of(*kinds.WEBHOOKS)
+            for ref, obj in index.of(*kinds.WEBHOOKS)
             for webhook in tables(obj, "webhooks")
             if webhook.get("failurePolicy") != "Ignore"
         ]
@@ -29,7 +29,7 @@ class Admission:
     def intercepting(self, ref: Ref, operation: str, obj: Obj | None = None) -> Iterator[tuple[Ref, Ref]]:
         """Each configuration that intercepts this CREATE, UPDATE or DELETE, and the Service it calls.
 
-        `obj` is for an object that is not in the world.
+        `obj` is for an object that is not in the index.
         """
         if not self._webhooks or ref.kind in kinds.WEBHOOKS:  # Webhooks never see their own kinds.
             return
@@ -40,11 +40,11 @@ class Admission:
                 if any(self._covers(rule, ref, operation) for rule in tables(webhook, "rules"))
             ]
         for configuration, webhook in self._by_request[ref.kind, operation]:
-            if self._selected(webhook, ref, obj or self._world.objects[ref]):
+            if self._selected(webhook, ref, obj or self._index.objects[ref]):
                 yield configuration, service_named(table(webhook, "clientConfig.service"))
 
     def _covers(self, rule: Obj, ref: Ref, operation: str) -> bool:
-        resource = self._world.catalog.find(ref.kind)
+        resource = self._index.discovery.find(ref.kind)
         return (
             resource is not None
             and not {operation, "*"}.isdisjoint(texts(rule, "operations"))
@@ -57,7 +57,7 @@ class Admission:
         if not selects(webhook.get("objectSelector"), labels_of(obj)):
             return False
         name = ref.name if ref.kind == kinds.NAMESPACE else ref.namespace
-        labels = labels_of(self._world.objects.get(kinds.NAMESPACE.ref("", name), {}))
+        labels = labels_of(self._index.objects.get(kinds.NAMESPACE.ref("", name), {}))
         return not name or selects(
             webhook.get("namespaceSelector"), {**labels, "kubernetes.io/metadata.name": name}
         )

@@ -8,26 +8,26 @@ from ebbtide.model.need import Need, Strength, Up
 from ebbtide.model.objects import Obj, labels_of, table, tables, text
 from ebbtide.model.refs import Ref
 from ebbtide.model.selectors import has_labels
-from ebbtide.needs.world import World
+from ebbtide.needs.index import ObjectIndex
 
 
-def needs(world: World) -> Iterator[Need]:
-    for ref, obj in world.of(*kinds.REGISTRATIONS):
+def needs(index: ObjectIndex) -> Iterator[Need]:
+    for ref, obj in index.of(*kinds.REGISTRATIONS):
         for service, fails_closed in services_called(ref, obj):
-            for backend in (service, *behind(world, service)):
+            for backend in (service, *behind(index, service)):
                 yield Need(ref, backend, "backend", Strength.BACKEND, "is served by", holds=fails_closed)
     # Conversion is a need of the instances: on the CRD it would close a cycle with its own controller.
-    for kind, refs in world.by_kind.items():
-        crd = world.crd_of(kind)
+    for kind, refs in index.by_kind.items():
+        crd = index.crd_of(kind)
         for reference in tables(
-            world.objects.get(crd) if crd else None, "spec.conversion.webhook.clientConfig.service"
+            index.objects.get(crd) if crd else None, "spec.conversion.webhook.clientConfig.service"
         ):
             service = service_named(reference)
-            for backend in (service, *behind(world, service)):
+            for backend in (service, *behind(index, service)):
                 up = Up.EXISTS if backend == service else Up.READY
                 for ref in refs:
                     yield Need(ref, backend, "backend", Strength.BACKEND, "is converted by", up, holds=True)
-    for service, workloads in world.index(_behind).items():
+    for service, workloads in index.memoised(_behind).items():
         for workload in workloads:
             yield Need(workload, service, "service", Strength.SERVES, "is reached through")
 
@@ -45,31 +45,31 @@ def service_named(reference: Obj) -> Ref:
     return kinds.SERVICE.ref(text(reference, "namespace"), text(reference, "name"))
 
 
-def behind(world: World, service: Ref) -> list[Ref]:
-    return world.index(_behind).get(service, [])
+def behind(index: ObjectIndex, service: Ref) -> list[Ref]:
+    return index.memoised(_behind).get(service, [])
 
 
-def _behind(world: World) -> dict[Ref, list[Ref]]:
+def _behind(index: ObjectIndex) -> dict[Ref, list[Ref]]:
     by_label: dict[tuple[str, str, str], list[Ref]] = defaultdict(list)
-    for ref in world.workloads:
+    for ref in index.workloads:
         # Charts give their Jobs the labels of the server, but a Job serves nothing.
         if ref.kind not in (kinds.JOB, kinds.CRON_JOB):
-            for key, value in labels_of(world.templates[ref]).items():
+            for key, value in labels_of(index.templates[ref]).items():
                 by_label[ref.namespace, key, str(value)].append(ref)
     found: dict[Ref, dict[Ref, None]] = defaultdict(dict)
-    for ref, obj in world.of(kinds.SERVICE):
+    for ref, obj in index.of(kinds.SERVICE):
         if selector := table(obj, "spec.selector"):
             fewest = min((by_label.get((ref.namespace, k, str(v)), []) for k, v in selector.items()), key=len)
             found[ref] = dict.fromkeys(
-                w for w in fewest if has_labels(labels_of(world.templates[w]), selector)
+                w for w in fewest if has_labels(labels_of(index.templates[w]), selector)
             )
     # Some Pods label themselves at run time, which only their endpoints show.
-    for ref, obj in world.of(kinds.ENDPOINT_SLICE):
+    for ref, obj in index.of(kinds.ENDPOINT_SLICE):
         service = kinds.SERVICE.ref(ref.namespace, str(labels_of(obj).get("kubernetes.io/service-name")))
         for target in tables(obj, "endpoints.targetRef"):
             if (
                 not found[service]
-                and (pod := kinds.POD.ref(ref.namespace, text(target, "name"))) in world.objects
+                and (pod := kinds.POD.ref(ref.namespace, text(target, "name"))) in index.objects
             ):
-                found[service][world.top_workload(pod)] = None
+                found[service][index.top_workload(pod)] = None
     return {service: list(workloads) for service, workloads in found.items()}

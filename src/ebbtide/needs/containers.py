@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from ebbtide.model import kinds
 from ebbtide.model.need import Need, Strength, Up
 from ebbtide.model.objects import annotation, dig, text
-from ebbtide.needs.world import World
+from ebbtide.needs.index import ObjectIndex
 
 
-def needs(world: World) -> Iterator[Need]:
-    for ref, obj in world.of(kinds.SECRET):
+def needs(index: ObjectIndex) -> Iterator[Need]:
+    for ref, obj in index.of(kinds.SECRET):
         if name := annotation(obj, "kubernetes.io/service-account.name"):  # Kubernetes deletes it otherwise.
             yield Need(
                 ref,
@@ -19,10 +19,10 @@ def needs(world: World) -> Iterator[Need]:
                 "is a token of",
             )
     served_by = {
-        text(obj, "spec.group"): ref for ref, obj in world.of(kinds.API_SERVICE) if dig(obj, "spec.service")
+        text(obj, "spec.group"): ref for ref, obj in index.of(kinds.API_SERVICE) if dig(obj, "spec.service")
     }
-    for kind, refs in world.by_kind.items():
-        crd, api = world.crd_of(kind), served_by.get(kind.group)
+    for kind, refs in index.by_kind.items():
+        crd, api = index.crd_of(kind), served_by.get(kind.group)
         for ref in refs:
             if ref.namespace:
                 yield Need(

@@ -14,9 +14,9 @@ from ebbtide.model.need import Need, Strength, Up
 from ebbtide.model.objects import texts
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.needs.backends import behind
+from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.rbac import Grant, Rights
 from ebbtide.needs.storage import goes_with_claim
-from ebbtide.needs.world import World
 
 # Built-in kinds that usually gain a finalizer, perhaps a moment after the snapshot.
 _OFTEN_FINALIZED = frozenset({kinds.INGRESS, kinds.VOLUME})
@@ -37,10 +37,10 @@ class Candidate(NamedTuple):
 
 
 class Controllers:
-    """Get it by `world.index(Controllers)`."""
+    """Get it by `index.memoised(Controllers)`."""
 
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, index: ObjectIndex) -> None:
+        self._index = index
         self._by_kind: dict[Kind, dict[Ref, list[Grant]]] = {}
         self._found: dict[tuple[Kind, str], list[Candidate]] = {}
 
@@ -54,7 +54,7 @@ class Controllers:
         return self._found[kind, namespace]
 
     def _search(self, kind: Kind, namespace: str) -> Iterator[Candidate]:
-        resource = self._world.catalog.find(kind)
+        resource = self._index.discovery.find(kind)
         if resource is None:
             return
         itself, status = resource.plural, f"{resource.plural}/status"
@@ -62,7 +62,7 @@ class Controllers:
         if kind not in self._by_kind:
             self._by_kind[kind] = {
                 workload: relevant
-                for workload, grants in self._world.index(Rights).grants.items()
+                for workload, grants in self._index.memoised(Rights).grants.items()
                 if (
                     relevant := [
                         g for g in grants if any(g.covers(kind.group, p, g.namespace) for p in paths)
@@ -86,40 +86,40 @@ class Controllers:
                 )
 
     def _mark_foreign(self, kind: Kind, found: list[Candidate]) -> list[Candidate]:
-        crd = self._world.crd_of(kind)
-        home = self._world.app_of(crd) if crd else ""
+        crd = self._index.crd_of(kind)
+        home = self._index.app_of(crd) if crd else ""
         shipped = [
-            c for c in found if c.standing is Standing.NAMED and self._world.app_of(c.workload) == home
+            c for c in found if c.standing is Standing.NAMED and self._index.app_of(c.workload) == home
         ]
         if not home or not any(c.can_finalize for c in shipped):
             return found
         return [c if c in shipped else c._replace(standing=Standing.FOREIGN) for c in found]
 
 
-def awaits_controller(ref: Ref, world: World) -> bool:
+def awaits_controller(ref: Ref, index: ObjectIndex) -> bool:
     """Whether the object's removal cannot finish without some workload."""
-    obj = world.objects[ref]
+    obj = index.objects[ref]
     return bool(added_finalizers(obj)) or (ref.kind == kinds.VOLUME and goes_with_claim(obj))
 
 
-def needs(world: World) -> Iterator[Need]:
-    if not world.index(Rights).grants:
+def needs(index: ObjectIndex) -> Iterator[Need]:
+    if not index.memoised(Rights).grants:
         return
-    controllers = world.index(Controllers)
-    for kind, refs in world.by_kind.items():
+    controllers = index.memoised(Controllers)
+    for kind, refs in index.by_kind.items():
         likely = not kind.built_in or kind in _OFTEN_FINALIZED
         for ref in refs:
-            if awaits_controller(ref, world):
-                because = ", ".join(added_finalizers(world.objects[ref]))
+            if awaits_controller(ref, index):
+                because = ", ".join(added_finalizers(index.objects[ref]))
                 for workload, standing, _, _ in controllers.of(kind, ref.namespace):
                     strength = Strength.FOREIGN if standing is Standing.FOREIGN else Strength.FINALIZER
                     yield Need(
                         ref, workload, "finalizer", strength, "is finalized by", Up.NOTHING, False, because
                     )
-            elif _LOAD_BALANCER in texts(world.objects[ref], "metadata.finalizers"):
+            elif _LOAD_BALANCER in texts(index.objects[ref], "metadata.finalizers"):
                 # A cloud's controller clears it. That is mostly out of sight, but may be one of the app's.
                 for workload, standing, _, can_report in controllers.of(kind, ref.namespace):
-                    if can_report and standing is Standing.NAMED and workload not in behind(world, ref):
+                    if can_report and standing is Standing.NAMED and workload not in behind(index, ref):
                         yield Need(
                             ref, workload, "finalizer", Strength.CONFIG, "may be finalized by", Up.NOTHING
                         )
@@ -128,16 +128,16 @@ def needs(world: World) -> Iterator[Need]:
                     if standing is not Standing.WILDCARD:
                         strength = Strength.FOREIGN if standing is Standing.FOREIGN else Strength.CONTROLLER
                         yield Need(ref, workload, "controller", strength, "is reconciled by", Up.NOTHING)
-    yield from _watched_crds(world)
+    yield from _watched_crds(index)
 
 
-def _watched_crds(world: World) -> Iterator[Need]:
+def _watched_crds(index: ObjectIndex) -> Iterator[Need]:
     """A controller that loses a CRD it watches tends to crash."""
     by_group: dict[str, list[tuple[str, Ref]]] = {}
-    for crd, _ in world.of(kinds.CRD):
+    for crd, _ in index.of(kinds.CRD):
         plural, _, group = crd.name.partition(".")
         by_group.setdefault(group, []).append((plural, crd))
-    for workload, grants in world.index(Rights).grants.items():
+    for workload, grants in index.memoised(Rights).grants.items():
         for grant in grants:
             for group in sorted(grant.groups) if grant.allows("watch") else ():
                 for plural, crd in by_group.get(group, ()):

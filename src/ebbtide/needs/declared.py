@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ebbtide.model.need import Need, Strength, Up
 from ebbtide.model.objects import Obj, annotation
 from ebbtide.model.refs import Kind, Ref
-from ebbtide.needs.world import World
+from ebbtide.needs.index import ObjectIndex
 
 DEPENDS_ON = "config.kubernetes.io/depends-on"
 DELETE_AFTER = "ebbtide.dev/delete-after"
@@ -27,31 +27,31 @@ def named_in(obj: Obj, key: str) -> tuple[list[Ref], list[str]]:
     return refs, malformed
 
 
-def needs(world: World) -> Iterator[Need]:
-    for ref, obj in world.objects.items():
-        if annotation(obj, DEPENDS_ON) and not _inherited(world, ref):
+def needs(index: ObjectIndex) -> Iterator[Need]:
+    for ref, obj in index.objects.items():
+        if annotation(obj, DEPENDS_ON) and not _inherited(index, ref):
             for target in named_in(obj, DEPENDS_ON)[0]:
                 yield Need(ref, target, "depends-on", Strength.DECLARED, "depends on", Up.READY, holds=True)
-        if annotation(obj, DELETE_AFTER) and not _inherited(world, ref):
+        if annotation(obj, DELETE_AFTER) and not _inherited(index, ref):
             for first in named_in(obj, DELETE_AFTER)[0]:
                 yield Need(first, ref, "delete-after", Strength.DECLARED, "is to go before", Up.NOTHING)
-    for rule in world.rules:
+    for rule in index.rules:
         if rule.needs:
             up, holds = _ON_CREATE[rule.on_create], not rule.order_only
-            for ref in world.matching(rule.objects):
-                for target in world.targets(rule.needs, ref):
+            for ref in index.matching(rule.objects):
+                for target in index.targets(rule.needs, ref):
                     if target != ref:
                         yield Need(ref, target, "rule", Strength.DECLARED, "needs", up, holds, rule.because)
 
 
-def _inherited(world: World, ref: Ref) -> bool:
+def _inherited(index: ObjectIndex, ref: Ref) -> bool:
     # A Deployment copies its annotations to ReplicaSets, which keep them after it has dropped them.
-    return ref.kind.name == "ReplicaSet" and bool(world.owners(ref))
+    return ref.kind.name == "ReplicaSet" and bool(index.owners(ref))
 
 
-def companions(world: World) -> Iterator[tuple[Ref, Ref]]:
+def companions(index: ObjectIndex) -> Iterator[tuple[Ref, Ref]]:
     """Pairs that are deleted together, because deleting the second is what frees the first."""
-    for rule in world.rules:
+    for rule in index.rules:
         if rule.goes_with:
-            for ref in world.matching(rule.objects):
-                yield from ((ref, other) for other in world.targets(rule.goes_with, ref) if other != ref)
+            for ref in index.matching(rule.objects):
+                yield from ((ref, other) for other in index.targets(rule.goes_with, ref) if other != ref)

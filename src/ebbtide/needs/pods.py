@@ -7,7 +7,7 @@ from ebbtide.model import kinds
 from ebbtide.model.need import Need, Strength, Up
 from ebbtide.model.objects import Obj, conditions, number, tables, text, texts
 from ebbtide.model.refs import Kind, Ref
-from ebbtide.needs.world import World
+from ebbtide.needs.index import ObjectIndex
 
 # Where config is named: the path to the reference, the kind it refers to, and its field with the name.
 _IN_CONTAINER = (
@@ -31,13 +31,13 @@ _IN_VOLUME = (
 _CLASSES = (("spec.priorityClassName", kinds.PRIORITY_CLASS), ("spec.runtimeClassName", kinds.RUNTIME_CLASS))
 
 
-def needs(world: World) -> Iterator[Need]:
-    for ref, template in world.templates.items():
-        if is_history(world, ref):
+def needs(index: ObjectIndex) -> Iterator[Need]:
+    for ref, template in index.templates.items():
+        if is_history(index, ref):
             for kind, name, _, _ in _config(template):
                 config = kind.ref(ref.namespace, name)
                 yield Need(ref, config, "history", Strength.REFERENCE, "would roll back to", Up.NOTHING)
-        elif not has_finished(ref, world.objects[ref]):
+        elif not has_finished(ref, index.objects[ref]):
             for kind, name, verb, required in _config(template):
                 strength = Strength.CONFIG if required else Strength.REFERENCE
                 yield Need(ref, kind.ref(ref.namespace, name), "config", strength, verb, holds=True)
@@ -78,17 +78,17 @@ def has_finished(ref: Ref, obj: Obj) -> bool:
     )
 
 
-def is_history(world: World, ref: Ref) -> bool:
+def is_history(index: ObjectIndex, ref: Ref) -> bool:
     """Whether the object is an old template, which starts Pods only after a rollback."""
-    obj = world.objects[ref]
+    obj = index.objects[ref]
     if ref.kind == kinds.REPLICA_SET:
         return bool(tables(obj, "metadata.ownerReferences")) and number(obj, "spec.replicas", 1) == 0
     if ref.kind == kinds.CONTROLLER_REVISION:
         # Below its partition, a StatefulSet goes on starting Pods from its current revision.
         return not any(
-            number(world.objects[owner], "spec.updateStrategy.rollingUpdate.partition")
-            and text(world.objects[owner], "status.currentRevision") == ref.name
-            for owner in world.owners(ref)
+            number(index.objects[owner], "spec.updateStrategy.rollingUpdate.partition")
+            and text(index.objects[owner], "status.currentRevision") == ref.name
+            for owner in index.owners(ref)
         )
     return False
 

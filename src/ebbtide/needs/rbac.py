@@ -9,8 +9,8 @@ from ebbtide.model.need import Need, Strength
 from ebbtide.model.objects import Obj, dig, labels_of, tables, text, texts
 from ebbtide.model.refs import Ref
 from ebbtide.model.selectors import selects
+from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.pods import account_of, has_finished
-from ebbtide.needs.world import World
 
 
 class Grant(NamedTuple):
@@ -34,12 +34,12 @@ class Grant(NamedTuple):
 
 
 class Rights:
-    """The RBAC of a world. Get it by `world.index(Rights)`."""
+    """The RBAC of a index. Get it by `index.memoised(Rights)`."""
 
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, index: ObjectIndex) -> None:
+        self._index = index
         self._by_subject: dict[str, list[Ref]] = defaultdict(list)
-        for ref, obj in world.of(kinds.ROLE_BINDING, kinds.CLUSTER_ROLE_BINDING):
+        for ref, obj in index.of(kinds.ROLE_BINDING, kinds.CLUSTER_ROLE_BINDING):
             for subject in tables(obj, "subjects"):
                 self._by_subject[_subject_name(subject, ref.namespace)].append(ref)
         self._roles: dict[Ref, list[Ref]] = {}
@@ -47,9 +47,9 @@ class Rights:
         # The workloads that have any rights at all.
         self.grants = {
             ref: grants
-            for ref in world.workloads
-            if not has_finished(ref, world.objects[ref])
-            and (grants := self._grants_of(account_of(ref, world.templates[ref])))
+            for ref in index.workloads
+            if not has_finished(ref, index.objects[ref])
+            and (grants := self._grants_of(account_of(ref, index.templates[ref])))
         }
 
     def bindings(self, account: Ref) -> list[Ref]:
@@ -62,14 +62,14 @@ class Rights:
 
     def roles(self, binding: Ref) -> list[Ref]:
         """The role that a binding grants, and every role that is aggregated into it."""
-        role = role_of(binding, self._world.objects[binding])
+        role = role_of(binding, self._index.objects[binding])
         if role not in self._roles:
-            found = [role] if role in self._world.objects else []
+            found = [role] if role in self._index.objects else []
             for current in found:
-                selectors = tables(self._world.objects[current], "aggregationRule.clusterRoleSelectors")
+                selectors = tables(self._index.objects[current], "aggregationRule.clusterRoleSelectors")
                 found += [
                     part
-                    for part, obj in (self._world.of(kinds.CLUSTER_ROLE) if selectors else ())
+                    for part, obj in (self._index.of(kinds.CLUSTER_ROLE) if selectors else ())
                     if part not in found and any(selects(selector, labels_of(obj)) for selector in selectors)
                 ]
             self._roles[role] = found
@@ -88,7 +88,7 @@ class Rights:
                 grant
                 for binding in self.bindings(account)
                 for role in self.roles(binding)
-                for grant in grants_in(self._world.objects[role], binding.namespace)
+                for grant in grants_in(self._index.objects[role], binding.namespace)
             ]
         return self._grants[account]
 
@@ -104,12 +104,12 @@ def grants_in(role: Obj, namespace: str) -> list[Grant]:
     ]
 
 
-def needs(world: World) -> Iterator[Need]:
-    rights = world.index(Rights)
-    for ref, obj in world.of(kinds.ROLE_BINDING, kinds.CLUSTER_ROLE_BINDING):
+def needs(index: ObjectIndex) -> Iterator[Need]:
+    rights = index.memoised(Rights)
+    for ref, obj in index.of(kinds.ROLE_BINDING, kinds.CLUSTER_ROLE_BINDING):
         yield Need(ref, role_of(ref, obj), "role", Strength.RUNS_WITH, "grants")
-    for ref in world.workloads:
-        for binding in rights.bindings(account_of(ref, world.templates[ref])):
+    for ref in index.workloads:
+        for binding in rights.bindings(account_of(ref, index.templates[ref])):
             for source in (binding, *rights.roles(binding)):
                 yield Need(ref, source, "rbac", Strength.RUNS_WITH, "has its rights from")
 

@@ -11,12 +11,12 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.need import Need, Strength
 from ebbtide.model.objects import Obj, table, text
 from ebbtide.model.refs import Kind, Ref
-from ebbtide.needs.world import World
+from ebbtide.needs.index import ObjectIndex
 
 # Built-in kinds that have no references, or a rule of their own.
 _NOT_SEARCHED = (
@@ -56,15 +56,15 @@ class Expected(NamedTuple):
     options: tuple[Ref, ...]
 
 
-def needs(world: World) -> Iterator[Need]:
+def needs(index: ObjectIndex) -> Iterator[Need]:
     links: dict[Ref, dict[Ref, str]] = defaultdict(dict)
-    for ref, obj in world.of(*(world.by_kind.keys() - _NOT_SEARCHED)):
+    for ref, obj in index.of(*(index.by_kind.keys() - _NOT_SEARCHED)):
         for mention in _mentions_in(ref, obj):
-            for target in _resolve(world, ref, mention):
+            for target in _resolve(index, ref, mention):
                 links[ref].setdefault(target, mention.field)
 
     # What a finalizer's clean-up may read, however many hops away, is a hard need.
-    cleaning = [ref for ref in links if added_finalizers(world.objects[ref])]
+    cleaning = [ref for ref in links if added_finalizers(index.objects[ref])]
     seen = set(cleaning)
     for ref in cleaning:
         fresh = [
@@ -85,7 +85,7 @@ def needs(world: World) -> Iterator[Need]:
                 )
 
 
-def expected(world: World, ref: Ref, obj: Obj) -> Iterator[Expected]:
+def expected(index: ObjectIndex, ref: Ref, obj: Obj) -> Iterator[Expected]:
     """What the object's clean-up may read, present or not: the references that say what kind they mean."""
     for mention in () if ref.kind in _NOT_SEARCHED else _mentions_in(ref, obj):
         if mention.optional or not _NAME.fullmatch(mention.name):
@@ -93,17 +93,17 @@ def expected(world: World, ref: Ref, obj: Obj) -> Iterator[Expected]:
         near = mention.namespace if _NAME.fullmatch(mention.namespace) else ref.namespace or "*"
         options = (
             resource.kind.ref(near if resource.namespaced else "", mention.name)
-            for resource in world.index(_Meanings).of(ref.kind, mention)
+            for resource in index.memoised(_Meanings).of(ref.kind, mention)
         )
         if read := tuple(target for target in options if _read_in_clean_up(ref, target)):
             yield Expected(mention.field, read)
 
 
 class _Meanings:
-    """The kinds that a mention may mean, by the catalog alone."""
+    """The kinds that a mention may mean, by the discovery alone."""
 
-    def __init__(self, world: World) -> None:
-        self._resources = world.catalog.preferred()
+    def __init__(self, index: ObjectIndex) -> None:
+        self._resources = index.discovery.preferred()
         self._found: dict[tuple[Kind, str, str, str | None], list[Resource]] = {}
 
     def of(self, subject: Kind, mention: _Mention) -> list[Resource]:
@@ -169,13 +169,13 @@ def _stem(field: str) -> str:
     return _SUFFIX.sub("", field.lower().replace("-", "").replace("_", ""))
 
 
-def _resolve(world: World, subject: Ref, mention: _Mention) -> list[Ref]:
+def _resolve(index: ObjectIndex, subject: Ref, mention: _Mention) -> list[Ref]:
     # A cluster-scoped object that names no namespace means one that its controller knows.
     near = mention.namespace or subject.namespace
     named = [
         ref
         for place in ((near, "") if near else ("*",))
-        for ref in world.by_name.get((place, mention.name), ())
+        for ref in index.by_name.get((place, mention.name), ())
         if ref != subject and ref.kind not in kinds.CONTAINERS
     ]
     if not named:
@@ -183,7 +183,7 @@ def _resolve(world: World, subject: Ref, mention: _Mention) -> list[Ref]:
     if mention.kind:
         found = [r for r in named if r.kind.name == mention.kind and mention.group in (None, r.kind.group)]
     elif mention.resource:
-        found = [r for r in named if getattr(world.catalog.find(r.kind), "plural", "") == mention.resource]
+        found = [r for r in named if getattr(index.discovery.find(r.kind), "plural", "") == mention.resource]
     else:
         found = [ref for ref in named if _field_fits(mention.field, ref.kind)]
         found = found or [ref for ref in named if _could_mean(subject, mention, ref.kind)]

@@ -12,50 +12,50 @@ from ebbtide.plan.changing.handover import doubtful_keys
 from ebbtide.plan.changing.merging import without
 from ebbtide.plan.removing.removal import Removal, claims_left_behind, purge_would_take
 from ebbtide.plan.removing.targets import Cause
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 
-def check_places(scene: Scene) -> None:
+def check_places(state: PlanningState) -> None:
     """Each Namespace and declared need must exist, or be on its way."""
-    for goal in scene.goals:
+    for goal in state.goals:
         wanted = [*goal.objects.values(), *goal.hooks] if not goal.deleting else []
         for each in wanted:
-            for key, findings in ((DEPENDS_ON, scene.refusals), (DELETE_AFTER, scene.warnings)):
+            for key, findings in ((DEPENDS_ON, state.refusals), (DELETE_AFTER, state.warnings)):
                 for ref in named_in(each.body, key)[0]:
-                    if _is_missing(scene, ref) and all(ref != other.ref for other in goal.hooks):
+                    if _is_missing(state, ref) and all(ref != other.ref for other in goal.hooks):
                         findings.append(
                             f"{each.origin}: {key} of {each.ref} names {ref}, "
                             "which is neither in the app nor on the cluster"
                         )
-        if not (goal.deleting or goal.recovering or goal.app.terms.routine):
+        if not (goal.deleting or goal.recovering or goal.app.policy.routine):
             for name in sorted({goal.app.home, *(each.ref.namespace for each in wanted)} - {""}):
-                _check_namespace(scene, kinds.NAMESPACE.ref("", name), name == goal.app.home)
-        for (kind, namespace), reason in scene.snapshot.unread.items():
+                _check_namespace(state, kinds.NAMESPACE.ref("", name), name == goal.app.home)
+        for (kind, namespace), reason in state.snapshot.unread.items():
             if any(
-                (ref.kind, ref.namespace) == (kind, namespace) and ref not in scene.snapshot.objects
+                (ref.kind, ref.namespace) == (kind, namespace) and ref not in state.snapshot.objects
                 for ref in goal.recorded
             ):
                 unseen = f"the app may have {kind} objects, so run this as a user who can see them: {reason}"
                 if goal.deleting:
-                    scene.refuse(goal, unseen)
+                    state.refuse(goal, unseen)
                 else:
-                    scene.warnings.append(unseen)
+                    state.warnings.append(unseen)
 
 
-def check_selectors(scene: Scene) -> None:
+def check_selectors(state: PlanningState) -> None:
     """Either guess could cut a Service off from its Pods, so the selector stays and its user is told."""
-    for ref, change in scene.changes.items():
+    for ref, change in state.changes.items():
         stays = change.live if change.verb in (Verb.KEEP, Verb.UPDATE) else None
         if stays and (keys := some(doubtful_keys(change.goal, change.wanted, stays))):
-            scene.doubts.append(
+            state.doubts.append(
                 f"{ref} keeps {keys}, which its manifest lacks: another manager has changed the selector, "
                 "and nothing records which keys were the manifest's; remove by hand any that it has dropped"
             )
 
 
-def remark_on_leftovers(scene: Scene) -> None:
+def remark_on_leftovers(state: PlanningState) -> None:
     """A default that gives way is routine. What someone else has set, such as a limit, will be missed."""
-    for ref, change in scene.changes.items():
+    for ref, change in state.changes.items():
         if change.leftovers and (live := change.live):
             others = fields.held_by_others(live)
             theirs = fields.extract(live, others)
@@ -65,35 +65,35 @@ def remark_on_leftovers(scene: Scene) -> None:
                 if fields.extract(without(live, [each]), others) != theirs
             ]
             if lost:
-                scene.warnings.append(
+                state.warnings.append(
                     f"{ref} loses {some(lost)}, which another manager set and the change would make invalid"
                 )
 
 
-def check_delete_hooks(scene: Scene) -> None:
+def check_delete_hooks(state: PlanningState) -> None:
     """A hook whose Pods can never start would hold the deletion for ever."""
-    for goal in (goal for goal in scene.goals if goal.deleting and not scene.snapshot.offline):
+    for goal in (goal for goal in state.goals if goal.deleting and not state.snapshot.offline):
         hooks = {hook.ref for hook, _ in goal.running_hooks()}
-        for need in pods.needs(scene.after) if hooks else ():
+        for need in pods.needs(state.after) if hooks else ():
             absent = (
-                need.target not in scene.after.objects
-                and (need.target.kind, need.target.namespace) not in scene.snapshot.unread
+                need.target not in state.after.objects
+                and (need.target.kind, need.target.namespace) not in state.snapshot.unread
             )
             if need.subject in hooks and need.strength.hard and absent and need.target in goal.recorded:
-                scene.refuse(
+                state.refuse(
                     goal,
                     f"the delete hook {need.evidence}, which is absent; sync, or set SkipHooks=true",
                 )
 
 
-def _check_namespace(scene: Scene, ref: Ref, holds_record: bool) -> None:
-    live = scene.snapshot.objects.get(ref)
-    if ref in scene.changes or any(hook.ref == ref for goal in scene.goals for hook in goal.hooks):
+def _check_namespace(state: PlanningState, ref: Ref, holds_record: bool) -> None:
+    live = state.snapshot.objects.get(ref)
+    if ref in state.changes or any(hook.ref == ref for goal in state.goals for hook in goal.hooks):
         return
-    findings = scene.refusals if holds_record else scene.warnings
+    findings = state.refusals if holds_record else state.warnings
     if live is not None and terminating(live):
         findings.append(f"{ref} is being deleted, so nothing can be created in it")
-    elif _is_missing(scene, ref):
+    elif _is_missing(state, ref):
         advice = (
             "set CreateNamespace=true (-o)"
             if holds_record
@@ -102,25 +102,25 @@ def _check_namespace(scene: Scene, ref: Ref, holds_record: bool) -> None:
         findings.append(f"{ref} does not exist; add it to the source, or {advice}")
 
 
-def _is_missing(scene: Scene, ref: Ref) -> bool:
-    unknowable = scene.snapshot.offline or (ref.kind, ref.namespace) in scene.snapshot.unread
-    return not unknowable and ref not in scene.changes and ref not in scene.snapshot.objects
+def _is_missing(state: PlanningState, ref: Ref) -> bool:
+    unknowable = state.snapshot.offline or (ref.kind, ref.namespace) in state.snapshot.unread
+    return not unknowable and ref not in state.changes and ref not in state.snapshot.objects
 
 
-def remark_on_leaving(scene: Scene, removal: Removal) -> None:
+def remark_on_leaving(state: PlanningState, removal: Removal) -> None:
     exits = removal.exits
     if not exits:
         return
-    for rule in scene.rules:
+    for rule in state.rules:
         if rule.warn:
-            scene.warnings += [
-                f"{ref}: {rule.warn}" for ref in scene.now.matching(rule.objects) if ref in exits
+            state.warnings += [
+                f"{ref}: {rule.warn}" for ref in state.now.matching(rule.objects) if ref in exits
             ]
-    for claim, owner in claims_left_behind(scene, removal).items():
-        unless = ", unless Purge=true (--purge)" if purge_would_take(scene, claim, owner) else ""
-        scene.kept.setdefault(claim, f"the claims of {owner.ref} outlive it{unless}")
+    for claim, owner in claims_left_behind(state, removal).items():
+        unless = ", unless Purge=true (--purge)" if purge_would_take(state, claim, owner) else ""
+        state.kept.setdefault(claim, f"the claims of {owner.ref} outlive it{unless}")
     for ref, leaving in exits.items():
-        volume = volume_of(scene.now, ref) if ref.kind == kinds.CLAIM else None
-        stays = volume in scene.now.objects and volume not in exits and leaving.cause is not Cause.RECREATE
-        if volume and stays and not destroyed_with_claim(scene.after.objects[volume]):
-            scene.kept.setdefault(volume, f"its reclaim policy keeps the data of {ref}")
+        volume = volume_of(state.now, ref) if ref.kind == kinds.CLAIM else None
+        stays = volume in state.now.objects and volume not in exits and leaving.cause is not Cause.RECREATE
+        if volume and stays and not destroyed_with_claim(state.after.objects[volume]):
+            state.kept.setdefault(volume, f"its reclaim policy keeps the data of {ref}")

@@ -29,11 +29,11 @@ class Compared:
 
 
 def compared(decision: Decision, goal: Goal) -> Iterator[Compared]:
-    scene, deletions = decision.scene, set(decision.plan.deletions)
+    state, deletions = decision.state, set(decision.plan.deletions)
     stopped = dict(goal.record.stopped)
-    for ref, change in scene.changes.items():
+    for ref, change in state.changes.items():
         if change.wanted.tracked:
-            rival = other_owner(goal, ref, scene.snapshot)
+            rival = other_owner(goal, ref, state.snapshot)
             version, wave = change.body["apiVersion"], change.wanted.wave
             yield Compared(
                 ref,
@@ -44,13 +44,13 @@ def compared(decision: Decision, goal: Goal) -> Iterator[Compared]:
                 rival=rival,
                 confirm=_confirm(goal, change.live),
             )
-    for ref in extras(goal, scene.snapshot):
-        live = scene.snapshot.objects[ref]
-        if ref in scene.unconcerned or (owner_uids(live) and ref not in goal.recorded):
+    for ref in extras(goal, state.snapshot):
+        live = state.snapshot.objects[ref]
+        if ref in state.unconcerned or (owner_uids(live) and ref not in goal.recorded):
             continue
         hook = is_hook(live)  # As in Argo CD, even one that has left the source is no drift.
         expected = "ignoreextraneous" in annotation(live, "argocd.argoproj.io/compare-options").lower()
-        users = tuple(scene.in_use.get(ref, ()))
+        users = tuple(state.in_use.get(ref, ()))
         synced = hook or expected or bool(users)
         yield Compared(
             ref,
@@ -71,7 +71,7 @@ def _is_synced(change: Change) -> bool:
     if change.verb is Verb.KEEP or change.live is None or change.verb is Verb.CREATE:
         return change.verb is Verb.KEEP
     # As in Argo CD, an object that is tracked by label need not be written to be tracked by annotation.
-    label = change.goal.app.terms.tracking.label_key
+    label = change.goal.app.policy.tracking.label_key
     allowed = {(f"metadata.annotations.{TRACKING_ID}", "added"), (f"metadata.labels.{label}", "removed")}
     made = {(d.path, "added" if d.old is None else "removed" if d.new is None else "") for d in change.diff}
     return made <= (allowed if labels_of(change.live).get(label) else set())

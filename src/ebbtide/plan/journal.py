@@ -23,7 +23,7 @@ from ebbtide.plan.order.hook_runs import helm_digest
 from ebbtide.plan.ownership import extras
 from ebbtide.plan.removing.leaving import dependants
 from ebbtide.plan.removing.removal import Removal
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 # In bytes. A record must fit in a Secret, so only the run that deleted them can put larger objects back.
 REPLACED_BUDGET = 400_000
@@ -38,38 +38,45 @@ class Entries:
 
 
 def journal(
-    scene: Scene, goal: Goal, removal: Removal, pauses: dict[Ref, Pause], spent: Set[Ref], runs_hooks: bool
+    state: PlanningState,
+    goal: Goal,
+    removal: Removal,
+    pauses: dict[Ref, Pause],
+    spent: Set[Ref],
+    runs_hooks: bool,
 ) -> Entries:
-    record, live = goal.record, scene.snapshot.objects
+    record, live = goal.record, state.snapshot.objects
     own = removal.by_app.get(goal.app.instance, {})
-    custody = goal.app.terms.custody  # Once the other tool's record has gone, only this says what is left.
+    inventory = (
+        goal.app.policy.inventory
+    )  # Once the other tool's record has gone, only this says what is left.
     leaving = {
         uid_of(live[ref]): removal.behind[ref].wave
         for ref, each in own.items()
-        if each.propagation != "Orphan" and (custody or _may_have_dependants(scene, ref))
+        if each.propagation != "Orphan" and (inventory or _may_have_dependants(state, ref))
     }
     during = structs.replace(record, leaving=leaving | record.leaving)
     hooks = [hook.ref for hook, _ in goal.running_hooks()]
     if goal.deleting or goal.recovering:
         # Among the leftovers, the app's Namespace would read as one that has left the source.
-        namespace = {kinds.NAMESPACE.ref("", goal.app.namespace)}.intersection(goal.app.terms.found)
+        namespace = {kinds.NAMESPACE.ref("", goal.app.namespace)}.intersection(goal.app.policy.found)
         objects = record.objects + _besides(record.objects + record.leftovers, namespace)
         wider = _besides(objects, (*goal.recorded, *hooks))
         operation = "delete" if goal.deleting else "sync"
         during = structs.replace(during, objects=objects, leftovers=wider, operation=operation)
         if goal.deleting and hooks:
             during = structs.replace(during, attempt="", hook_suffix=goal.suffix, hook_runs=_hook_runs(goal))
-        if custody and custody.revision:
-            during = structs.replace(during, revision=custody.revision)
-        stays = not goal.deleting or goal.app.terms.idle or (custody and custody.journal_stays)
+        if inventory and inventory.revision:
+            during = structs.replace(during, revision=inventory.revision)
+        stays = not goal.deleting or goal.app.policy.idle or (inventory and inventory.journal_stays)
         return Entries(during, during if stays else None)
 
-    changes = [change for change in scene.changes.values() if change.goal is goal]
+    changes = [change for change in state.changes.values() if change.goal is goal]
     objects = tuple(ref for ref, wanted in goal.objects.items() if wanted.tracked)
-    present = [*extras(goal, scene.snapshot), *(hook.ref for hook in goal.hooks if _may_linger(hook, hooks))]
+    present = [*extras(goal, state.snapshot), *(hook.ref for hook in goal.hooks if _may_linger(hook, hooks))]
     cleared = spent - {hook.ref for hook in goal.hooks}  # Earlier runs, whose names never come again.
     # What could not be looked for is not forgotten.
-    unseen = [ref for ref in goal.recorded if _is_unseen(scene, ref)]
+    unseen = [ref for ref in goal.recorded if _is_unseen(state, ref)]
     after = Record(
         objects=objects,
         leftovers=_besides(
@@ -79,15 +86,15 @@ def journal(
         rules=goal.app.rules,
         delete_hooks=tuple(_stored(h) for h in goal.hooks if h.hook and h.hook.phases & DELETE_PHASES),
         rewrites={
-            ref.key: found for ref in objects if (found := _rewrites(goal, ref, scene.changes.get(ref)))
+            ref.key: found for ref in objects if (found := _rewrites(goal, ref, state.changes.get(ref)))
         },
         helm_hooks=helm_digest(goal) if goal.phases else record.helm_hooks,
-        job_runs=dict(_job_runs(scene, goal)),
-        selectors=dict(_selectors(scene, goal, applied=True)),
+        job_runs=dict(_job_runs(state, goal)),
+        selectors=dict(_selectors(state, goal, applied=True)),
         # A selective sync leaves it to another to bring back what it was not asked about.
-        replaced=tuple(old for old in record.replaced if _is_owed(scene, goal, ref_of(old))),
+        replaced=tuple(old for old in record.replaced if _is_owed(state, goal, ref_of(old))),
     )
-    attempt = goal.app.terms.attempt
+    attempt = goal.app.policy.attempt
     if attempt and (runs_hooks or any(change.wanted.is_forced for change in changes)):
         # The controller may die after the sync has ended, and before the Application says so.
         after = structs.replace(after, attempt=attempt, hook_suffix=goal.suffix, hook_runs=_hook_runs(goal))
@@ -107,7 +114,7 @@ def journal(
         attempt=attempt or goal.revision,
         hook_suffix=goal.suffix,
         hook_runs=_hook_runs(goal),
-        selectors=dict(_selectors(scene, goal, applied=False)),
+        selectors=dict(_selectors(state, goal, applied=False)),
         stopped=tuple((ref, pause.replicas) for ref, pause in pauses.items() if pause.goal is goal),
         replaced=tuple(replaced.values()),
     )
@@ -130,12 +137,12 @@ def _besides(objects: tuple[Ref, ...], refs: Iterable[Ref]) -> tuple[Ref, ...]:
     return tuple(sorted(set(refs).difference(objects)))
 
 
-def _may_have_dependants(scene: Scene, ref: Ref) -> bool:
+def _may_have_dependants(state: PlanningState, ref: Ref) -> bool:
     """The app's own plain objects are found again by their stamp, and rarely own anything."""
     plain = ref.kind in kinds.CONFIG or ref.kind in kinds.RBAC or ref.kind == kinds.SERVICE_ACCOUNT
-    if not (plain and scene.snapshot.owner(ref)) or scene.uid(ref) in scene.now.index(dependants):
+    if not (plain and state.snapshot.owner(ref)) or state.uid(ref) in state.now.memoised(dependants):
         return True
-    return bool(added_finalizers(scene.snapshot.objects[ref]))  # Its controller may yet give it a child.
+    return bool(added_finalizers(state.snapshot.objects[ref]))  # Its controller may yet give it a child.
 
 
 def _may_linger(hook: Wanted, running: list[Ref]) -> bool:
@@ -144,11 +151,11 @@ def _may_linger(hook: Wanted, running: list[Ref]) -> bool:
     )
 
 
-def _is_unseen(scene: Scene, ref: Ref) -> bool:
-    broken = any(api.partition("/")[0] == ref.kind.group for api in scene.catalog.broken)
+def _is_unseen(state: PlanningState, ref: Ref) -> bool:
+    broken = any(api.partition("/")[0] == ref.kind.group for api in state.discovery.broken)
     return (
-        broken or (ref.kind, ref.namespace) in scene.snapshot.unread
-    ) and ref not in scene.snapshot.objects
+        broken or (ref.kind, ref.namespace) in state.snapshot.unread
+    ) and ref not in state.snapshot.objects
 
 
 def _rewrites(goal: Goal, ref: Ref, change: Change | None) -> tuple[str, ...]:
@@ -161,21 +168,21 @@ def _hook_runs(goal: Goal) -> dict[str, JobRun]:
     return goal.record.hook_runs if goal.resumed else {}
 
 
-def _job_runs(scene: Scene, goal: Goal) -> Iterator[tuple[str, JobRun]]:
+def _job_runs(state: PlanningState, goal: Goal) -> Iterator[tuple[str, JobRun]]:
     """A Job that the sync writes is noted by that step."""
     for wanted in filter(expires, goal.objects.values()):
-        ref, change = wanted.ref, scene.changes.get(wanted.ref)
+        ref, change = wanted.ref, state.changes.get(wanted.ref)
         if change and change.live and change.verb is Verb.KEEP:
-            outcome = scene.snapshot.expired.get(ref, outcome_of(change.live))
+            outcome = state.snapshot.expired.get(ref, outcome_of(change.live))
             yield ref.key, JobRun(uid_of(change.live), digest_of(wanted), outcome)
         elif ref.key in goal.record.job_runs:
             yield ref.key, goal.record.job_runs[ref.key]
 
 
-def _selectors(scene: Scene, goal: Goal, *, applied: bool) -> Iterator[tuple[str, tuple[str, ...]]]:
+def _selectors(state: PlanningState, goal: Goal, *, applied: bool) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Until the apply, a key that the manifest has dropped is still the app's to remove."""
     for ref, wanted in goal.objects.items():
-        if (change := scene.changes.get(ref)) is None:
+        if (change := state.changes.get(ref)) is None:
             keys = set(goal.record.selectors.get(ref.key, ()))
         elif (keys := selector_keys(ref, wanted.body)) and change.live and not applied:
             keys |= selector_keys(ref, change.live) - selector_keys(ref, change.body)
@@ -183,8 +190,8 @@ def _selectors(scene: Scene, goal: Goal, *, applied: bool) -> Iterator[tuple[str
             yield ref.key, tuple(sorted(keys))
 
 
-def _is_owed(scene: Scene, goal: Goal, ref: Ref) -> bool:
-    return ref in goal.objects and ref not in scene.changes and ref not in scene.snapshot.objects
+def _is_owed(state: PlanningState, goal: Goal, ref: Ref) -> bool:
+    return ref in goal.objects and ref not in state.changes and ref not in state.snapshot.objects
 
 
 def _stored(hook: Wanted) -> Obj:

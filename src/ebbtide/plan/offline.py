@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from ebbtide.model.app import App, Sync
-from ebbtide.model.catalog import Catalog, Resource
+from ebbtide.model.discovery import Discovery, Resource
 from ebbtide.model.objects import Obj, kind_of, text, version_of
 from ebbtide.model.refs import Kind
 from ebbtide.model.rules import Rule
 from ebbtide.model.snapshot import Snapshot
-from ebbtide.plan.goals.catalog import with_crds
+from ebbtide.plan.goals.discovery import with_crds
 from ebbtide.plan.goals.resolve import resolve
 from ebbtide.plan.planner import decide
 
@@ -47,20 +47,20 @@ _BUILT_IN = {
 }
 
 
-def holding(apps: Sequence[App], catalog: Catalog, rules: Sequence[Rule]) -> Snapshot:
+def holding(apps: Sequence[App], discovery: Discovery, rules: Sequence[Rule]) -> Snapshot:
     """The cluster as it would be had these apps just been synced, and nothing else happened."""
-    goals = resolve([Sync(app) for app in apps], catalog, {}, rules)
-    entries = decide(goals, Snapshot(catalog, offline=True)).records
+    goals = resolve([Sync(app) for app in apps], discovery, {}, rules)
+    entries = decide(goals, Snapshot(discovery, offline=True)).records
     objects = {
         ref: {**wanted.body, "metadata": {**wanted.body["metadata"], "uid": f"offline:{ref.key}"}}
         for goal in reversed(goals)
         for ref, wanted in goal.objects.items()
     }
     records = {instance: entry.after for instance, entry in entries.items() if entry.after}
-    return Snapshot(catalog, objects, records=records, offline=True)
+    return Snapshot(discovery, objects, records=records, offline=True)
 
 
-def assume_catalog(bodies: Sequence[Obj]) -> tuple[Catalog, list[Kind]]:
+def assume_discovery(bodies: Sequence[Obj]) -> tuple[Discovery, list[Kind]]:
     """The kinds that a cluster would serve these objects, and the custom ones that are only a guess."""
     built_in = [
         _resource(Kind(api_version.rpartition("/")[0], name), api_version.rpartition("/")[2], namespaced)
@@ -68,7 +68,7 @@ def assume_catalog(bodies: Sequence[Obj]) -> tuple[Catalog, list[Kind]]:
         for names, namespaced in zip(lists, (True, False), strict=True)
         for name in names.split()
     ]
-    known = with_crds(Catalog(built_in), bodies)
+    known = with_crds(Discovery(built_in), bodies)
     guessed = []
     assumed: dict[Kind, None] = {}
     examples: dict[tuple[Kind, str], Obj] = {}
@@ -82,7 +82,7 @@ def assume_catalog(bodies: Sequence[Obj]) -> tuple[Catalog, list[Kind]]:
             namespaced = bool(text(body, "metadata.namespace")) or not kind.name.startswith("Cluster")
             guessed.append(_resource(kind, version, namespaced))
             assumed[kind] = None
-    return Catalog([*known, *guessed]), list(assumed)
+    return Discovery([*known, *guessed]), list(assumed)
 
 
 def _resource(kind: Kind, version: str, namespaced: bool) -> Resource:

@@ -42,7 +42,7 @@ def extras(goal: Goal, snapshot: Snapshot, owned: Mapping[str, list[Ref]] | None
             continue
         owner = snapshot.owner(ref)
         ours = owner == goal.app.instance
-        if not ours and not goal.app.terms.custody:
+        if not ours and not goal.app.policy.inventory:
             # A CRD has no stamp, and a shared Namespace may bear that of an app that has since gone.
             ours = not is_alive(owner, snapshot) if owner else ref.kind == kinds.CRD
         if ours and uid_of(snapshot.objects[ref]) not in wanted_uids:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from ebbtide.model import kinds
 from ebbtide.model.plan import Note, Plan
+from ebbtide.model.policy import Precedence
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
-from ebbtide.model.terms import Precedence
 from ebbtide.plan.changing.changes import Change, Verb, weighed
 from ebbtide.plan.changing.recreation import choose_recreations
 from ebbtide.plan.changing.sharing import check_owners, wanted_changes
@@ -37,7 +37,7 @@ from ebbtide.plan.removing.hooks import HookRemoval
 from ebbtide.plan.removing.removal import Removal, settle, to_confirm
 from ebbtide.plan.removing.stranding import guard_stranding
 from ebbtide.plan.removing.targets import Cause, choose_targets
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ class Decision:
     """A plan, and what the engine needs beside it."""
 
     plan: Plan
-    scene: Scene
+    state: PlanningState
     records: dict[str, Entries]  # By instance name.
     removal: Removal
     recreated: tuple[Change, ...]
@@ -59,72 +59,74 @@ def decide(
     """`compared` spares comparing again, for a caller who has had to in order to take the snapshot."""
     # What changes, and what leaves.
     changes = wanted_changes(goals, snapshot) if compared is None else compared
-    scene = Scene(goals, snapshot, {ref: weighed(change, snapshot) for ref, change in changes.items()})
-    targets = choose_targets(scene)
-    pauses = choose_recreations(scene, targets)
-    removal = settle(scene, targets)
-    hooks = hooks_to_run(scene, removal.exits)
-    hook_removal = HookRemoval(scene, removal, deletable_hooks(scene, hooks))
+    state = PlanningState(
+        goals, snapshot, {ref: weighed(change, snapshot) for ref, change in changes.items()}
+    )
+    targets = choose_targets(state)
+    pauses = choose_recreations(state, targets)
+    removal = settle(state, targets)
+    hooks = hooks_to_run(state, removal.exits)
+    hook_removal = HookRemoval(state, removal, deletable_hooks(state, hooks))
 
     # Whether it may.
-    check_owners(scene)
-    check_places(scene)
-    check_selectors(scene)
-    check_delete_hooks(scene)
-    guard_stranding(scene, removal)
-    guard_recreation(scene, removal.losses)
-    remark_on_leaving(scene, removal)
-    remark_on_leftovers(scene)
+    check_owners(state)
+    check_places(state)
+    check_selectors(state)
+    check_delete_hooks(state)
+    guard_stranding(state, removal)
+    guard_recreation(state, removal.losses)
+    remark_on_leaving(state, removal)
+    remark_on_leftovers(state)
 
     # In what order.
     graph, schedule = Graph(), Schedule()
-    items, families = Items(scene, graph, hooks, hook_removal), Families(scene, removal, graph)
-    order_up(scene, items, graph, schedule)
-    gate_on_webhooks(scene, items, graph)
-    order_down(scene, removal.exits, families, graph, schedule)
-    TwoPasses(scene, items, families, graph, schedule).order(pauses, list(releases(scene, removal.exits)))
-    order_pruning(scene, removal, items, families, graph)
-    spent = clear_spent_hooks(scene, hooks, hook_removal, graph, schedule)
+    items, families = Items(state, graph, hooks, hook_removal), Families(state, removal, graph)
+    order_up(state, items, graph, schedule)
+    gate_on_webhooks(state, items, graph)
+    order_down(state, removal.exits, families, graph, schedule)
+    TwoPasses(state, items, families, graph, schedule).order(pauses, list(releases(state, removal.exits)))
+    order_pruning(state, removal, items, families, graph)
+    spent = clear_spent_hooks(state, hooks, hook_removal, graph, schedule)
     schedule.add_barriers(graph)
-    precedences = order_apps(scene, graph)
+    precedences = order_apps(state, graph)
 
     hooked = {goal.app.instance for goal, _, _ in hooks}
     return Decision(
-        _plan(scene, removal, hook_removal, graph),
-        scene,
+        _plan(state, removal, hook_removal, graph),
+        state,
         {
-            goal.app.instance: journal(scene, goal, removal, pauses, spent, goal.app.instance in hooked)
+            goal.app.instance: journal(state, goal, removal, pauses, spent, goal.app.instance in hooked)
             for goal in goals
         },
         removal,
-        tuple(change for change in scene.changes.values() if change.verb is Verb.RECREATE),
+        tuple(change for change in state.changes.values() if change.verb is Verb.RECREATE),
         precedences,
         hook_removal,
     )
 
 
-def _plan(scene: Scene, removal: Removal, hooks: HookRemoval, graph: Graph) -> Plan:
+def _plan(state: PlanningState, removal: Removal, hooks: HookRemoval, graph: Graph) -> Plan:
     steps = graph.finish(
-        {str(goal.app) for goal in scene.goals if goal.wait},
-        {str(goal.app) for goal in scene.goals if goal.awaits_rollouts},
-        {str(goal.app) for goal in scene.goals if goal.app.terms.idle},
+        {str(goal.app) for goal in state.goals if goal.wait},
+        {str(goal.app) for goal in state.goals if goal.awaits_rollouts},
+        {str(goal.app) for goal in state.goals if goal.app.policy.idle},
     )
     exits = sorted(removal.exits.items())
     return Plan(
-        apps=tuple(str(goal.app) for goal in scene.goals),
+        apps=tuple(str(goal.app) for goal in state.goals),
         steps=steps,
-        unchanged=sum(1 for c in scene.changes.values() if c.verb is Verb.KEEP and c.wanted.tracked),
-        kept=tuple(Note(ref, why) for ref, why in sorted(scene.kept.items()) if ref not in removal.exits),
+        unchanged=sum(1 for c in state.changes.values() if c.verb is Verb.KEEP and c.wanted.tracked),
+        kept=tuple(Note(ref, why) for ref, why in sorted(state.kept.items()) if ref not in removal.exits),
         withheld=tuple(
-            Note(ref, scene.kept[ref]) for ref in sorted(scene.withheld) if ref not in removal.exits
+            Note(ref, state.kept[ref]) for ref in sorted(state.withheld) if ref not in removal.exits
         ),
         swept=tuple(
             Note(ref, e.why) for ref, e in exits if e.cause is Cause.SWEEP and ref.kind not in kinds.EVENTS
         ),
-        to_confirm=(*to_confirm(scene, removal), *hooks.to_confirm()),
+        to_confirm=(*to_confirm(state, removal), *hooks.to_confirm()),
         data_loss=tuple(sorted({loss.note for loss in (*removal.losses, *hooks.losses)})),
-        withheld_data=tuple(sorted(set(scene.withheld_data))),
-        notes=tuple(sorted({*scene.notes, *graph.notes})),
-        warnings=tuple(sorted({*scene.warnings, *scene.doubts, *graph.warnings})),
-        refusals=tuple(sorted(set(scene.refusals))),
+        withheld_data=tuple(sorted(set(state.withheld_data))),
+        notes=tuple(sorted({*state.notes, *graph.notes})),
+        warnings=tuple(sorted({*state.warnings, *state.doubts, *graph.warnings})),
+        refusals=tuple(sorted(set(state.refusals))),
     )

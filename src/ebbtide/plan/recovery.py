@@ -11,11 +11,11 @@ from ebbtide.model.objects import ref_of, terminating, version_of
 from ebbtide.model.options import Options
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.needs import infer
-from ebbtide.needs.world import World
+from ebbtide.needs.index import ObjectIndex
 from ebbtide.plan.goals.goal import Goal, Wanted
 from ebbtide.plan.goals.hooks import FAILED, Phase
 from ebbtide.plan.goals.normalise import normalise
-from ebbtide.plan.scene import by_subject
+from ebbtide.plan.state import by_subject
 
 
 def putting_back(goal: Goal, snapshot: Snapshot) -> Goal:
@@ -27,7 +27,7 @@ def putting_back(goal: Goal, snapshot: Snapshot) -> Goal:
         # Putting a Job back would run it a second time.
         if (live is None or terminating(live)) and ref.kind != kinds.JOB:
             body = normalise(old, ref, old["apiVersion"], goal.app.stamp(ref))
-            resource = snapshot.catalog.find(ref.kind, version_of(old))
+            resource = snapshot.discovery.find(ref.kind, version_of(old))
             objects[ref] = Wanted(ref, body, Origin(f"the record of {goal.app}"), resource, Options())
     return replace(_tidying(goal), objects=objects, hooks=(), wait=False)
 
@@ -39,10 +39,10 @@ def failure_hooks(goal: Goal, snapshot: Snapshot) -> Goal:
         _tidying(goal), record=record, phases=frozenset({Phase.SYNC_FAIL}), spent=FAILED, wait=True
     )
     hooks = {hook.ref: hook.body for hook, _ in failing.running_hooks()}
-    world = World(
-        {ref: wanted.body for ref, wanted in goal.objects.items()} | hooks, snapshot.catalog, goal.rules
+    index = ObjectIndex(
+        {ref: wanted.body for ref, wanted in goal.objects.items()} | hooks, snapshot.discovery, goal.rules
     )
-    needs = by_subject(need for need in infer(world) if need.strength.hard and need.up is not Up.NOTHING)
+    needs = by_subject(need for need in infer(index) if need.strength.hard and need.up is not Up.NOTHING)
     needed = list(hooks)
     for ref in needed:
         needed += {need.target for need in needs.get(ref, ())}.difference(needed)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ebbtide.kube import Client, Deleted, Listed, connect
 from ebbtide.kube.wire import object_path
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.objects import Obj, text, uid_of
 

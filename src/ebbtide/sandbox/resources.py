@@ -1,7 +1,7 @@
 """The API resources that the node and the sample operators use. Knowing them spares each a discovery."""
 
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 
 CLAIMS = Resource(kinds.CLAIM, "v1", "persistentvolumeclaims", namespaced=True)
 CONFIG_MAPS = Resource(kinds.CONFIG_MAP, "v1", "configmaps", namespaced=True)

@@ -10,17 +10,17 @@ from ebbtide.api.rules import shipped_rules
 from ebbtide.argo import writes
 from ebbtide.argo.application import RESOURCE, Application
 from ebbtide.argo.status import one_or_many
-from ebbtide.controller.site import Site, Tools
-from ebbtide.controller.standalone import tools_on
+from ebbtide.controller.resolving import ResolvedApp, Resolver
+from ebbtide.controller.standalone import resolver_on
 from ebbtide.controller.syncs.data_loss import confirming
 from ebbtide.controller.syncs.drafting import draft
 from ebbtide.engine.approval import require_as_shown
+from ebbtide.engine.planning import ExecutablePlan
 from ebbtide.explain.why import Connection
 from ebbtide.kube import Client
 from ebbtide.model.censor import Censor
 from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, dig, table, tables, text, uid_of
-from ebbtide.model.plan import Plan
 from ebbtide.model.refs import Kind, Ref, some
 from ebbtide.web import summaries
 from ebbtide.web.departures import propose_departure
@@ -42,21 +42,21 @@ class ApplicationPage:
 
     async def views(self) -> AsyncGenerator[View]:
         known: dict[Ref, Obj] = {}
-        async with tools_on(self._client, self._subject.namespace) as tools, Hints() as hints:
+        async with resolver_on(self._client, self._subject.namespace) as resolver, Hints() as hints:
             hints.watch(self._client, RESOURCE, self._subject.namespace)
             while True:
-                yield await self._look(tools, hints, known)
+                yield await self._look(resolver, hints, known)
                 await hints.wait()
 
     async def details(self, ref: Ref, connection: Connection) -> Obj:
-        async with tools_on(self._client, self._subject.namespace, self._allow_local) as tools:
+        async with resolver_on(self._client, self._subject.namespace, self._allow_local) as resolver:
             application = await self._read()
-            site = await Site.of(tools, application, leaving=True, reading=True)
-            here = connection if site.destination.is_hub else Connection()
-            found = await details_of(site.destination.client, ref, here, self._censor)
+            resolved = await ResolvedApp.of(resolver, application, leaving=True, reading=True)
+            here = connection if resolved.destination.is_home else Connection()
+            found = await details_of(resolved.destination.client, ref, here, self._censor)
             if (node := _nodes(application).get(ref)) and node.sync == "OutOfSync":
                 try:
-                    plan, _ = await self._draft(tools, application, prune=False)
+                    plan, _ = await self._draft(resolver, application, prune=False)
                 except EbbtideError as error:
                     return found | {"uncompared": {"message": str(error)}}
                 found["diff"] = [each for step in plan.steps if step.ref == ref for each in step.diff]
@@ -65,14 +65,14 @@ class ApplicationPage:
     async def propose(self, action: str, prune: bool) -> Proposal:
         if action == "delete":
             return await self._propose_deletion()
-        async with tools_on(self._client, self._subject.namespace, self._allow_local) as tools:
+        async with resolver_on(self._client, self._subject.namespace, self._allow_local) as resolver:
             application = await self._read()
-            plan, revisions = await self._draft(tools, application, prune)
+            plan, revisions = await self._draft(resolver, application, prune)
             if claims := [claim for claim, _ in plan.withheld_data]:
-                plan, _ = await self._draft(tools, application, prune, revisions, claims)
-            site = await Site.of(tools, application)
-            closed = site.project.window_closed(
-                application, site.destination.cluster, datetime.now(UTC), manual=True
+                plan, _ = await self._draft(resolver, application, prune, revisions, claims)
+            resolved = await ResolvedApp.of(resolver, application)
+            closed = resolved.project.window_closed(
+                application, resolved.destination.cluster, datetime.now(UTC), manual=True
             )
         proposal = Proposal(self._subject, action, [plan], self._censor)
         proposal.remarks += remarks("refused", [closed])
@@ -89,17 +89,17 @@ class ApplicationPage:
             raise EbbtideError(f"there is no Application {self._subject.namespace}/{self._subject.name}")
         return Application(obj, self._subject.namespace)
 
-    async def _look(self, tools: Tools, hints: Hints, known: dict[Ref, Obj]) -> View:
+    async def _look(self, resolver: Resolver, hints: Hints, known: dict[Ref, Obj]) -> View:
         application = await self._read()
         nodes, said = _nodes(application), summaries.conditions_of(application.obj)
         try:
             async with asyncio.timeout(_PATIENCE):
-                site = await Site.of(tools, application, leaving=True, reading=True)
-            reader = await read_live(site.destination.client, nodes, hints, self._censor)
+                resolved = await ResolvedApp.of(resolver, application, leaving=True, reading=True)
+            reader = await read_live(resolved.destination.client, nodes, hints, self._censor)
             for ref in nodes.keys() - reader.objects.keys():  # The status stands still during a deletion.
                 if (ref.kind, ref.namespace) not in reader.unread:
                     nodes[ref].state, nodes[ref].message = "missing", ""
-            picture = await live_picture(reader, nodes, (*shipped_rules(), *tools.hub.rules()), known)
+            picture = await live_picture(reader, nodes, (*shipped_rules(), *resolver.control.rules()), known)
         except (EbbtideError, TimeoutError) as error:
             reason = str(error) or "it does not answer"
             said += remarks("warning", [f"only its status is shown, as its cluster cannot be read: {reason}"])
@@ -116,26 +116,26 @@ class ApplicationPage:
 
     async def _draft(
         self,
-        tools: Tools,
+        resolver: Resolver,
         application: Application,
         prune: bool,
         revisions: list[str] | None = None,
         claims: Sequence[Ref] = (),
-    ) -> tuple[Plan, list[str]]:
-        site = await Site.of(tools, application)
-        revisions = revisions or await site.resolve(application.sources, 0)
-        rendered = await site.render(application.sources, revisions)
-        found = await site.destination.scan(application.instance, site.settings, time.monotonic())
-        neighbours = dict.fromkeys(tools.hub.applications.keys() - {application.name})
+    ) -> tuple[ExecutablePlan, list[str]]:
+        resolved = await ResolvedApp.of(resolver, application)
+        revisions = revisions or await resolved.resolve(application.sources, 0)
+        rendered = await resolved.render(application.sources, revisions)
+        found = await resolved.destination.scan(application.instance, resolved.settings, time.monotonic())
+        neighbours = dict.fromkeys(resolver.control.applications.keys() - {application.name})
         operation = _operation(application, revisions, prune, claims)
-        plan = await draft(site, operation, rendered.manifests, found, neighbours, watched=False)
+        plan = await draft(resolved, operation, rendered.manifests, found, neighbours, watched=False)
         self._censor.learn_from(plan.context.censor)
         return plan, revisions
 
     async def _sync(
         self,
         proposal: Proposal,
-        plan: Plan,
+        plan: ExecutablePlan,
         shown: Application,
         revisions: list[str],
         prune: bool,
@@ -146,14 +146,20 @@ class ApplicationPage:
                 raise EbbtideError("the Application has changed since the plan was made; plan again")
             return writes.start(obj, _operation(shown, revisions, prune, claims), user)
 
-        async with tools_on(self._client, shown.namespace, self._allow_local) as tools, Hints() as hints:
-            again, _ = await self._draft(tools, shown, prune, revisions, claims)
+        async with (
+            resolver_on(self._client, shown.namespace, self._allow_local) as resolver,
+            Hints() as hints,
+        ):
+            again, _ = await self._draft(resolver, shown, prune, revisions, claims)
             require_as_shown(plan, again)
             if more := [ref for ref in again.deletions if ref not in proposal.deletions]:
                 raise EbbtideError(
                     f"the cluster has changed, and this would also delete {some(more)}; plan again"
                 )
-            user, destination = await writes.user_of(self._client), (await Site.of(tools, shown)).destination
+            user, destination = (
+                await writes.user_of(self._client),
+                (await ResolvedApp.of(resolver, shown)).destination,
+            )
             await self._change(request)
             hints.watch(self._client, RESOURCE, shown.namespace)
             steps = proposal.progress.steps
@@ -167,7 +173,7 @@ class ApplicationPage:
                     untaken = "" if state else "waiting for the controller to take it up"
                     proposal.news = summaries.conditions_of(obj) + remarks("progress", [untaken])
                     proposal.version += 1
-                    if not obj.get("operation") or state.get("finishedAt"):
+                    if not obj.get("operation"):
                         break
                 await hints.wait(3)
         if text(state, "phase") != "Succeeded":
@@ -178,8 +184,8 @@ class ApplicationPage:
         def cascading(obj: Obj) -> Obj:
             return writes.finalizers(obj, cascade=True, policy=None)
 
-        def leaving(tools: Tools) -> tuple[Obj, list[Application]]:
-            if (obj := tools.hub.applications.get(name)) is None:
+        def leaving(resolver: Resolver) -> tuple[Obj, list[Application]]:
+            if (obj := resolver.control.applications.get(name)) is None:
                 raise EbbtideError(f"there is no Application {namespace}/{name}")
             metadata = obj["metadata"] | table(cascading(obj), "metadata")
             return obj, [Application(obj | {"metadata": metadata}, namespace)]

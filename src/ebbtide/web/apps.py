@@ -120,14 +120,14 @@ class AppPage:
         assert self._source
         app = self._source.request.app
         try:
-            plan = await self._cluster.plan(Sync(replace(app, terms=replace(app.terms, comparing=True))))
+            plan = await self._cluster.plan(Sync(replace(app, policy=replace(app.policy, comparing=True))))
         except ClusterError:
             raise
         except EbbtideError as error:
             return "Unknown", str(error).splitlines()
         self._censor.learn_from(plan.context.censor)
         decision, diffs = plan.context.decision, {step.ref: step.diff for step in plan.steps if step.diff}
-        known |= {ref: change.body for ref, change in decision.scene.changes.items()}
+        known |= {ref: change.body for ref, change in decision.state.changes.items()}
         for each in compared(decision, plan.context.goals[0]):
             node = nodes.setdefault(each.ref, Node.of(each.ref, "unknown" if each.live else "missing"))
             node.sync, node.diff = "Synced" if each.synced else "OutOfSync", diffs.get(each.ref, ())

@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE, Application
+from ebbtide.controller.resolving import ResolvedApp, Resolver
 from ebbtide.controller.sets.forecast import Forecast, forecast
-from ebbtide.controller.site import Site, Tools
-from ebbtide.controller.standalone import tools_on
+from ebbtide.controller.standalone import resolver_on
 from ebbtide.kube import Client
 from ebbtide.model.censor import Censor
 from ebbtide.model.errors import ClusterError, EbbtideError
@@ -20,7 +20,9 @@ from ebbtide.web.proposals import Proposal
 from ebbtide.web.summaries import conditions_of, node_of
 from ebbtide.web.witness import witness
 
-Leaving = Callable[[Tools], tuple[Obj, list[Application]]]  # What is deleted, and the apps that go with it.
+Leaving = Callable[
+    [Resolver], tuple[Obj, list[Application]]
+]  # What is deleted, and the apps that go with it.
 
 
 async def propose_departure(
@@ -30,9 +32,9 @@ async def propose_departure(
     leaving: Leaving,
     delete: Callable[[Obj], Awaitable[None]],
 ) -> Proposal:
-    async with tools_on(client, subject.namespace) as tools:
-        target, apps = leaving(tools)
-        found = await forecast(tools, apps)
+    async with resolver_on(client, subject.namespace) as resolver:
+        target, apps = leaving(resolver)
+        found = await forecast(resolver, apps)
     proposal = Proposal(subject, "delete", found.plans, censor)
     # What cannot be shown cannot be agreed to.
     unknown = (f"no plan can be made from here for {each}" for each in found.unknown)
@@ -45,11 +47,11 @@ async def propose_departure(
         proposal.draw = lambda: _teardown(found, apps, present, proposal)
 
     async def work() -> None:
-        async with tools_on(client, subject.namespace) as tools, Hints() as hints:
-            now, apps_now = leaving(tools)
+        async with resolver_on(client, subject.namespace) as resolver, Hints() as hints:
+            now, apps_now = leaving(resolver)
             if uid_of(now) != uid_of(target):
                 raise EbbtideError("it has been replaced since the plan was made; plan again")
-            again = await forecast(tools, apps_now)
+            again = await forecast(resolver, apps_now)
             shown = {app.uid for app in apps}
             more = [ref_of(app.obj) for app in apps_now if app.uid not in shown]
             more += [ref for plan in again.plans for ref in plan.deletions if ref not in proposal.deletions]
@@ -59,12 +61,12 @@ async def propose_departure(
                 )
             if problems := [*again.refusals, *again.unknown]:
                 raise EbbtideError("\n".join(problems))
-            sites = {app.name: await Site.of(tools, app, leaving=True) for app in apps_now}
+            resolved_apps = {app.name: await ResolvedApp.of(resolver, app, leaving=True) for app in apps_now}
             await delete(now)
-            while await follow(sites, hints):
+            while await follow(resolved_apps, hints):
                 await hints.wait(3)
 
-    async def follow(sites: dict[str, Site], hints: Hints) -> bool:
+    async def follow(resolved_apps: dict[str, ResolvedApp], hints: Hints) -> bool:
         """Whether any of it is left."""
         resource = SET_RESOURCE if subject.type == "set" else RESOURCE
         for each in {resource, RESOURCE}:
@@ -75,9 +77,9 @@ async def propose_departure(
             present.clear()
             present.update({app.name: listed[app.uid] for app in apps if app.uid in listed})
             for plan in found.plans:
-                if site := next(filter(None, map(sites.get, plan.apps)), None):
+                if resolved := next(filter(None, map(resolved_apps.get, plan.apps)), None):
                     proposal.progress.marks |= await witness(
-                        site.destination.client, plan.steps, hints, censor
+                        resolved.destination.client, plan.steps, hints, censor
                     )
             proposal.news = conditions_of(left)
             proposal.version += 1

@@ -6,8 +6,8 @@ from ebbtide.explain.why import Connection, ask
 from ebbtide.health import State
 from ebbtide.kube import Client
 from ebbtide.lua.verdicts import health_of
-from ebbtide.model.catalog import Resource
 from ebbtide.model.censor import Censor
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, number, terminating, text
 from ebbtide.model.refs import Kind, Ref

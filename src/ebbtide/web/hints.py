@@ -8,7 +8,7 @@ from contextlib import aclosing, suppress
 from typing import Self
 
 from ebbtide.kube import Client
-from ebbtide.model.catalog import Catalog, Resource
+from ebbtide.model.discovery import Discovery, Resource
 from ebbtide.model.errors import ClusterError
 from ebbtide.model.refs import Kind, Ref
 
@@ -43,12 +43,12 @@ class Hints:
         if (client, resource, namespace) not in self._watches:
             self._watches[client, resource, namespace] = asyncio.create_task(listen())
 
-    def watch_all(self, client: Client, catalog: Catalog, refs: Iterable[Ref]) -> None:
+    def watch_all(self, client: Client, discovery: Discovery, refs: Iterable[Ref]) -> None:
         places: dict[Kind, set[str]] = defaultdict(set)
         for ref in refs:
             places[ref.kind].add(ref.namespace)
         for kind, namespaces in places.items():
-            if resource := catalog.find(kind):
+            if resource := discovery.find(kind):
                 for namespace in namespaces if len(namespaces) <= _MANY_NAMESPACES else [""]:
                     self.watch(client, resource, namespace)
 

@@ -19,7 +19,7 @@ from ebbtide.model.objects import Obj, dig, terminating, text, texts
 from ebbtide.model.refs import Ref
 from ebbtide.model.rules import Rule
 from ebbtide.needs import infer
-from ebbtide.needs.world import World
+from ebbtide.needs.index import ObjectIndex
 from ebbtide.web.hints import Hints
 from ebbtide.web.picture import Node, Picture, Subject
 
@@ -34,7 +34,7 @@ async def read_live(client: Client, refs: Collection[Ref], hints: Hints, censor:
     running = {ref.namespace for ref in refs if ref.kind in kinds.WORKLOADS or not ref.kind.built_in} - {""}
     wanted = [*refs, *(kind.ref(namespace, "") for kind in _OFFSPRING for namespace in running)]
     offspring = (
-        reader.read_kind(each, running) for each in filter(None, map(reader.catalog.find, _OFFSPRING))
+        reader.read_kind(each, running) for each in filter(None, map(reader.discovery.find, _OFFSPRING))
     )
 
     async def secrets() -> None:
@@ -42,7 +42,7 @@ async def read_live(client: Client, refs: Collection[Ref], hints: Hints, censor:
 
     await gather([read_refs(reader, dict.fromkeys(refs, "")), secrets(), *offspring])
     censor.learn_names(reader.objects)
-    hints.watch_all(client, reader.catalog, wanted)
+    hints.watch_all(client, reader.discovery, wanted)
     return reader
 
 
@@ -70,10 +70,10 @@ async def live_picture(
     known |= {ref: live[ref] for ref in nodes if ref in live}
     stuck = await stuck_among(reader, nodes)
     shown = dict(nodes)
-    world = World(live, reader.catalog)
-    for ref in (ref for kind in _OFFSPRING for ref in world.by_kind.get(kind, ()) if ref not in nodes):
-        top = world.top_workload(ref)
-        owner = next((each for each in (top, *world.owners(top)) if each in nodes), None)
+    index = ObjectIndex(live, reader.discovery)
+    for ref in (ref for kind in _OFFSPRING for ref in index.by_kind.get(kind, ()) if ref not in nodes):
+        top = index.top_workload(ref)
+        owner = next((each for each in (top, *index.owners(top)) if each in nodes), None)
         if owner and (ref.kind != kinds.REPLICA_SET or dig(live[ref], "status.replicas")):
             health = assess(live[ref]) or HEALTHY
             shown[ref] = Node.of(ref, health.state.lower(), health.message)
@@ -87,6 +87,8 @@ async def live_picture(
     for ref, node in nodes.items():
         node.link = str(Subject(_PAGES[ref.kind], ref.namespace, ref.name)) if ref.kind in _PAGES else ""
         picture.add(node)
-    for need in infer(World({ref: known[ref] for ref in nodes if ref in known}, reader.catalog, rules)):
+    for need in infer(
+        ObjectIndex({ref: known[ref] for ref in nodes if ref in known}, reader.discovery, rules)
+    ):
         picture.order(need.target.key, need.subject.key, need.evidence)
     return picture

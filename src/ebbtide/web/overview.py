@@ -7,7 +7,7 @@ from ebbtide.api.cluster import Cluster
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE, Application, owning_set
 from ebbtide.engine.records import SECRETS
 from ebbtide.kube import Client
-from ebbtide.model.catalog import Catalog, Resource
+from ebbtide.model.discovery import Discovery, Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, ref_of, tables, text, uid_of
 from ebbtide.model.record import APP_LABEL
@@ -21,13 +21,13 @@ async def overviews(client: Client, namespace: str, source: Source | None) -> As
     """With no namespace, of all that may be read."""
     async with Hints() as hints:
         while True:
-            catalog, unread = await client.discover(), list[str]()
+            discovery, unread = await client.discover(), list[str]()
             apps, sets = [
-                await _list(client, catalog, r, namespace, hints, unread) for r in (RESOURCE, SET_RESOURCE)
+                await _list(client, discovery, r, namespace, hints, unread) for r in (RESOURCE, SET_RESOURCE)
             ]
             rows = [*_set_rows(sets, apps), *map(_application_row, apps)]
             try:
-                rows += await _app_rows(client, catalog, namespace, source, hints)
+                rows += await _app_rows(client, discovery, namespace, source, hints)
             except ApiError as error:
                 unread.append(str(error))
             yield {"rows": sorted(rows, key=lambda row: row["subject"][::-1]), "unread": unread}
@@ -35,11 +35,11 @@ async def overviews(client: Client, namespace: str, source: Source | None) -> As
 
 
 async def _list(
-    client: Client, catalog: Catalog, resource: Resource, namespace: str, hints: Hints, unread: list[str]
+    client: Client, discovery: Discovery, resource: Resource, namespace: str, hints: Hints, unread: list[str]
 ) -> list[Obj]:
     refusals = []
     for place in (
-        ([namespace] if namespace else ["", client.namespace]) if catalog.find(resource.kind) else ()
+        ([namespace] if namespace else ["", client.namespace]) if discovery.find(resource.kind) else ()
     ):
         try:
             found = await client.list(resource, place)
@@ -53,11 +53,11 @@ async def _list(
 
 
 async def _app_rows(
-    client: Client, catalog: Catalog, namespace: str, source: Source | None, hints: Hints
+    client: Client, discovery: Discovery, namespace: str, source: Source | None, hints: Hints
 ) -> list[Obj]:
     statuses = await Cluster(client).apps(namespace)
     hints.watch(client, SECRETS, namespace, APP_LABEL)
-    hints.watch_all(client, catalog, (each.ref for status in statuses for each in status.objects))
+    hints.watch_all(client, discovery, (each.ref for status in statuses for each in status.objects))
     rows = {source.subject: _row(source.subject, "Missing", "", [])} if source else {}
     for status in statuses:
         subject = Subject("app", status.namespace, status.name)

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Sequence
 
 from ebbtide.engine.approval import PlanChanged
+from ebbtide.engine.planning import ExecutablePlan
 from ebbtide.model.censor import Censor
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.plan import Plan
@@ -18,7 +19,9 @@ log = logging.getLogger("ebbtide")
 class Proposal:
     """It runs at most once, and goes on running whether or not a page is watching."""
 
-    def __init__(self, subject: Subject, action: str, plans: Sequence[Plan], censor: Censor) -> None:
+    def __init__(
+        self, subject: Subject, action: str, plans: Sequence[ExecutablePlan], censor: Censor
+    ) -> None:
         self.id, self.subject, self.action, self.censor = secrets.token_hex(8), subject, action, censor
         self._show(plans)
         self.phase = "proposed"  # Then "running", and then "succeeded", "failed" or "stopped".

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from ebbtide.argo.application import DEPENDS_ON, RESOURCE, SET_RESOURCE, Application
 from ebbtide.argo.sets.applicationset import ApplicationSet
-from ebbtide.controller.site import Tools
+from ebbtide.controller.resolving import Resolver
 from ebbtide.engine.censoring import read_secrets
 from ebbtide.explain.why import Connection
 from ebbtide.kube import Client
@@ -60,12 +60,12 @@ class SetPage:
         _, namespace, name = self._subject
         keeps = False
 
-        def leaving(tools: Tools) -> tuple[Obj, list[Application]]:
+        def leaving(resolver: Resolver) -> tuple[Obj, list[Application]]:
             nonlocal keeps
-            hub = tools.hub
-            appset = hub.view(self._found(hub.sets.get(name)))
+            control = resolver.control
+            appset = control.view(self._found(control.sets.get(name)))
             keeps = appset.keeps_its_applications
-            apps = filter(None, map(hub.application, sorted(hub.applications)))
+            apps = filter(None, map(control.application, sorted(control.applications)))
             return appset.obj, [app for app in apps if appset.owns(app.obj) and not keeps]
 
         async def delete(obj: Obj) -> None:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ebbtide import kube
 from ebbtide.argo.application import Application
-from ebbtide.controller.site import Site
-from ebbtide.controller.standalone import tools_on
+from ebbtide.controller.resolving import ResolvedApp
+from ebbtide.controller.standalone import resolver_on
 from ebbtide.model.errors import EbbtideError
 from parity.twins import Results
 from support.waiting import unique
@@ -143,9 +143,9 @@ async def _by_ebbtide(argocd, apps):
         application = Application(app, argocd.namespace)
         try:
             async with places:
-                site = await Site.of(tools, application, reading=True)
-                revisions = await site.resolve(application.sources, 60)
-                rendered = await site.render(application.sources, revisions)
+                resolved = await ResolvedApp.of(resolver, application, reading=True)
+                revisions = await resolved.resolve(application.sources, 60)
+                rendered = await resolved.render(application.sources, revisions)
         except EbbtideError as error:
             return Refusal(str(error))
         return [_untracked(manifest.body) for manifest in rendered.manifests]
@@ -153,7 +153,7 @@ async def _by_ebbtide(argocd, apps):
     places = asyncio.Semaphore(4)
     async with (
         kube.connect(str(argocd.kube.sandbox.kubeconfig), None) as client,
-        tools_on(client, argocd.namespace) as tools,
+        resolver_on(client, argocd.namespace) as resolver,
     ):
         return await asyncio.gather(*map(render, apps))
 

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from ebbtide.argo.install.objects import NAME
 from ebbtide.kube import Client, Listed
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.objects import Obj, conditions, labels_of, ref_of, tables, terminating, text, version_of
 from ebbtide.model.refs import Ref

@@ -60,7 +60,7 @@ def losses(
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class DeletionStep:
     """The place of one leaving Application."""
 
     step: int = 0  # 0 for an app in no step.
@@ -82,24 +82,24 @@ class Turn:
         return f"waiting for its turn, in deletion step {self.step} of ApplicationSet {appset}"
 
 
-def turns(strategy: Strategy, leaving: Mapping[str, Obj], gone: Mapping[str, Obj]) -> dict[str, Turn]:
+def turns(strategy: Strategy, leaving: Mapping[str, Obj], gone: Mapping[str, Obj]) -> dict[str, DeletionStep]:
     """`gone` are those that this teardown has removed already, which a percentage still counts."""
     if strategy.deletion_problems:
-        return dict.fromkeys(leaving, Turn(held="; ".join(strategy.deletion_problems)))
+        return dict.fromkeys(leaving, DeletionStep(held="; ".join(strategy.deletion_problems)))
     if not strategy.deletion_steps:
-        return dict.fromkeys(leaving, Turn(whole=strategy.order is Order.INFERRED))
+        return dict.fromkeys(leaving, DeletionStep(whole=strategy.order is Order.INFERRED))
     by_step: dict[int, list[str]] = defaultdict(list)
     # The first to be marked are first in line, so that no app loses a turn that it has begun.
     for name in sorted(leaving, key=lambda name: (_marked_at(leaving[name]), name)):
         by_step[strategy.deletion_step(labels_of(leaving[name]))].append(name)
     departed = [strategy.deletion_step(labels_of(obj)) for obj in gone.values()]
-    found: dict[str, Turn] = {}
+    found: dict[str, DeletionStep] = {}
     previous: tuple[str, ...] = ()
     for number, names in sorted(by_step.items()):
         size = len(names) + departed.count(number)
         capacity = (number and strategy.deletion_steps[number - 1].capacity(size)) or size
-        found |= dict.fromkeys(names[:capacity], Turn(number, previous))
-        found |= dict.fromkeys(names[capacity:], Turn(number, tuple(names[:capacity])))
+        found |= dict.fromkeys(names[:capacity], DeletionStep(number, previous))
+        found |= dict.fromkeys(names[capacity:], DeletionStep(number, tuple(names[:capacity])))
         previous = tuple(names)
     return found
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ebbtide.argo.application import RESOURCE, SKIP_RECONCILE, Application
 from ebbtide.argo.sets.applicationset import CONFIRM_DELETION, ApplicationSet
-from ebbtide.argo.sets.removal import HOLDS_DATA, UNCONFIRMED, Losses, Turn, recorded_losses
+from ebbtide.argo.sets.removal import HOLDS_DATA, UNCONFIRMED, DeletionStep, Losses, recorded_losses
 from ebbtide.argo.sets.rollout import Entry, Stage, current_step
 from ebbtide.argo.status import filled
 from ebbtide.model.objects import Obj, table, tables, text, texts
@@ -33,7 +33,7 @@ class Findings:
     warnings: Sequence[str] = ()
     entries: list[Entry] | None = None  # None to leave them as they are.
     rollout_held: str = ""
-    turns: Mapping[str, Turn] = field(default_factory=dict)
+    turns: Mapping[str, DeletionStep] = field(default_factory=dict)
     remarks: Sequence[str] = ()
     questions: Sequence[str] = ()
     silent: Sequence[str] = ()  # The places of the generators that give nothing.

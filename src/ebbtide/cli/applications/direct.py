@@ -15,10 +15,10 @@ from ebbtide.cli.applications.following import Followed, chosen, on_cluster, run
 from ebbtide.cli.applications.operations import Order, revisions_of
 from ebbtide.cli.flags import Flags
 from ebbtide.cli.terminal import paint, warn
+from ebbtide.engine.planning import ExecutablePlan
 from ebbtide.kube import Client
 from ebbtide.model.errors import EbbtideError, InputError, OperationError, Origin, Problem
 from ebbtide.model.objects import Obj, kind_of, ref_of, text
-from ebbtide.model.plan import Plan
 from ebbtide.plan.comparison import compared
 from ebbtide.sources import ChartSettings, read
 
@@ -125,7 +125,7 @@ def _applications(filename: str, scope: Scope) -> list[Obj]:
     return [each.body for each in found]
 
 
-def _differences(plan: Plan) -> Iterator[str]:
+def _differences(plan: ExecutablePlan) -> Iterator[str]:
     """Just what would leave the Application OutOfSync."""
     diffs = {step.ref: step.diff for step in plan.steps if step.diff}
     for each in compared(plan.context.decision, plan.context.goals[0]):

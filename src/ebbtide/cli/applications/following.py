@@ -11,7 +11,7 @@ from ebbtide import kube
 from ebbtide.argo.application import RESOURCE
 from ebbtide.cli.applications.flags import Scope, report
 from ebbtide.cli.terminal import warn
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.objects import Obj, text, uid_of
 
@@ -31,7 +31,7 @@ class Followed:
         self.client, self.namespace, self.name, self.resource = client, namespace, name, resource
         self.obj: Obj = {}
         self.awaited = "the cluster"
-        self.events: AsyncGenerator[kube.WatchEvent] = client.watch(
+        self.events: AsyncGenerator[kube.WatchEvent[Obj]] = client.watch(
             resource, namespace, fields=f"metadata.name={name}"
         )
 

@@ -30,13 +30,13 @@ def run(flags: Flags, repositories: Mapping[str, Path], *, helm: bool, fix: bool
     chart = ChartSettings(app.name, app.namespace, flags.values, flags.settings)
     rules = (*shipped_rules(), *read_rules(flags.rules))
     tool = Tool.HELM if helm else Tool.ARGO_CD
-    root, catalog = load(Input(flags.sources, chart, tool, options.spelt(), repositories))
+    root, discovery = load(Input(flags.sources, chart, tool, options.spelt(), repositories))
     if not root.members:
         raise InputError([Problem("the sources hold no objects, so there is nothing to check")])
-    result, made = review(root, catalog, rules, strict=strict), None
+    result, made = review(root, discovery, rules, strict=strict), None
     if fix and (made := fixing.choose(result.gaps)).edits:
         made, root = fixing.write(made, root)
-        result = review(root, catalog, rules, strict=strict)
+        result = review(root, discovery, rules, strict=strict)
     patch = lint_patch.render(made.patches) if made else ""
     if flags.output == "text":
         # Output may be redirected to the patch's file, also on a day when no patch is needed.

@@ -12,7 +12,7 @@ from ebbtide.cli.flags import Flags
 from ebbtide.cli.playground.examples import FOLDER, heading
 from ebbtide.cli.terminal import paint
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.objects import ref_of
 from ebbtide.sandbox import Sandbox
@@ -60,9 +60,9 @@ def show_stuck(stuck: list[str], sandbox: Sandbox, seconds: int) -> None:
 
 
 async def delete_at_once(client: kube.Client, refs: list[ebbtide.Ref]) -> set[Resource]:
-    catalog = await client.discover()
+    discovery = await client.discover()
     targets = [
-        (resource, ref) for ref in refs if ref.kind != kinds.CRD and (resource := catalog.find(ref.kind))
+        (resource, ref) for ref in refs if ref.kind != kinds.CRD and (resource := discovery.find(ref.kind))
     ]
     await asyncio.gather(*(client.delete(resource, ref.namespace, ref.name) for resource, ref in targets))
     return {resource for resource, _ in targets}

@@ -23,10 +23,10 @@ from ebbtide.cli.sets import departures
 from ebbtide.cli.sets.commands import Removal
 from ebbtide.cli.tables import tabulate
 from ebbtide.cli.terminal import paint, warn
-from ebbtide.controller.hub import Hub
+from ebbtide.controller.control_plane import ControlPlane
+from ebbtide.controller.resolving import Resolver
 from ebbtide.controller.sets.generating import surroundings, tied_to
-from ebbtide.controller.site import Tools
-from ebbtide.controller.standalone import tools_on
+from ebbtide.controller.standalone import resolver_on
 from ebbtide.engine.records import SECRETS
 from ebbtide.kube import Client
 from ebbtide.model.errors import EbbtideError
@@ -36,17 +36,17 @@ from ebbtide.model.refs import some
 
 def show_all(scope: Scope, output: str) -> None:
     async def work(client: Client) -> list[Obj]:
-        hub = Hub(client, scope.home)
-        await hub.read()
+        control = ControlPlane(client, scope.home)
+        await control.read()
         return [
             {
                 "name": cluster.name,
                 "server": cluster.server,
                 "secret": cluster.secret,
-                "applications": len(apps := _applications(hub, cluster)),
-                "state": _state(_secret(hub, cluster), any(map(hub.set_of, apps))),
+                "applications": len(apps := _applications(control, cluster)),
+                "state": _state(_secret(control, cluster), any(map(control.set_of, apps))),
             }
-            for cluster in clusters_in(hub.secrets)
+            for cluster in clusters_in(control.secrets)
         ]
 
     found = on_cluster(scope, lambda client: within(scope.timeout, work(client)))
@@ -60,14 +60,14 @@ def show_all(scope: Scope, output: str) -> None:
 
 def retire(scope: Scope, removal: Removal, *, abandon: bool) -> None:
     async def work(client: Client) -> None:
-        async with tools_on(client, scope.home) as tools:
-            hub = tools.hub
-            cluster = _find(hub, scope.names[0].strip())
-            apps, secret = _applications(hub, cluster), _secret(hub, cluster)
+        async with resolver_on(client, scope.home) as resolver:
+            control = resolver.control
+            cluster = _find(control, scope.names[0].strip())
+            apps, secret = _applications(control, cluster), _secret(control, cluster)
             apps += [
-                app for app in await _tied(tools, cluster) if app.name not in {each.name for each in apps}
+                app for app in await _tied(resolver, cluster) if app.name not in {each.name for each in apps}
             ]
-            leaving = [app for app in apps if (appset := hub.set_of(app)) and appset.may_delete]
+            leaving = [app for app in apps if (appset := control.set_of(app)) and appset.may_delete]
             if staying := sorted({app.name for app in apps} - {app.name for app in leaving}):
                 warn(f"Application {some(staying)} stays: no set generated it, or its set's policy keeps it")
             what = f"{count(len(leaving), 'Application')} of {cluster}"
@@ -76,7 +76,7 @@ def retire(scope: Scope, removal: Removal, *, abandon: bool) -> None:
                 going = await departures.is_confirmed(removal, f"Abandon {cluster}?")
             else:
                 going = await departures.may_proceed(
-                    tools, leaving, removal, f"Delete {what}, with every object?"
+                    resolver, leaving, removal, f"Delete {what}, with every object?"
                 )
         if not going:
             return
@@ -101,21 +101,21 @@ def retire(scope: Scope, removal: Removal, *, abandon: bool) -> None:
     on_cluster(scope, lambda client: within(scope.timeout, work(client)))
 
 
-async def _tied(tools: Tools, cluster: Cluster) -> list[Application]:
+async def _tied(resolver: Resolver, cluster: Cluster) -> list[Application]:
     """Those that are generated for the cluster, wherever they deploy."""
-    hub, around, found = tools.hub, surroundings(tools, Answers()), list[Application]()
-    for appset in map(hub.view, hub.sets.values()):
+    control, around, found = resolver.control, surroundings(resolver, Answers()), list[Application]()
+    for appset in map(control.view, control.sets.values()):
         try:
             names = (await tied_to([cluster.secret], appset, around))[cluster.secret]
         except EbbtideError as error:
             warn(f"{appset} cannot be generated here, and may lose more apps than are shown: {error}")
         else:
-            found += [app for app in map(hub.application, sorted(names)) if app and appset.owns(app.obj)]
+            found += [app for app in map(control.application, sorted(names)) if app and appset.owns(app.obj)]
     return found
 
 
-def _find(hub: Hub, written: str) -> Cluster:
-    known = clusters_in(hub.secrets)
+def _find(control: ControlPlane, written: str) -> Cluster:
+    known = clusters_in(control.secrets)
     found = [each for each in known if written.rstrip("/") in (each.name, each.server, each.secret)]
     if len(found) > 1:  # A Secret's name is the one spelling that is never shared.
         found = [each for each in found if each.secret == written] or found
@@ -125,17 +125,17 @@ def _find(hub: Hub, written: str) -> Cluster:
         )
     if not found:
         there = f"there are {some(each.name or each.server for each in known)}" if known else "there is none"
-        raise EbbtideError(f"no cluster Secret in {hub.namespace} is for {written}; {there}")
+        raise EbbtideError(f"no cluster Secret in {control.namespace} is for {written}; {there}")
     return found[0]
 
 
-def _secret(hub: Hub, cluster: Cluster) -> Obj:
-    return next(each for each in hub.secrets if text(each, "metadata.name") == cluster.secret)
+def _secret(control: ControlPlane, cluster: Cluster) -> Obj:
+    return next(each for each in control.secrets if text(each, "metadata.name") == cluster.secret)
 
 
-def _applications(hub: Hub, cluster: Cluster) -> list[Application]:
-    apps = filter(None, map(hub.application, sorted(hub.applications)))
-    return [app for app in apps if text(hub.secret_of(app), "metadata.name") == cluster.secret]
+def _applications(control: ControlPlane, cluster: Cluster) -> list[Application]:
+    apps = filter(None, map(control.application, sorted(control.applications)))
+    return [app for app in apps if text(control.secret_of(app), "metadata.name") == cluster.secret]
 
 
 def _state(secret: Obj, has_generated: bool) -> str:

@@ -15,7 +15,7 @@ from ebbtide.cli.sets import departures
 from ebbtide.cli.sets.commands import Removal
 from ebbtide.cli.sets.showing import followed
 from ebbtide.cli.terminal import paint, warn
-from ebbtide.controller.standalone import tools_on
+from ebbtide.controller.standalone import resolver_on
 from ebbtide.kube import Client
 from ebbtide.model.errors import EbbtideError, OperationError
 from ebbtide.model.objects import Obj, terminating
@@ -27,19 +27,19 @@ def delete(scope: Scope, removal: Removal, cascade: bool) -> None:
         chosen = followed(client, scope)
         if len({each.namespace for each in chosen}) > 1:
             raise click.UsageError("the sets must be in one namespace")
-        async with tools_on(client, chosen[0].namespace) as tools:
-            hub = tools.hub
-            if missing := [str(each) for each in chosen if each.name not in hub.sets]:
+        async with resolver_on(client, chosen[0].namespace) as resolver:
+            control = resolver.control
+            if missing := [str(each) for each in chosen if each.name not in control.sets]:
                 raise EbbtideError(f"there is no ApplicationSet {some(missing)}")
-            sets = {each.name: hub.view(hub.sets[each.name]) for each in chosen}
+            sets = {each.name: control.view(control.sets[each.name]) for each in chosen}
             if kept := [name for name, appset in sets.items() if cascade and appset.keeps_its_applications]:
                 warn(f"the policy of {some(kept)} keeps its Applications")
-            apps = filter(None, map(hub.application, sorted(hub.applications)))
-            leaving = [a for a in apps if cascade and a.set_name in sets.keys() - kept and hub.set_of(a)]
+            apps = filter(None, map(control.application, sorted(control.applications)))
+            leaving = [a for a in apps if cascade and a.set_name in sets.keys() - kept and control.set_of(a)]
             question = f"Delete {some(sets)}, " + (
                 f"with {count(len(leaving), 'Application')}?" if leaving else "and no Application?"
             )
-            if not await departures.may_proceed(tools, leaving, removal, question):
+            if not await departures.may_proceed(resolver, leaving, removal, question):
                 return 0
 
         async def mark(appset: Followed) -> None:

@@ -12,8 +12,8 @@ from ebbtide.argo.values import listed
 from ebbtide.cli.plan_text import count
 from ebbtide.cli.sets.commands import Removal
 from ebbtide.cli.terminal import ask, paint, warn
+from ebbtide.controller.resolving import Resolver
 from ebbtide.controller.sets.forecast import Forecast, forecast
-from ebbtide.controller.site import Tools
 from ebbtide.model.errors import OperationError
 from ebbtide.model.objects import Obj, annotation, uid_of
 from ebbtide.model.refs import some
@@ -21,10 +21,14 @@ from ebbtide.model.refs import some
 _MOST_REASONS = 5
 
 
-async def may_proceed(tools: Tools, leaving: Sequence[Application], removal: Removal, question: str) -> bool:
+async def may_proceed(
+    resolver: Resolver, leaving: Sequence[Application], removal: Removal, question: str
+) -> bool:
     """False after a dry run. A refusal raises, while nothing has been marked."""
-    tools.hub.client.on_warning = None  # A survey reads deprecated kinds too, which is not the user's doing.
-    found = await forecast(tools, leaving, removal.options)
+    resolver.control.client.on_warning = (
+        None  # A survey reads deprecated kinds too, which is not the user's doing.
+    )
+    found = await forecast(resolver, leaving, removal.options)
     if removal.output == "json":
         click.echo(json.dumps(_as_json(found), indent=2))
     elif leaving:

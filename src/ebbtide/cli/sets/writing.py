@@ -20,7 +20,7 @@ from ebbtide.cli.applications.flags import Scope
 from ebbtide.cli.applications.following import Followed, listed, on_cluster, run, with_each, within
 from ebbtide.cli.terminal import paint, warn
 from ebbtide.controller.sets.generating import surroundings
-from ebbtide.controller.standalone import tools_on
+from ebbtide.controller.standalone import resolver_on
 from ebbtide.kube import Client
 from ebbtide.model.errors import ApiError, EbbtideError, InputError, OperationError, Problem
 from ebbtide.model.manifest import Manifest
@@ -193,8 +193,8 @@ async def _generated_on(
     async def generated() -> list[Obj]:
         found = []
         for each in sets:
-            async with tools_on(client, ref_of(each.body).namespace, allow_local) as tools:
-                found += await _generated([each], surroundings(tools, Answers()))
+            async with resolver_on(client, ref_of(each.body).namespace, allow_local) as resolver:
+                found += await _generated([each], surroundings(resolver, Answers()))
         return found
 
     return await within(scope.timeout, generated())

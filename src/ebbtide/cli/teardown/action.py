@@ -18,7 +18,7 @@ from ebbtide.cli.terminal import ask, warn
 from ebbtide.inventories.finding import Asked
 from ebbtide.inventories.teardown import Teardown, visiting
 from ebbtide.model.events import Planned, Warned
-from ebbtide.model.terms import Terms
+from ebbtide.model.policy import AppPolicy
 from ebbtide.sources import is_chart
 
 
@@ -91,7 +91,7 @@ async def _confirm(plan: ebbtide.Plan, flags: Flags) -> bool:
 
 async def _run(teardown: Teardown, flags: Flags, timeout: float | None, confirmed: bool) -> None:
     plan, text = teardown.plan, flags.output == "text"
-    whole = ebbtide.Delete(ebbtide.App("", "", terms=Terms(instance=teardown.title or "what was named")))
+    whole = ebbtide.Delete(ebbtide.App("", "", policy=AppPolicy(instance=teardown.title or "what was named")))
     async with open_progress(flags.output, whole, time.monotonic()) as progress:
         approve = partial(approve_more, progress, not flags.yes)
         running = teardown.run(timeout=timeout, confirmed=confirmed, approve=approve)

@@ -14,11 +14,11 @@ from ebbtide.argo.application import (
     Application,
 )
 from ebbtide.argo.clusters import is_retiring
-from ebbtide.argo.sets.removal import Turn
+from ebbtide.argo.sets.removal import DeletionStep
 from ebbtide.controller.commons import Commons
 from ebbtide.controller.deletions import farewell
 from ebbtide.controller.deletions.options import deletion_options
-from ebbtide.controller.site import InvalidSpec, Site
+from ebbtide.controller.resolving import InvalidSpec, ResolvedApp
 from ebbtide.controller.store import timestamp
 from ebbtide.controller.syncs.comparing import Comparer
 from ebbtide.controller.syncs.status import set_conditions, set_health
@@ -30,8 +30,8 @@ from ebbtide.model.errors import ClusterError, EbbtideError
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, text, texts
 from ebbtide.model.options import Options
+from ebbtide.model.policy import Neighbours, Precedence
 from ebbtide.model.refs import some
-from ebbtide.model.terms import Precedence
 
 _HOOKS = {"PreDelete": PRE_DELETE_FINALIZER, "PostDelete": POST_DELETE_FINALIZER}
 _CLEAN_UP = "/cleanup"  # As in Argo CD, each has a twin that stays on after its hooks have run.
@@ -43,15 +43,15 @@ class Held(EbbtideError):
 
 @dataclass(frozen=True)
 class Departure:
-    site: Site
+    resolved: ResolvedApp
     app: App
     waiting: str  # Why it may not begin yet.
-    turn: Turn | None  # If it is a set's.
+    turn: DeletionStep | None  # If it is a set's.
     company: str  # The same for apps that are refused together: those of one set, or of a retiring cluster.
 
     @property
     def application(self) -> Application:
-        return self.site.application
+        return self.resolved.application
 
     @property
     def name(self) -> str:
@@ -59,13 +59,15 @@ class Departure:
 
     @property
     def idle(self) -> bool:
-        return self.app.terms.idle
+        return self.app.policy.idle
 
     def request(self, commons: Commons, after: Iterable[Precedence] = ()) -> Delete:
         """Its neighbours are filled in for each plan, so that they are current, and all apps share them."""
-        terms = self.app.terms
-        terms = replace(terms, neighbours=commons.neighbours(self.site), after=(*terms.after, *after))
-        return Delete(replace(self.app, terms=terms))
+        policy = self.app.policy
+        policy = replace(
+            policy, neighbours=Neighbours(commons.neighbours(self.resolved)), after=(*policy.after, *after)
+        )
+        return Delete(replace(self.app, policy=policy))
 
     @property
     def confirmed(self) -> bool:
@@ -75,18 +77,18 @@ class Departure:
     @property
     def essence(self) -> object:
         """What a running deletion must start again for, if it changes."""
-        site, terms = self.site, self.app.terms
-        project = site.tools.hub.projects.get(self.application.project, {}).get("spec")
+        resolved, policy = self.resolved, self.app.policy
+        project = resolved.resolver.control.projects.get(self.application.project, {}).get("spec")
         return (
             self.application.uid,
-            site.destination,
-            site.settings,
-            self.app.terms.rules,
+            resolved.destination,
+            resolved.settings,
+            self.app.policy.rules,
             project,
             self.app.options,
-            terms.idle,
-            terms.whole,
-            terms.cascade,
+            policy.idle,
+            policy.whole,
+            policy.cascade,
             self.confirmed,
         )
 
@@ -108,19 +110,21 @@ async def prepare(commons: Commons, comparer: Comparer, application: Application
     waits_for = await _dependants_first(commons, application, begun=application.deleting and not waiting)
     if waits_for and not waiting:
         waiting = f"waiting for Application {', '.join(waits_for)}, which depends on it, to go"
-    site = await commons.site(application, leaving=True)
-    site = site if turn and turn.last else site.for_keeping()
-    stored = await records.read(site.destination.client, site.app((), (), {}))
-    found = await comparer.found(site)
+    resolved = await commons.resolved(application, leaving=True)
+    resolved = resolved if turn and turn.last else resolved.for_keeping()
+    stored = await records.read(resolved.destination.client, resolved.app((), (), {}))
+    found = await comparer.found(resolved)
     if stored is None:  # Argo CD may have synced it since it was last scanned for.
-        found += await site.destination.scan(application.instance, site.settings, time.monotonic())
+        found += await resolved.destination.scan(application.instance, resolved.settings, time.monotonic())
     manifests: Sequence[Manifest] = ()
     hooked = any(name in _HOOKS.values() for name in application.finalizers)
     if hooked and not (stored and stored.record.delete_hooks):
-        manifests = (await site.render(application.sources, await comparer.revisions(site, None))).manifests
-    app = site.app(
+        manifests = (
+            await resolved.render(application.sources, await comparer.revisions(resolved, None))
+        ).manifests
+    app = resolved.app(
         manifests,
-        deletion_options(commons.hub, application),
+        deletion_options(commons.control, application),
         {},
         found=found,
         cascade=application.cascades,
@@ -130,12 +134,12 @@ async def prepare(commons: Commons, comparer: Comparer, application: Application
         idle=bool(waiting) or not application.deleting,
     )
     if turn and turn.last:
-        app = farewell.sparing_the_controller(app, commons.hub.namespace)
-    retiring = turn and is_retiring(commons.hub.secret_of(application))
-    return Departure(site, app, waiting, turn, "a retiring cluster" if retiring else application.set_name)
+        app = farewell.sparing_the_controller(app, commons.control.namespace)
+    retiring = turn and is_retiring(commons.control.secret_of(application))
+    return Departure(resolved, app, waiting, turn, "a retiring cluster" if retiring else application.set_name)
 
 
-def precedences(turn: Turn, dependants: tuple[str, ...]) -> tuple[Precedence, ...]:
+def precedences(turn: DeletionStep, dependants: tuple[str, ...]) -> tuple[Precedence, ...]:
     why = "it holds the controller" if turn.last else f"it is in deletion step {turn.step}"
     both = (Precedence(turn.after, why), Precedence(dependants, f"it is named in {DEPENDS_ON}"))
     return tuple(each for each in both if each.apps)
@@ -144,14 +148,14 @@ def precedences(turn: Turn, dependants: tuple[str, ...]) -> tuple[Precedence, ..
 async def _dependants_first(commons: Commons, application: Application, *, begun: bool) -> tuple[str, ...]:
     """Those that depend on it and are leaving too. One that is staying holds it back altogether."""
     # Neither a cycle nor its own parent can be waited for.
-    exempt = {*commons.hub.reached_from(application), *commons.doomed_by(application.name)}
+    exempt = {*commons.control.reached_from(application), *commons.doomed_by(application.name)}
     others = [
         other
-        for other in commons.hub.dependants(application.name)
+        for other in commons.control.dependants(application.name)
         if other.name not in exempt and not commons.turns.goes_last(other)
     ]
     staying = [other.name for other in others if not (other.deleting or commons.doomed_by(other.name))]
-    options = Options.parse(deletion_options(commons.hub, application))
+    options = Options.parse(deletion_options(commons.control, application))
     if not application.cascades or (staying and options.on("AllowStranding")):
         return ()
     if staying:
@@ -192,7 +196,7 @@ async def say(commons: Commons, application: Application, kind: str, message: st
 
 async def finish(commons: Commons, departure: Departure, withheld: Sequence[str]) -> None:
     """The record says that the hooks have run, so the finalizers must say it before the record goes."""
-    application, app, client = departure.application, departure.app, departure.site.destination.client
+    application, app, client = departure.application, departure.app, departure.resolved.destination.client
 
     def note_hooks(obj: Obj) -> None:
         names = texts(obj, "metadata.finalizers")
@@ -214,7 +218,7 @@ async def finish(commons: Commons, departure: Departure, withheld: Sequence[str]
     said = "its objects have gone" if application.cascades else "its hooks have run, and its objects stay"
     await commons.store.announce(application, "ResourceDeleted", said)
     if departure.turn and departure.turn.last and application.cascades:
-        async with farewell.leaving_afterwards(departure.site, app):
+        async with farewell.leaving_afterwards(departure.resolved, app):
             await commons.store.update(application, release)
     else:
         await commons.store.update(application, release)

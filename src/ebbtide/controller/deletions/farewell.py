@@ -10,8 +10,8 @@ from ebbtide.argo.application import PROJECT_RESOURCE, Application
 from ebbtide.argo.clusters import CREDENTIALS_FINALIZER
 from ebbtide.argo.install.objects import NAME
 from ebbtide.argo.sets.applicationset import ORDERED_DELETION
-from ebbtide.controller.hub import Hub
-from ebbtide.controller.site import Site
+from ebbtide.controller.control_plane import ControlPlane
+from ebbtide.controller.resolving import ResolvedApp
 from ebbtide.controller.store import MANAGER
 from ebbtide.model import kinds
 from ebbtide.model.app import App
@@ -25,29 +25,33 @@ _RUNS_WITH = {*kinds.CONFIG, *kinds.RBAC, kinds.SERVICE_ACCOUNT, PROJECT_RESOURC
 _PATIENCE, _LOOK_EVERY = 10.0, 0.05  # Seconds.
 
 
-def holds_the_controller(hub: Hub, application: Application) -> bool:
-    found = any(_is_controller(ref, hub.namespace) for ref in application.resources)
-    return found and bool((cluster := hub.known_cluster(application)) and cluster.local)
+def holds_the_controller(control: ControlPlane, application: Application) -> bool:
+    found = any(_is_controller(ref, control.namespace) for ref in application.resources)
+    return found and bool((cluster := control.known_cluster(application)) and cluster.local)
 
 
 def sparing_the_controller(app: App, namespace: str) -> App:
     def forbids(ref: Ref) -> str:
         spared = _is_needed(ref, namespace) or ref == kinds.NAMESPACE.ref("", namespace)
-        return app.terms.forbids(ref) or ("the controller runs with it" if spared else "")
+        return app.policy.forbids(ref) or ("the controller runs with it" if spared else "")
 
-    return replace(app, terms=replace(app.terms, forbids=forbids))
+    return replace(app, policy=replace(app.policy, forbids=forbids))
 
 
 @asynccontextmanager
-async def leaving_afterwards(site: Site, app: App) -> AsyncIterator[None]:
+async def leaving_afterwards(resolved: ResolvedApp, app: App) -> AsyncIterator[None]:
     """What was spared is made to depend on one object, so that the controller's last write removes it all."""
-    hub, client = site.tools.hub, site.destination.client
-    catalog, spared = await client.discover(), []
-    for ref in site.application.resources:
-        resource = catalog.find(ref.kind)
-        if resource and _is_needed(ref, hub.namespace) and not site.app((), (), {}).terms.forbids(ref):
+    control, client = resolved.resolver.control, resolved.destination.client
+    discovery, spared = await client.discover(), []
+    for ref in resolved.application.resources:
+        resource = discovery.find(ref.kind)
+        if (
+            resource
+            and _is_needed(ref, control.namespace)
+            and not resolved.app((), (), {}).policy.forbids(ref)
+        ):
             obj = await client.get(resource, ref.namespace, ref.name, metadata_only=True)
-            if obj and site.settings.tracking.owner(ref, obj) == app.instance and _may_go(obj, app):
+            if obj and resolved.settings.tracking.owner(ref, obj) == app.instance and _may_go(obj, app):
                 spared.append((resource, obj))
     # Only a cluster-scoped object can own both kinds of object.
     spared.sort(key=lambda pair: pair[0].namespaced)
@@ -62,7 +66,7 @@ async def leaving_afterwards(site: Site, app: App) -> AsyncIterator[None]:
         await client.patch(each, *ref_of(obj)[1:], patch, manager=MANAGER)
     with suppress(TimeoutError):
         async with asyncio.timeout(_PATIENCE):
-            while _has_finalizers_to_release(hub):
+            while _has_finalizers_to_release(control):
                 await asyncio.sleep(_LOOK_EVERY)
     await client.delete(resource, *ref_of(anchor)[1:], uid=uid_of(anchor))
 
@@ -83,7 +87,7 @@ def _may_go(obj: Obj, app: App) -> bool:
     return not helm_keeps(obj) and Options.of(obj).over(app.options).get("Delete") in ("", "true")
 
 
-def _has_finalizers_to_release(hub: Hub) -> bool:
-    held = (*filter(terminating, hub.sets.values()), *hub.secrets)
+def _has_finalizers_to_release(control: ControlPlane) -> bool:
+    held = (*filter(terminating, control.sets.values()), *control.secrets)
     finalizers = {name for obj in held for name in texts(obj, "metadata.finalizers")}
     return not finalizers.isdisjoint((ORDERED_DELETION, CREDENTIALS_FINALIZER))

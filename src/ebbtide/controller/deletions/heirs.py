@@ -23,10 +23,10 @@ class Awaited(NamedTuple):
 def awaited_successor(commons: Commons, application: Application) -> Awaited | None:
     """Decided by the state of the other Applications alone, so no wait is too long for it."""
     others = commons.others
-    for other in filter(None, map(commons.hub.application, sorted(others.unheard - {application.name}))):
+    for other in filter(None, map(commons.control.application, sorted(others.unheard - {application.name}))):
         if _is_rival(commons, application, other) and not _has_failed(other.obj):
             return Awaited(other.name, f"Application {other.name} has yet to be compared")
-    for other in filter(None, map(commons.hub.application, sorted(others.unheard | others.failing))):
+    for other in filter(None, map(commons.control.application, sorted(others.unheard | others.failing))):
         # The status outlasts a restart of the controller, though what it had read of the source does not.
         shared = set(listed_objects(other.obj, wanted=True)).intersection(application.resources)
         shared = {ref for ref in shared if ref.kind not in kinds.CONTAINERS}  # Records say who shares those.
@@ -38,7 +38,7 @@ def awaited_successor(commons: Commons, application: Application) -> Awaited | N
 
 def _is_rival(commons: Commons, application: Application, other: Application) -> bool:
     """Whether it stays, and may deploy to the same cluster."""
-    ours, theirs = map(commons.hub.known_cluster, (application, other))
+    ours, theirs = map(commons.control.known_cluster, (application, other))
     elsewhere = ours and theirs and ours.server != theirs.server
     return not (elsewhere or other.deleting or commons.doomed_by(other.name))
 
@@ -48,10 +48,10 @@ def _has_failed(obj: Obj) -> bool:
 
 
 def _parent_of(commons: Commons, obj: Obj) -> Obj | None:
-    hub = commons.hub
+    control = commons.control
     if appset := owning_set(obj)[0]:
-        return hub.sets.get(appset)
-    return hub.applications.get(hub.settings.tracking.owner(ref_of(obj), obj))
+        return control.sets.get(appset)
+    return control.applications.get(control.settings.tracking.owner(ref_of(obj), obj))
 
 
 def _pruning_ancestor(commons: Commons, application: Application) -> Obj | None:
@@ -70,11 +70,11 @@ class _Newcomers:
     """The Applications and sets below one parent that have yet to say what they want."""
 
     def __init__(self, commons: Commons, leaving: Application, parent: Obj) -> None:
-        self._commons, self._leaving, hub = commons, leaving, commons.hub
+        self._commons, self._leaving, control = commons, leaving, commons.control
         self._since = text(parent, "status.operationState.startedAt")
         self._seen = {ref_of(parent)}
         self._children: dict[Ref, list[Obj]] = defaultdict(list)
-        for obj in (*hub.applications.values(), *hub.sets.values()):
+        for obj in (*control.applications.values(), *control.sets.values()):
             if above := _parent_of(commons, obj):
                 self._children[ref_of(above)].append(obj)
 
@@ -96,11 +96,15 @@ class _Newcomers:
                     yield from self.below(child)
 
     def _unborn(self, parent: Obj) -> Iterator[Awaited]:
-        hub = self._commons.hub
-        if parent.get("operation") or Application(parent, hub.namespace).automated:
-            known = {RESOURCE.kind: hub.applications, SET_RESOURCE.kind: hub.sets}
+        control = self._commons.control
+        if parent.get("operation") or Application(parent, control.namespace).automated:
+            known = {RESOURCE.kind: control.applications, SET_RESOURCE.kind: control.sets}
             for ref in listed_objects(parent, wanted=True):
-                if ref.kind in known and ref.namespace == hub.namespace and ref.name not in known[ref.kind]:
+                if (
+                    ref.kind in known
+                    and ref.namespace == control.namespace
+                    and ref.name not in known[ref.kind]
+                ):
                     yield Awaited(ref.name, f"{ref.kind.name} {ref.name} has yet to be created")
 
     def _is_new(self, obj: Obj) -> bool:

@@ -10,7 +10,7 @@ from ebbtide.controller.commons import Commons
 from ebbtide.controller.deletions import departure
 from ebbtide.controller.deletions.heirs import awaited_successor
 from ebbtide.controller.deletions.teardown import Teardown
-from ebbtide.controller.site import Site
+from ebbtide.controller.resolving import ResolvedApp
 from ebbtide.controller.syncs.comparing import Comparer
 from ebbtide.controller.syncs.restoring import restore_stopped
 from ebbtide.engine import records
@@ -34,7 +34,7 @@ class Leaving:
         self._commons, self._name, self._teardown_of = commons, name, teardown_of
         self._retry_later, self._observed = retry_later, observed
         self._teardown: Teardown | None = None
-        self._site: Site | None = None
+        self._resolved: ResolvedApp | None = None
         self._seen_through = False
         self._has_begun = False  # Its turn has come in a teardown.
 
@@ -62,13 +62,13 @@ class Leaving:
                 self._observed(f"is being deleted: would wait, since {error}")
             self._retry_later()
             return
-        self._site = leaving.site
+        self._resolved = leaving.resolved
         if await self._awaits_successor(application):
             return
         if self._commons.store.read_only:
             self._observed(await report.of_departure(self._commons, leaving))
             return
-        teardown = self._teardown_of(leaving.site.destination.reach)
+        teardown = self._teardown_of(leaving.resolved.destination.reach)
         if teardown is not self._teardown:
             self.withdraw()
         self._teardown, self._has_begun = teardown, not leaving.idle
@@ -98,19 +98,19 @@ class Leaving:
             message = f"waiting for its destination or source to answer; {departure.way_out(application)}"
             await departure.say(self._commons, application, "DeletionInProgress", message)
 
-    async def abandon(self, site: Site | None) -> None:
+    async def abandon(self, resolved: ResolvedApp | None) -> None:
         """The Application has gone. If its objects were left behind, its record must not claim them."""
         self.withdraw()
-        site, seen_through = self._site or site, self._seen_through
-        self._site, self._seen_through = None, False
-        if site and not seen_through and not self._commons.store.read_only:
-            self._commons.metrics.forget(site.application.obj)
+        resolved, seen_through = self._resolved or resolved, self._seen_through
+        self._resolved, self._seen_through = None, False
+        if resolved and not seen_through and not self._commons.store.read_only:
+            self._commons.metrics.forget(resolved.application.obj)
             with suppress(EbbtideError, TimeoutError):
                 async with asyncio.timeout(_PATIENCE):
-                    await restore_stopped(site)
+                    await restore_stopped(resolved)
             with suppress(EbbtideError, TimeoutError):
                 async with asyncio.timeout(_PATIENCE):
-                    await records.remove(site.destination.client, site.app((), (), {}))
+                    await records.remove(resolved.destination.client, resolved.app((), (), {}))
 
     def withdraw(self) -> None:
         """From its teardown, if it is in one."""

@@ -11,17 +11,17 @@ from ebbtide.api.rules import shipped_rules
 from ebbtide.controller.blockers import Blockers, reporting
 from ebbtide.controller.commons import Commons
 from ebbtide.controller.deletions.departure import Departure, complain, say
-from ebbtide.controller.site import Site
+from ebbtide.controller.resolving import ResolvedApp
 from ebbtide.engine.operation import run_plan
-from ebbtide.engine.planning import make_plan
+from ebbtide.engine.planning import ExecutablePlan, make_plan
 from ebbtide.engine.run import back_off
 from ebbtide.kube import Unreachable
 from ebbtide.model.app import Delete
 from ebbtide.model.errors import EbbtideError, OperationError
 from ebbtide.model.events import Event, Finished, Planned, Started, Waiting
-from ebbtide.model.plan import Action, Plan
+from ebbtide.model.plan import Action
+from ebbtide.model.policy import Precedence
 from ebbtide.model.refs import Ref, some
-from ebbtide.model.terms import Precedence
 from ebbtide.plan.removing.targets import choose_targets
 
 _MOST_RETURNS = 3
@@ -61,7 +61,7 @@ class Round:
             for name in self._active():
                 await complain(self._commons, self._members[name].application, error)
 
-    async def _act_on(self, plan: Plan | None) -> None:
+    async def _act_on(self, plan: ExecutablePlan | None) -> None:
         if plan and not await self._set_aside(plan) and not self._finish_those_done(plan):
             await self._run(plan)
 
@@ -69,20 +69,20 @@ class Round:
         return [name for name, member in self._members.items() if not member.idle]
 
     @property
-    def _site(self) -> Site:
-        return next(member.site for member in self._members.values() if not member.idle)
+    def _resolved(self) -> ResolvedApp:
+        return next(member.resolved for member in self._members.values() if not member.idle)
 
-    async def _plan(self) -> Plan | None:
+    async def _plan(self) -> ExecutablePlan | None:
         """None if some apps could not be planned, and have been set aside so that the others can."""
         try:
-            return self._remembering(await _plan_of(self._site, self._requests()))
+            return self._remembering(await _plan_of(self._resolved, self._requests()))
         except Unreachable:
             raise
         except EbbtideError:
             faults = {}
             for name, member in self._members.items() if len(self._members) > 1 else ():
                 try:
-                    await _plan_of(member.site, [member.request(self._commons)])
+                    await _plan_of(member.resolved, [member.request(self._commons)])
                 except EbbtideError as error:
                     faults[name] = error
             if not faults:
@@ -94,12 +94,12 @@ class Round:
     def _requests(self) -> list[Delete]:
         return [
             member.request(
-                self._commons, self._inferred.get(name, {}).values() if member.app.terms.whole else ()
+                self._commons, self._inferred.get(name, {}).values() if member.app.policy.whole else ()
             )
             for name, member in self._members.items()
         ]
 
-    def _remembering(self, plan: Plan) -> Plan:
+    def _remembering(self, plan: ExecutablePlan) -> ExecutablePlan:
         """An app waits for all of one that needed it, even once the object that did has gone."""
         for name, found in plan.context.decision.precedences.items():
             self._inferred.setdefault(name, {}).update({each.apps: each for each in found})
@@ -109,16 +109,16 @@ class Round:
         self._try_again_later()
         return self._members.pop(name)
 
-    async def _set_aside(self, plan: Plan) -> bool:
+    async def _set_aside(self, plan: ExecutablePlan) -> bool:
         """Take out the apps that may not go yet. Their objects then stay, which may hold others in turn."""
-        scene, marked = plan.context.decision.scene, {note.ref for note in plan.to_confirm}
-        blamed = self._with_company(scene.blamed)
+        state, marked = plan.context.decision.state, {note.ref for note in plan.to_confirm}
+        blamed = self._with_company(state.blamed)
         due, targets = defaultdict[str, list[Ref]](list), defaultdict[str, list[Ref]](list)
         for step in plan.steps:
             if step.ref and step.action is Action.DELETE:
                 due[step.app].append(step.ref)
         # An idle app has few steps, but the children that it will delete are leaving all the same.
-        for ref, target in choose_targets(scene).items():
+        for ref, target in choose_targets(state).items():
             targets[target.goal.app.instance].append(ref)
         for name, member in self._members.items():
             unconfirmed = set() if member.confirmed else marked
@@ -129,7 +129,7 @@ class Round:
             elif due[name] and self._emptied[name] >= _MOST_RETURNS:
                 blamed[name] = [f"something keeps creating {some(due[name])} again"]
             elif unconfirmed.isdisjoint(targets[name]):
-                self._commons.doom(member.site, targets[name])
+                self._commons.doom(member.resolved, targets[name])
         if plan.refusals and not blamed:
             raise OperationError(plan.refusals)
         for name, reasons in blamed.items():
@@ -147,7 +147,7 @@ class Round:
             if (culprit := name if name in blamed else member.company and culprits.get(member.company))
         }
 
-    def _finish_those_done(self, plan: Plan) -> bool:
+    def _finish_those_done(self, plan: ExecutablePlan) -> bool:
         """A fresh plan with no step for an app is the proof that all of it has gone."""
         busy = {step.app for step in plan.steps if step.action is not Action.BARRIER}
         done = [name for name in self._active() if name not in busy]
@@ -162,7 +162,7 @@ class Round:
                 self._finish(self._members.pop(name), withheld)
         return bool(done)
 
-    async def _run(self, plan: Plan) -> None:
+    async def _run(self, plan: ExecutablePlan) -> None:
         """Returns soon after some app is done, so that a slow finalizer of another does not hold it up."""
         blockers, said, active = Blockers(), dict[str, str](), self._active()
 
@@ -180,7 +180,7 @@ class Round:
             """What is marked was confirmed app by app, so anything further calls for another look."""
             return not plan.to_confirm
 
-        client = self._site.destination.client
+        client = self._resolved.destination.client
         events = run_plan(client, plan, timeout=None, confirmed=bool(plan.to_confirm), approve=approve)
         self.steady.clear()
         try:
@@ -232,5 +232,5 @@ class _Writing:
         return not self._begun or bool(self._journalled)
 
 
-async def _plan_of(site: Site, requests: Sequence[Delete]) -> Plan:
-    return await make_plan(site.destination.client, requests, shipped_rules(), site.judge)
+async def _plan_of(resolved: ResolvedApp, requests: Sequence[Delete]) -> ExecutablePlan:
+    return await make_plan(resolved.destination.client, requests, shipped_rules(), resolved.judge)

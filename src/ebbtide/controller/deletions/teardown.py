@@ -9,7 +9,7 @@ from ebbtide.controller.commons import Commons
 from ebbtide.controller.deletions.departure import Departure, complain, finish
 from ebbtide.controller.deletions.rounds import Round
 from ebbtide.model.errors import EbbtideError
-from ebbtide.model.terms import Precedence
+from ebbtide.model.policy import Precedence
 
 # In seconds.
 _GATHER_FOR = 0.05  # After a round is cut short: those that come in a crowd then share the next.
@@ -100,16 +100,18 @@ class Teardown:
 
     def _awaits_company(self) -> bool:
         """The order among a set's apps shows only when all of them are in the plan."""
-        hub, since = self._commons.hub, time.monotonic() - _EXPECTED_FOR
+        control, since = self._commons.control, time.monotonic() - _EXPECTED_FOR
         servers = {
-            member.site.destination.cluster.server
+            member.resolved.destination.cluster.server
             for name, member in self._members.items()
             if member.turn and self._joined_at[name] > since
         }
-        outside = hub.applications.keys() - self._members.keys() - self._finished.keys() if servers else ()
+        outside = (
+            control.applications.keys() - self._members.keys() - self._finished.keys() if servers else ()
+        )
         return any(
-            (cluster := hub.known_cluster(other)) and cluster.server in servers
-            for other in filter(None, map(hub.application, outside))
+            (cluster := control.known_cluster(other)) and cluster.server in servers
+            for other in filter(None, map(control.application, outside))
             if other.set_name and other.cascades and self._commons.turns.is_coming(other)
         )
 
@@ -117,11 +119,11 @@ class Teardown:
         """Whether Applications that were deleted along with this one may have yet to join."""
         if time.monotonic() - self._joined_at.get(name, 0) > _EXPECTED_FOR:
             return False
-        hub = self._commons.hub
-        outside = hub.applications.keys() - self._members.keys() - self._finished.keys()
+        control = self._commons.control
+        outside = control.applications.keys() - self._members.keys() - self._finished.keys()
         return any(
             other.cascades and (other.deleting or self._commons.doomed_by(other.name))
-            for other in filter(None, map(hub.application, outside))
+            for other in filter(None, map(control.application, outside))
         )
 
     def _finish(self, member: Departure, withheld: Sequence[str]) -> None:

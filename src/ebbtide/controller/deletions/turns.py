@@ -5,18 +5,20 @@ from dataclasses import replace
 
 from ebbtide.argo.application import Application
 from ebbtide.argo.clusters import is_retiring
-from ebbtide.argo.sets.removal import Turn
-from ebbtide.controller.hub import Hub
+from ebbtide.argo.sets.removal import DeletionStep
+from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.model.objects import texts
 
-Given = Mapping[str, tuple[str, Turn]]  # By Application, its UID and its turn.
+Given = Mapping[str, tuple[str, DeletionStep]]  # By Application, its UID and its turn.
 
 
 class Turns:
     """With no `wake_set`, sets are another controller's, and their apps are like any other."""
 
-    def __init__(self, hub: Hub, wake: Callable[[str], None], wake_set: Callable[[str], None] | None) -> None:
-        self._hub, self._wake, self._wake_set = hub, wake, wake_set
+    def __init__(
+        self, control: ControlPlane, wake: Callable[[str], None], wake_set: Callable[[str], None] | None
+    ) -> None:
+        self._control, self._wake, self._wake_set = control, wake, wake_set
         self._given: dict[str, Given] = {}
         self._asked: set[str] = set()
 
@@ -25,7 +27,7 @@ class Turns:
         if turns:
             self._given[appset] = turns
         changed = {name for name in {*earlier, *turns} if _gist(earlier.get(name)) != _gist(turns.get(name))}
-        for name in changed | self._hub.dependants_of(changed):
+        for name in changed | self._control.dependants_of(changed):
             self._wake(name)
 
     def is_known(self, application: Application) -> bool:
@@ -43,7 +45,7 @@ class Turns:
 
     def is_rolled_out(self, application: Application) -> bool:
         """Its set says when it syncs. Older CRDs of Argo CD's drop the field that would say so."""
-        appset = self._hub.set_of(application)
+        appset = self._control.set_of(application)
         return bool(appset and appset.strategy.rolling)
 
     def take_question(self, appset: str) -> bool:
@@ -52,39 +54,41 @@ class Turns:
         self._asked.discard(appset)
         return asked
 
-    def of(self, application: Application) -> Turn | None:
+    def of(self, application: Application) -> DeletionStep | None:
         """An app that another waits for, since it depends on that one, cannot also wait for its own step."""
         turn = self._own(application)
         if turn and turn.after and not turn.last and application.depends_on:
-            for dependency in filter(None, map(self._hub.application, self._hub.reached_from(application))):
-                if dependency.deleting and (self._own(dependency) or Turn()).has_come:
+            for dependency in filter(
+                None, map(self._control.application, self._control.reached_from(application))
+            ):
+                if dependency.deleting and (self._own(dependency) or DeletionStep()).has_come:
                     return replace(turn, after=())
         return turn
 
     def goes_last(self, application: Application) -> bool:
-        return (self._own(application) or Turn()).last
+        return (self._own(application) or DeletionStep()).last
 
     def doomed_by(self, name: str) -> list[str]:
-        application = self._hub.application(name)
+        application = self._control.application(name)
         return [f"ApplicationSet {application.set_name}"] if application and self._own(application) else []
 
     def is_coming(self, application: Application) -> bool:
         """Whether a generated app is about to join a teardown, even if its set has not heard yet."""
-        appset = self._hub.set_of(application)
+        appset = self._control.set_of(application)
         if not appset or "DeletionError" in texts(application.obj, "status.conditions.type"):
             return False
-        retiring = appset.may_delete and is_retiring(self._hub.secret_of(application))
+        retiring = appset.may_delete and is_retiring(self._control.secret_of(application))
         return bool(retiring or application.deleting or self._own(application))
 
     def _run_by(self, application: Application) -> bool:
-        appset = self._hub.set_of(application)
+        appset = self._control.set_of(application)
         return bool(appset and (appset.deleting or not appset.dry_run))
 
-    def _own(self, application: Application) -> Turn | None:
+    def _own(self, application: Application) -> DeletionStep | None:
         uid, turn = self._given.get(application.set_name, {}).get(application.name, ("", None))
         return turn if uid == application.uid else None
 
 
-def _gist(given: tuple[str, Turn] | None) -> object:
+def _gist(given: tuple[str, DeletionStep] | None) -> object:
     """Those that it waits for dwindle, which is no news until the last has gone."""
     return given and (given[0], bool(given[1].after), replace(given[1], after=()))

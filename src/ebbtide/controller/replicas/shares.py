@@ -18,7 +18,7 @@ import msgspec
 
 from ebbtide.argo.application import Application
 from ebbtide.argo.clusters import clusters_in
-from ebbtide.controller.hub import Hub
+from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.mirror import Mirror, Selection
 from ebbtide.controller.replicas import election
 from ebbtide.controller.replicas.election import Tenure, leading
@@ -50,8 +50,8 @@ class Work(Protocol):
 class Shares:
     """`client` is for the Leases alone. With none, this replica has everything and claims nothing."""
 
-    def __init__(self, hub: Hub, client: Client | None) -> None:
-        self._hub, self._client = hub, client
+    def __init__(self, control: ControlPlane, client: Client | None) -> None:
+        self._control, self._client = control, client
         self._name = f"ebbtide-replica-{secrets.token_hex(5)}"
         self._tenures: list[Tenure] = []
         self._leases: dict[str, Obj] = {}
@@ -64,7 +64,7 @@ class Shares:
         self.leads = client is None
 
     def holds(self, application: Application) -> bool:
-        cluster = self._hub.known_cluster(application)
+        cluster = self._control.known_cluster(application)
         return self.leads if not (cluster and self._client) or cluster.local else cluster.server in self._mine
 
     def check(self) -> None:
@@ -74,7 +74,9 @@ class Shares:
 
     def clusters_changed(self) -> None:
         self._servers = {
-            _claim_on(each.server): each.server for each in clusters_in(self._hub.secrets) if not each.local
+            _claim_on(each.server): each.server
+            for each in clusters_in(self._control.secrets)
+            if not each.local
         }
         if self._servers:
             self._needed.set()
@@ -97,7 +99,7 @@ class Shares:
         def stand_by(holder: str) -> None:
             log.info("standing by while %s leads", holder)
 
-        async with leading(client, self._hub.namespace, LEADER, stand_by) as tenure:
+        async with leading(client, self._control.namespace, LEADER, stand_by) as tenure:
             self._tenures.append(tenure)
             self.leads = True
             work.share_changed()
@@ -106,7 +108,7 @@ class Shares:
 
     async def _take_part(self, client: Client, work: Work, stopped: asyncio.Event) -> None:
         await self._needed.wait()
-        listed, namespace = asyncio.Event(), self._hub.namespace
+        listed, namespace = asyncio.Event(), self._control.namespace
 
         def changed(name: str, old: Obj | None, new: Obj | None) -> None:
             if new and labels_of(new)[ROLE] == "replica" and table(old, "spec") != table(new, "spec"):
@@ -162,7 +164,7 @@ class Shares:
 
     async def _adjust(self, client: Client, work: Work) -> None:
         self.check()  # One that wakes from a freeze takes all the others for dead.
-        namespace, leases = self._hub.namespace, self._leases
+        namespace, leases = self._control.namespace, self._leases
         done = [leases[n] for n in self._yielding if not work.is_at_work_on(annotation(leases[n], SERVER))]
         dead = [
             lease
@@ -206,7 +208,7 @@ class Shares:
         previous = self._leases.get(name)
         metadata = {
             "name": name,
-            "namespace": self._hub.namespace,
+            "namespace": self._control.namespace,
             "labels": {ROLE: "cluster"},
             "annotations": {SERVER: self._servers[name]},
             "resourceVersion": text(previous, "metadata.resourceVersion"),
@@ -221,7 +223,7 @@ class Shares:
 
     async def _delete(self, client: Client, lease: Obj) -> None:
         name, version = text(lease, "metadata.name"), text(lease, "metadata.resourceVersion")
-        await client.delete(LEASES, self._hub.namespace, name, resource_version=version)
+        await client.delete(LEASES, self._control.namespace, name, resource_version=version)
 
 
 async def stop_when(stopped: asyncio.Event, sharing: asyncio.Task[None]) -> None:

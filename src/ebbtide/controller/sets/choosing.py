@@ -8,8 +8,8 @@ from ebbtide.argo.application import Application
 from ebbtide.argo.clusters import is_abandoned, is_retiring
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.removal import HOLDS_DATA, Losses, losses, recorded_as, recorded_losses
-from ebbtide.controller.hub import Hub
-from ebbtide.controller.sets.generating import Harvest
+from ebbtide.controller.control_plane import ControlPlane
+from ebbtide.controller.sets.generating import Generation
 from ebbtide.model.objects import Obj, dig, text
 
 # Seconds. One `kubectl apply` may take an app from this set, and a moment later give it to another.
@@ -29,8 +29,8 @@ class Choice:
 class Choosing:
     """`consult` is called when apps are first lost, since another set may have gained them."""
 
-    def __init__(self, hub: Hub, consult: Callable[[ApplicationSet], None]) -> None:
-        self._hub, self._consult = hub, consult
+    def __init__(self, control: ControlPlane, consult: Callable[[ApplicationSet], None]) -> None:
+        self._control, self._consult = control, consult
         self._lost_at: dict[str, float] = {}
         self._going: frozenset[str] = frozenset()
         self.unconfirmed: frozenset[str] = frozenset()  # As last chosen.
@@ -39,20 +39,20 @@ class Choosing:
         self,
         appset: ApplicationSet,
         owned: Mapping[str, Obj],
-        harvest: Harvest | None,
+        generation: Generation | None,
         with_data: Set[str],
         *,
         unsettled: bool,
     ) -> Choice:
         """While `unsettled`, Applications may be on their way that want what the lost ones have."""
-        hub = self._hub
-        apps = {name: Application(obj, hub.namespace) for name, obj in owned.items()}
-        suspects = apps if any(map(is_retiring, hub.secrets)) else {}
-        retired = frozenset(name for name, app in suspects.items() if is_retiring(hub.secret_of(app)))
+        control = self._control
+        apps = {name: Application(obj, control.namespace) for name, obj in owned.items()}
+        suspects = apps if any(map(is_retiring, control.secrets)) else {}
+        retired = frozenset(name for name, app in suspects.items() if is_retiring(control.secret_of(app)))
         if not appset.may_delete:
             kept = f"the policy {appset.policy} keeps {len(retired)} Applications of a retiring cluster"
             return Choice(Losses(), frozenset(), frozenset(), (kept,) if retired else ())
-        if harvest is None or not harvest.is_sound:
+        if generation is None or not generation.is_sound:
             # What was leaving keeps its place in the order, but only a retirement goes on.
             earlier = recorded_losses(appset)
             going = earlier.going.intersection(owned) | retired
@@ -63,12 +63,12 @@ class Choosing:
             )
 
         def tied(fits: Callable[[Obj], bool]) -> frozenset[str]:
-            secrets = (text(secret, "metadata.name") for secret in hub.secrets if fits(secret))
-            return frozenset(name for secret in secrets for name in harvest.tied.get(secret, ()))
+            secrets = (text(secret, "metadata.name") for secret in control.secrets if fits(secret))
+            return frozenset(name for secret in secrets for name in generation.tied.get(secret, ()))
 
         excused, now = retired | tied(is_retiring), time.monotonic()
-        staying = harvest.wanted.keys() | (harvest.skipped.keys() - retired)
-        lost = losses(appset, owned, staying, excused, silenced=harvest.silences.are_new_to(appset.obj))
+        staying = generation.wanted.keys() | (generation.skipped.keys() - retired)
+        lost = losses(appset, owned, staying, excused, silenced=generation.silences.are_new_to(appset.obj))
         holding = lost.going.intersection(with_data) - excused
         lost = Losses(lost.going - holding, lost.unconfirmed | holding)
         if lost.going - excused - self._lost_at.keys() or lost.unconfirmed - self.unconfirmed:
@@ -76,7 +76,7 @@ class Choosing:
         self.unconfirmed = lost.unconfirmed
         self._lost_at = {name: self._lost_at.get(name, now) for name in lost.going}
         settled = {name for name, at in self._lost_at.items() if now - at >= SETTLE_FOR and not unsettled}
-        awaiting = self._heirs(harvest, [apps[name] for name in lost.going - excused])
+        awaiting = self._heirs(generation, [apps[name] for name in lost.going - excused])
         self._going = lost.going & (self._going | retired | (settled - awaiting.keys()))
         remarks = (
             f"Application {name} stays until {heir}, which may want its objects, can be compared"
@@ -85,13 +85,13 @@ class Choosing:
         )
         return Choice(lost, self._going, frozenset(), tuple(remarks), tied(is_abandoned), holding)
 
-    def _heirs(self, harvest: Harvest, lost: Sequence[Application]) -> dict[str, str]:
+    def _heirs(self, generation: Generation, lost: Sequence[Application]) -> dict[str, str]:
         """For each, an app of its destination whose source has never been rendered. It may be the same."""
         unheard = {}
-        for name, manifest in (*harvest.wanted.items(), *harvest.unfit.items()) if lost else ():
-            status = dig(self._hub.applications.get(name), "status")
+        for name, manifest in (*generation.wanted.items(), *generation.unfit.items()) if lost else ():
+            status = dig(self._control.applications.get(name), "status")
             if not (dig(status, "resources") or text(status, "sync.status") in ("Synced", "OutOfSync")):
-                unheard[self._place(Application(manifest, self._hub.namespace))] = name
+                unheard[self._place(Application(manifest, self._control.namespace))] = name
         # One whose cluster is unknown may be meant for any.
         found = {
             app.name: unheard.get(self._place(app)) or unheard.get(("", app.destination.namespace))
@@ -100,5 +100,5 @@ class Choosing:
         return {name: heir for name, heir in found.items() if heir}
 
     def _place(self, application: Application) -> tuple[str, str]:
-        cluster = self._hub.known_cluster(application)
+        cluster = self._control.known_cluster(application)
         return cluster.server if cluster else "", application.destination.namespace

@@ -6,7 +6,7 @@ from collections.abc import Callable, Set
 
 from ebbtide.argo.clusters import CREDENTIALS_FINALIZER, clusters_in
 from ebbtide.argo.sets.generators import tree
-from ebbtide.controller.hub import Hub
+from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.store import MANAGER
 from ebbtide.engine.reader import gather
 from ebbtide.engine.records import SECRETS
@@ -23,13 +23,13 @@ class Credentials:
 
     def __init__(
         self,
-        hub: Hub,
+        control: ControlPlane,
         tied: Callable[[str, str], Set[str] | None],
         *,
         holds: bool,
         writes: Callable[[], bool],
     ) -> None:
-        self._hub, self._tied, self._holds, self._writes = hub, tied, holds, writes
+        self._control, self._tied, self._holds, self._writes = control, tied, holds, writes
         self._woken = asyncio.Event()
         self._held: set[str] = set()
 
@@ -50,31 +50,35 @@ class Credentials:
                 self.wake()
 
     async def _look(self) -> None:
-        hub = self._hub
-        secrets = {text(each, "metadata.name"): each for each in hub.secrets}
+        control = self._control
+        secrets = {text(each, "metadata.name"): each for each in control.secrets}
         for name in self._held - secrets.keys():  # It may only have lost its label.
-            if obj := await hub.client.get(SECRETS, hub.namespace, name, metadata_only=True):
+            if obj := await control.client.get(SECRETS, control.namespace, name, metadata_only=True):
                 secrets[name] = obj
         needed = self._needed(secrets) if self._holds else set()
         await gather(self._set(obj, name in needed) for name, obj in secrets.items())
         self._held = needed
 
     def _needed(self, secrets: dict[str, Obj]) -> set[str]:
-        hub, clusters = self._hub, clusters_in(secrets.values())
+        control, clusters = self._control, clusters_in(secrets.values())
         if not clusters:
             return set()
-        generated = [app for app in map(hub.application, hub.applications) if app and hub.set_of(app)]
-        used = {cluster.secret for app in generated if (cluster := hub.known_cluster(app))}
+        generated = [
+            app for app in map(control.application, control.applications) if app and control.set_of(app)
+        ]
+        used = {cluster.secret for app in generated if (cluster := control.known_cluster(app))}
         # With two Secrets for one cluster, its apps have neither until the one that was deleted has gone.
         present = {(each.name, each.server) for each in clusters if not terminating(secrets[each.secret])}
-        choosy = [name for name, obj in hub.sets.items() if "clusters" in dict(tree.walk(table(obj, "spec")))]
+        choosy = [
+            name for name, obj in control.sets.items() if "clusters" in dict(tree.walk(table(obj, "spec")))
+        ]
         needed = set()
         for cluster in clusters:
             if not terminating(secrets[cluster.secret]):
                 wanted = cluster.secret in used or bool(choosy)
             else:
                 tied = [self._tied(name, cluster.secret) for name in choosy]
-                rests = any(names is None or not names.isdisjoint(hub.applications) for names in tied)
+                rests = any(names is None or not names.isdisjoint(control.applications) for names in tied)
                 wanted = (cluster.secret in used or rests) and (cluster.name, cluster.server) not in present
             needed.update([cluster.secret] if wanted else [])
         return needed
@@ -92,6 +96,6 @@ class Credentials:
                 "resourceVersion": text(secret, "metadata.resourceVersion"),
             }
         }
-        await self._hub.client.patch(
-            SECRETS, self._hub.namespace, text(secret, "metadata.name"), patch, manager=MANAGER
+        await self._control.client.patch(
+            SECRETS, self._control.namespace, text(secret, "metadata.name"), patch, manager=MANAGER
         )

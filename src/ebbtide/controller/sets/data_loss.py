@@ -9,9 +9,9 @@ from ebbtide.argo.clusters import is_abandoned, is_retiring
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.generators import tree
 from ebbtide.argo.sets.removal import recorded_losses
-from ebbtide.controller.sets.generating import Harvest
-from ebbtide.controller.site import Tools
-from ebbtide.controller.syncs.children import HubChildFinder
+from ebbtide.controller.resolving import Resolver
+from ebbtide.controller.sets.generating import Generation
+from ebbtide.controller.syncs.children import ResolvingChildFinder
 from ebbtide.engine.children import Forecast
 from ebbtide.engine.observe import plan_deletion
 from ebbtide.model.objects import Obj, table
@@ -19,24 +19,26 @@ from ebbtide.model.refs import Ref
 
 
 async def data_at_stake(
-    tools: Tools, appset: ApplicationSet, owned: Mapping[str, Obj], harvest: Harvest | None
+    resolver: Resolver, appset: ApplicationSet, owned: Mapping[str, Obj], generation: Generation | None
 ) -> dict[str, list[Ref]]:
     """By Application, the claims whose data nobody has yet agreed to lose."""
-    if harvest is None or not harvest.is_sound or not appset.may_delete:
+    if generation is None or not generation.is_sound or not appset.may_delete:
         return {}
-    hub, names = tools.hub, owned.keys() - harvest.wanted.keys() - harvest.skipped.keys()
+    control, names = resolver.control, owned.keys() - generation.wanted.keys() - generation.skipped.keys()
     if not names or _needs_no_asking(appset):
         return {}
     undecided = sorted(names - recorded_losses(appset).going - appset.approved)
     lost = [
         application.obj
-        for application in (Application(owned[name], hub.namespace) for name in undecided)
+        for application in (Application(owned[name], control.namespace) for name in undecided)
         if application.cascades
         and not application.deleting
-        and not (is_retiring(secret := hub.secret_of(application)) or is_abandoned(secret))
+        and not (is_retiring(secret := control.secret_of(application)) or is_abandoned(secret))
     ]
-    finder, staying = HubChildFinder(tools, hub.client), list(harvest.wanted.values())
-    children = await Forecast(finder, partial(plan_deletion, shipped_rules()), staying).of(hub.client, lost)
+    finder, staying = ResolvingChildFinder(resolver, control.client), list(generation.wanted.values())
+    children = await Forecast(finder, partial(plan_deletion, shipped_rules()), staying).of(
+        control.client, lost
+    )
     claims = {
         ref.name: [each.claim for each in child.data if not each.allowed] for ref, child in children.items()
     }

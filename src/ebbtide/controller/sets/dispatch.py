@@ -38,18 +38,23 @@ class Sets:
         *,
         beside_argocd: bool,
     ) -> None:
-        self._commons, self._hub, self._spawn, self._beside = commons, commons.hub, spawn, beside_argocd
+        self._commons, self._control, self._spawn, self._beside = (
+            commons,
+            commons.control,
+            spawn,
+            beside_argocd,
+        )
         self._reconcilers: dict[str, SetReconciler] = {}
         self._answers, self.leads = Answers(), leads
         self.credentials = Credentials(
-            self._hub,
+            self._control,
             self._tied,
             holds=not beside_argocd,
             writes=lambda: leads() and not commons.store.read_only,
         )
 
     def wake(self, name: str) -> None:
-        if name not in self._reconcilers and name in self._hub.sets:
+        if name not in self._reconcilers and name in self._control.sets:
             self._reconcilers[name] = SetReconciler(
                 self._commons, name, self._answers, self, takes=not self._beside
             )
@@ -74,7 +79,7 @@ class Sets:
             self.credentials.wake()
         if dig(old, "metadata.annotations") != dig(new, "metadata.annotations") or new is None:
             # They take their options for deletion from it, and once it has gone, wait for no turn.
-            for app, obj in list(self._hub.applications.items()):
+            for app, obj in list(self._control.applications.items()):
                 if owning_set(obj)[0] == name and (terminating(obj) or self._commons.doomed_by(app)):
                     self._commons.wake(app)
 
@@ -91,12 +96,12 @@ class Sets:
             self.credentials.wake()
 
     def settings_changed(self) -> None:
-        for name in list(self._hub.sets):
+        for name in list(self._control.sets):
             self.refresh(name, math.inf)
         self.credentials.wake()
 
     def on_event(self, event: Event) -> None:
-        for name in [name for name, obj in self._hub.sets.items() if concerns(obj, event)]:
+        for name in [name for name, obj in self._control.sets.items() if concerns(obj, event)]:
             if self.leads():
                 self.refresh(name)
             else:
@@ -105,7 +110,9 @@ class Sets:
     async def _ask_for_refresh(self, name: str) -> None:
         patch = {"metadata": {"annotations": {SET_REFRESH: "true"}}}
         with suppress(ClusterError):  # It is polled too.
-            await self._hub.client.patch(SET_RESOURCE, self._hub.namespace, name, patch, manager=MANAGER)
+            await self._control.client.patch(
+                SET_RESOURCE, self._control.namespace, name, patch, manager=MANAGER
+            )
 
     def heard(self) -> None:
         self.credentials.wake()
@@ -117,15 +124,15 @@ class Sets:
         """One commit, or one change of a cluster's labels, may move an app from that set to another."""
         repositories = _repositories(appset.obj)
         for name, reconciler in self._reconcilers.items():
-            if name != appset.name and name in self._hub.sets:
-                shares_one = not repositories.isdisjoint(_repositories(self._hub.sets[name]))
+            if name != appset.name and name in self._control.sets:
+                shares_one = not repositories.isdisjoint(_repositories(self._control.sets[name]))
                 reconciler.consult(0 if shares_one else math.inf)
 
     def heir_of(self, application: str, but: str) -> ApplicationSet | None:
         for name, reconciler in self._reconcilers.items():
-            obj = self._hub.sets.get(name)
+            obj = self._control.sets.get(name)
             if name != but and obj and not terminating(obj) and reconciler.wants(application):
-                return self._hub.view(obj)
+                return self._control.view(obj)
         return None
 
     def are_unsettled(self, appset: ApplicationSet, since: float) -> bool:
@@ -137,15 +144,17 @@ class Sets:
             if name != appset.name
         ):
             return True
-        parent = self._hub.application(self._hub.settings.tracking.owner(ref_of(appset.obj), appset.obj))
+        parent = self._control.application(
+            self._control.settings.tracking.owner(ref_of(appset.obj), appset.obj)
+        )
         siblings = parent.children(SET_RESOURCE.kind) if parent and since > recent else ()
-        return any(name not in self._hub.sets for name in siblings)
+        return any(name not in self._control.sets for name in siblings)
 
     def _tied(self, name: str, secret: str) -> Set[str] | None:
-        if terminating(self._hub.sets[name]):
+        if terminating(self._control.sets[name]):
             return frozenset()  # Its apps are going anyway.
-        harvest = self._reconcilers[name].generating.harvest if name in self._reconcilers else None
-        return harvest.tied.get(secret) if harvest else None
+        generation = self._reconcilers[name].generating.generation if name in self._reconcilers else None
+        return generation.tied.get(secret) if generation else None
 
     async def _reconcile(self, name: str) -> None:
         try:

@@ -15,8 +15,8 @@ from ebbtide.argo.sets.generators import tree
 from ebbtide.argo.sets.generators.answers import Answers
 from ebbtide.argo.sets.silence import Silences
 from ebbtide.argo.sets.updating import completed, is_valid_name
+from ebbtide.controller.resolving import Resolver
 from ebbtide.controller.sets.screening import Screening
-from ebbtide.controller.site import Tools
 from ebbtide.engine.records import SECRETS
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, table, terminating, text
@@ -27,7 +27,7 @@ log = logging.getLogger("ebbtide")
 
 
 @dataclass(frozen=True)
-class Harvest:
+class Generation:
     """What one version of a set generates. With an `error`, nothing is known."""
 
     wanted: Mapping[str, Obj] = field(default_factory=dict)
@@ -39,7 +39,7 @@ class Harvest:
     silences: Silences = field(default_factory=Silences)
     error: str = ""
 
-    def without(self, unwanted: Callable[[Obj], bool]) -> "Harvest":
+    def without(self, unwanted: Callable[[Obj], bool]) -> "Generation":
         return replace(self, wanted={name: obj for name, obj in self.wanted.items() if not unwanted(obj)})
 
     @property
@@ -49,13 +49,13 @@ class Harvest:
 
 
 class Generating:
-    def __init__(self, tools: Tools, answers: Answers, done: Callable[[], None]) -> None:
-        self._tools, self._answers, self._done = tools, answers, done
+    def __init__(self, resolver: Resolver, answers: Answers, done: Callable[[], None]) -> None:
+        self._resolver, self._answers, self._done = resolver, answers, done
         self._inputs: object = None
         self._task: asyncio.Task[None] | None = None
         self._asked = asyncio.Event()
         self._max_age = math.inf
-        self.harvest: Harvest | None = None
+        self.generation: Generation | None = None
         self.is_current = False  # The harvest is newer than the last request.
 
     def follow(self, appset: ApplicationSet) -> None:
@@ -73,7 +73,7 @@ class Generating:
     def stop(self) -> None:
         if self._task:
             self._task.cancel()
-        self._task = self._inputs = self.harvest = None
+        self._task = self._inputs = self.generation = None
 
     async def _run(self, appset: ApplicationSet) -> None:
         retry, poll_at = _FIRST_RETRY, math.inf
@@ -87,10 +87,10 @@ class Generating:
             max_age, self._max_age = self._max_age, math.inf
             pause = None
             try:
-                self.harvest, pause = await harvest(self._tools, self._answers, appset, max_age)
+                self.generation, pause = await generation(self._resolver, self._answers, appset, max_age)
                 retry = _FIRST_RETRY
             except Exception as error:
-                self.harvest, pause = Harvest(error=_explained(appset, error)), retry
+                self.generation, pause = Generation(error=_explained(appset, error)), retry
                 retry, max_age = min(retry * 2, _LONGEST_RETRY), 0
             if max_age == 0:  # A run on remembered answers does not put the next poll off.
                 poll_at = time.monotonic() + (pause or math.inf)
@@ -98,39 +98,39 @@ class Generating:
             self._done()
 
 
-def surroundings(tools: Tools, answers: Answers) -> Surroundings:
-    hub = tools.hub
+def surroundings(resolver: Resolver, answers: Answers) -> Surroundings:
+    control = resolver.control
 
     async def secret(name: str) -> Obj | None:
-        return await hub.client.get(SECRETS, hub.namespace, name)
+        return await control.client.get(SECRETS, control.namespace, name)
 
     return Surroundings(
-        hub.namespace,
-        hub.secrets,
-        hub.settings,
-        hub.projects,
-        hub.config,
+        control.namespace,
+        control.secrets,
+        control.settings,
+        control.projects,
+        control.config,
         secret,
-        tools.repositories,
-        tools.scripts,
+        resolver.repositories,
+        resolver.scripts,
         answers=answers,
     )
 
 
-async def harvest(
-    tools: Tools, answers: Answers, appset: ApplicationSet, max_age: float
-) -> tuple[Harvest, float | None]:
+async def generation(
+    resolver: Resolver, answers: Answers, appset: ApplicationSet, max_age: float
+) -> tuple[Generation, float | None]:
     """With the seconds after which to poll, if ever."""
-    hub, around = tools.hub, replace(surroundings(tools, answers), is_controller=True)
+    control, around = resolver.control, replace(surroundings(resolver, answers), is_controller=True)
     generated = await generate(appset.obj, around, max_age=max_age)
     wanted: dict[str, Obj] = {}
     skipped: dict[str, str] = {}
     unfit: dict[str, Obj] = {}
-    screening = Screening(hub, appset)
+    screening = Screening(control, appset)
     for manifest in generated.applications:
-        application = Application(manifest, hub.namespace)
+        application = Application(manifest, control.namespace)
         name = application.name
-        if is_retiring(hub.secret_of(application)):
+        if is_retiring(control.secret_of(application)):
             continue
         if name in wanted or name in skipped:
             skipped.setdefault(name, f"more than one Application is named {name}; the first stands")
@@ -146,7 +146,7 @@ async def harvest(
         tied = await tied_to(going, appset, around)
     except EbbtideError:  # The retired cluster may be the very one that the template fails on.
         tied = dict.fromkeys(going, frozenset())
-    found = Harvest(wanted, skipped, unfit, tied, tuple(generated.warnings), generated.silences)
+    found = Generation(wanted, skipped, unfit, tied, tuple(generated.warnings), generated.silences)
     return found, generated.poll_seconds
 
 

@@ -18,7 +18,7 @@ from ebbtide.controller.commons import Commons
 from ebbtide.controller.sets import rolling
 from ebbtide.controller.sets.choosing import SETTLE_FOR, Choice, Choosing
 from ebbtide.controller.sets.data_loss import data_at_stake
-from ebbtide.controller.sets.generating import Generating, Harvest
+from ebbtide.controller.sets.generating import Generating, Generation
 from ebbtide.controller.sets.removing import Removing
 from ebbtide.controller.sets.store import SetStore
 from ebbtide.controller.sets.writing import Changes, Writing
@@ -51,11 +51,11 @@ class SetReconciler:
     def __init__(
         self, commons: Commons, name: str, answers: Answers, siblings: Siblings, *, takes: bool
     ) -> None:
-        self._commons, self._hub, self._name = commons, commons.hub, name
+        self._commons, self._control, self._name = commons, commons.control, name
         self._siblings, self._takes = siblings, takes
         self._store = SetStore(commons, name)
-        self.generating = Generating(commons.tools, answers, self._generated)
-        self._choosing, self._writing = Choosing(commons.hub, siblings.consult), Writing(commons)
+        self.generating = Generating(commons.resolver, answers, self._generated)
+        self._choosing, self._writing = Choosing(commons.control, siblings.consult), Writing(commons)
         self._removing = Removing(commons, lambda app: siblings.heir_of(app, name))
         self._woken, self._interrupted = asyncio.Event(), asyncio.Event()
         self._pass: asyncio.Task[None] | None = None
@@ -87,7 +87,7 @@ class SetReconciler:
             self._pass.cancel()
 
     def wants(self, application: str) -> bool:
-        return bool(self.generating.harvest and application in self.generating.harvest.wanted)
+        return bool(self.generating.generation and application in self.generating.generation.wanted)
 
     @property
     def awaits_confirmation(self) -> bool:
@@ -98,7 +98,7 @@ class SetReconciler:
         self.generating.again(max_age)
 
     def is_unsettled(self, recent: float, *, consulted: bool) -> bool:
-        obj, unseen = self._hub.sets.get(self._name), self._writing.has_unseen
+        obj, unseen = self._control.sets.get(self._name), self._writing.has_unseen
         changed = self._changed_at > recent and (unseen or not self._made)
         asked = consulted and self._consulted_at > recent and (unseen or not self._answered)
         return (changed or asked) and bool(obj and not terminating(obj))
@@ -106,7 +106,7 @@ class SetReconciler:
     async def run(self) -> None:
         retry = _FIRST_RETRY
         try:
-            while self._name in self._hub.sets:
+            while self._name in self._control.sets:
                 self._forget_wakes()
                 if await self._attempt():
                     retry = _FIRST_RETRY
@@ -149,7 +149,7 @@ class SetReconciler:
             if self._siblings.leads():
                 await self._store.complain(error)
             return False
-        self._commons.metrics.set_reconciled(self._hub.namespace, self._name, time.monotonic() - began)
+        self._commons.metrics.set_reconciled(self._control.namespace, self._name, time.monotonic() - began)
         return True
 
     def _look_again(self, seconds: float) -> None:
@@ -212,52 +212,57 @@ class SetReconciler:
         if appset.wants_refresh and not self._refreshing:
             self.generating.again(0)
         self._refreshing, self._rolling = appset.wants_refresh, appset.strategy.rolling
-        harvest, current = None if appset.problems else self.generating.harvest, self.generating.is_current
-        if harvest and any(map(is_retiring, self._hub.secrets)):  # The generators may be slow to hear of it.
-            harvest = harvest.without(
-                lambda obj: is_retiring(self._hub.secret_of(Application(obj, self._hub.namespace)))
+        generation, current = (
+            None if appset.problems else self.generating.generation,
+            self.generating.is_current,
+        )
+        if generation and any(
+            map(is_retiring, self._control.secrets)
+        ):  # The generators may be slow to hear of it.
+            generation = generation.without(
+                lambda obj: is_retiring(self._control.secret_of(Application(obj, self._control.namespace)))
             )
-        wanted, owned = harvest.wanted if harvest else {}, self._owned(appset)
+        wanted, owned = generation.wanted if generation else {}, self._owned(appset)
         self._size, unseen = max(len(owned), len(wanted)), self._writing.has_unseen
         changes = await self._writing.compare(appset, wanted)
-        data = await data_at_stake(self._commons.tools, appset, owned, harvest)
-        choice = self._choose(appset, owned, harvest, changes, data.keys())
-        findings = self._findings(appset, owned, harvest, changes, choice)
+        data = await data_at_stake(self._commons.resolver, appset, owned, generation)
+        choice = self._choose(appset, owned, generation, changes, data.keys())
+        findings = self._findings(appset, owned, generation, changes, choice)
         findings.holding_data = choice.holding_data
         findings.claims = sorted(
             {claim for name in choice.losses.unconfirmed for claim in data.get(name, ())}
         )
-        if harvest and not harvest.error and appset.strategy.rolling:
+        if generation and not generation.error and appset.strategy.rolling:
             findings.entries, findings.rollout_held = await rolling.advance(
                 self._commons,
                 appset,
-                {**wanted, **harvest.unfit},
-                {*changes.respecified, *harvest.unfit, *changes.foreign},
+                {**wanted, **generation.unfit},
+                {*changes.respecified, *generation.unfit, *changes.foreign},
             )
             self._look_again(_RECHECK)
         # What a restart must not forget is stored before anything is done about it.
         if findings.entries or choice.losses != recorded_losses(appset):
             appset = await self._store.publish(appset, findings, quietly=True)
-        appset = await self._record_generators(appset, harvest, unseen=unseen)
+        appset = await self._record_generators(appset, generation, unseen=unseen)
         if failures := await self._writing.write(appset, wanted, changes):
             findings.failures += failures
             self._look_again(_RECHECK)
-        self._made |= harvest is not None or bool(appset.problems)
+        self._made |= generation is not None or bool(appset.problems)
         self._answered |= current and self.generating.is_current
         await rolling.request_syncs(self._commons, findings.entries or ())
         await self._remove(appset, owned, choice, findings)
         appset = await self._store.publish(appset, findings)
-        await self._tidy(appset, choice.losses, current, harvest)
+        await self._tidy(appset, choice.losses, current, generation)
 
     async def _record_generators(
-        self, appset: ApplicationSet, harvest: Harvest | None, *, unseen: bool
+        self, appset: ApplicationSet, generation: Generation | None, *, unseen: bool
     ) -> ApplicationSet:
         """Call it only once the losses that the last record puts in doubt are in the status."""
-        if not (harvest and harvest.is_sound):
+        if not (generation and generation.is_sound):
             return appset
-        spared = harvest.skipped.keys() - harvest.unfit.keys() - harvest.wanted.keys()
+        spared = generation.skipped.keys() - generation.unfit.keys() - generation.wanted.keys()
         judged = appset.may_delete and not (spared or unseen)
-        recorded = harvest.silences.recorded(appset.obj, judged=judged)
+        recorded = generation.silences.recorded(appset.obj, judged=judged)
         if recorded == annotation(appset.obj, FINGERPRINTS):
             return appset
         return await self._store.patch(appset, {"annotations": {FINGERPRINTS: recorded}})
@@ -266,7 +271,7 @@ class SetReconciler:
         self,
         appset: ApplicationSet,
         owned: Mapping[str, Obj],
-        harvest: Harvest | None,
+        generation: Generation | None,
         changes: Changes,
         with_data: Set[str],
     ) -> Choice:
@@ -274,9 +279,9 @@ class SetReconciler:
             holding = recorded_as(appset, HOLDS_DATA)
             return Choice(recorded_losses(appset), frozenset(), frozenset(), holding_data=holding)
         unborn = self._writing.has_unseen or self._siblings.are_unsettled(appset, self._changed_at)
-        choice = self._choosing.choose(appset, owned, harvest, with_data, unsettled=unborn)
+        choice = self._choosing.choose(appset, owned, generation, with_data, unsettled=unborn)
         if unborn or changes.new or (choice.losses.going != choice.going and not choice.remarks):
-            self._look_again(SETTLE_FOR / 2 if harvest and harvest.is_sound else _RECHECK)
+            self._look_again(SETTLE_FOR / 2 if generation and generation.is_sound else _RECHECK)
         return choice
 
     async def _remove(
@@ -303,36 +308,47 @@ class SetReconciler:
         self,
         appset: ApplicationSet,
         owned: Mapping[str, Obj],
-        harvest: Harvest | None,
+        generation: Generation | None,
         changes: Changes,
         choice: Choice,
     ) -> Findings:
-        undecided = (s for s in self._hub.secrets if awaits_decision(s) and self._rests_on(s, owned, harvest))
+        undecided = (
+            s for s in self._control.secrets if awaits_decision(s) and self._rests_on(s, owned, generation)
+        )
         findings = Findings(
             owned, choice.losses, remarks=choice.remarks, questions=list(map(decision_needed, undecided))
         )
-        if harvest:
-            findings.generated, findings.error, findings.warnings = True, harvest.error, harvest.warnings
-            findings.silent = harvest.silences.places
+        if generation:
+            findings.generated, findings.error, findings.warnings = (
+                True,
+                generation.error,
+                generation.warnings,
+            )
+            findings.silent = generation.silences.places
             findings.invalid = [
-                *harvest.skipped.values(),
+                *generation.skipped.values(),
                 *(f"Application {name} belongs to {owner}" for name, owner in changes.foreign.items()),
             ]
         return findings
 
-    def _rests_on(self, secret: Obj, owned: Mapping[str, Obj], harvest: Harvest | None) -> bool:
+    def _rests_on(self, secret: Obj, owned: Mapping[str, Obj], generation: Generation | None) -> bool:
         """Whether any of its Applications deploys with that cluster Secret, or was generated from it."""
-        name, apps = text(secret, "metadata.name"), filter(None, map(self._hub.application, owned))
-        if harvest and not owned.keys().isdisjoint(harvest.tied.get(name, ())):
+        name, apps = text(secret, "metadata.name"), filter(None, map(self._control.application, owned))
+        if generation and not owned.keys().isdisjoint(generation.tied.get(name, ())):
             return True
-        return any(text(self._hub.secret_of(app), "metadata.name") == name for app in apps)
+        return any(text(self._control.secret_of(app), "metadata.name") == name for app in apps)
 
     async def _tidy(
-        self, appset: ApplicationSet, lost: Losses, refreshed: bool, harvest: Harvest | None
+        self, appset: ApplicationSet, lost: Losses, refreshed: bool, generation: Generation | None
     ) -> None:
         """An approval is spent once it is in the status, or it would approve the next outage too."""
         spent = [SET_REFRESH] if appset.wants_refresh and refreshed else []
-        if appset.approved and harvest and harvest.is_sound and appset.approved.isdisjoint(lost.unconfirmed):
+        if (
+            appset.approved
+            and generation
+            and generation.is_sound
+            and appset.approved.isdisjoint(lost.unconfirmed)
+        ):
             spent.append(CONFIRM_DELETION)
         if spent:
             await self._store.patch(appset, {"annotations": dict.fromkeys(spent)})
@@ -340,17 +356,17 @@ class SetReconciler:
 
     async def _observe(self, appset: ApplicationSet) -> None:
         self.generating.follow(appset)
-        if not (harvest := self.generating.harvest):
+        if not (generation := self.generating.generation):
             return
         owned = self._owned(appset)
-        if reasons := [*appset.problems, *filter(None, [harvest.error])]:
+        if reasons := [*appset.problems, *filter(None, [generation.error])]:
             said = f"would do nothing: {'; '.join(reasons)}"
         else:
-            changes = await self._writing.compare(appset, {} if appset.deleting else harvest.wanted)
+            changes = await self._writing.compare(appset, {} if appset.deleting else generation.wanted)
             lost = Losses(frozenset(owned))
             if not appset.deleting:
-                data = await data_at_stake(self._commons.tools, appset, owned, harvest)
-                lost = self._choose(appset, owned, harvest, Changes(), data.keys()).losses
+                data = await data_at_stake(self._commons.resolver, appset, owned, generation)
+                lost = self._choose(appset, owned, generation, Changes(), data.keys()).losses
             deeds = {
                 "create": changes.new,
                 "update": changes.outdated,
@@ -366,7 +382,7 @@ class SetReconciler:
             log.info(said, extra={"appset": self._name, "observed": True})
 
     def _owned(self, appset: ApplicationSet) -> dict[str, Obj]:
-        return {name: obj for name, obj in self._hub.applications.items() if appset.owns(obj)}
+        return {name: obj for name, obj in self._control.applications.items() if appset.owns(obj)}
 
 
 async def _wait(event: asyncio.Event, seconds: float | None) -> None:

@@ -22,7 +22,7 @@ async def advance(
     commons: Commons, appset: ApplicationSet, wanted: Mapping[str, Obj], outdated: Set[str]
 ) -> tuple[list[Entry], str]:
     """The entries to store, and what holds the next step back, if that is not plain from them."""
-    live = {name: app for name in wanted if (app := commons.hub.application(name))}
+    live = {name: app for name in wanted if (app := commons.control.application(name))}
     now = timestamp()
     entries = rollout.standing(appset.obj, appset.strategy, wanted, live, outdated, now)
     due = {entry.name: entry for entry in rollout.due(appset.strategy, entries, live)}
@@ -45,7 +45,7 @@ async def request_syncs(commons: Commons, entries: Sequence[Entry]) -> None:
         commons.wake(entry.name)
 
     pairs = (
-        (entry, commons.hub.application(entry.name)) for entry in entries if entry.stage is Stage.PENDING
+        (entry, commons.control.application(entry.name)) for entry in entries if entry.stage is Stage.PENDING
     )
     await gather(request(entry, app) for entry, app in pairs if app and _awaits_request(entry, app))
 
@@ -63,8 +63,8 @@ async def _behind(commons: Commons, entries: Sequence[Entry], live: Mapping[str,
     async def check(entry: Entry) -> str:
         application = live[entry.name]
         try:
-            site = await commons.site(application)
-            revisions = await site.resolve(application.sources, time.monotonic() - began)
+            resolved = await commons.resolved(application)
+            revisions = await resolved.resolve(application.sources, time.monotonic() - began)
         except EbbtideError as error:
             return f"Application {entry.name} cannot be checked: {error}"
         if tuple(revisions) == entry.revisions:

@@ -7,7 +7,7 @@ from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.generators import tree
 from ebbtide.argo.sets.updating import is_valid_name
 from ebbtide.argo.status import plugin_problem
-from ebbtide.controller.hub import Hub
+from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, table, text
 from ebbtide.sources.urls import normalise_url
@@ -16,24 +16,24 @@ from ebbtide.sources.urls import normalise_url
 class Screening:
     """For one run of a set's generators. Each method gives a reason, or the empty string."""
 
-    def __init__(self, hub: Hub, appset: ApplicationSet) -> None:
-        self._hub = hub
+    def __init__(self, control: ControlPlane, appset: ApplicationSet) -> None:
+        self._control = control
         self._from_git = "git" in dict(tree.walk(table(appset.obj, "spec")))
         self.owned = [
-            Application(obj, hub.namespace) for obj in hub.applications.values() if appset.owns(obj)
+            Application(obj, control.namespace) for obj in control.applications.values() if appset.owns(obj)
         ]
 
     def against_writing(self, generated: Application) -> str:
-        hub, name = self._hub, generated.name
+        control, name = self._control, generated.name
         if not is_valid_name(name):
             return f"{name[:300]!r} cannot name an Application, so none is removed either"
-        if generated.project not in hub.projects:
+        if generated.project not in control.projects:
             return f"Application {name}: there is no project {generated.project}"
         try:
-            hub.cluster_of(generated)
+            control.cluster_of(generated)
         except EbbtideError as error:
             return f"Application {name}: {error}"
-        live = hub.application(name)
+        live = control.application(name)
         return self.distrust(generated) or (self.distrust(live) if live else self._needs_plugin(generated))
 
     def distrust(self, application: Application) -> str:
@@ -43,7 +43,7 @@ class Screening:
         is missing may be one that asks for signatures.
         """
         try:
-            reasons = self._hub.project_of(application).distrust if self._from_git else []
+            reasons = self._control.project_of(application).distrust if self._from_git else []
         except EbbtideError as error:
             reasons = [str(error)]
         return f"Application {application.name}: {'; '.join(reasons)}" if reasons else ""

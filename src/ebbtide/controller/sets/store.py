@@ -14,11 +14,11 @@ from ebbtide.model.objects import Obj, table, text
 
 class SetStore:
     def __init__(self, commons: Commons, name: str) -> None:
-        self._hub, self._events, self._name = commons.hub, commons.store, name
+        self._control, self._events, self._name = commons.control, commons.store, name
 
     async def read(self) -> ApplicationSet | None:
-        obj = await self._hub.client.get(SET_RESOURCE, self._hub.namespace, self._name)
-        return None if obj is None else self._hub.view(obj)
+        obj = await self._control.client.get(SET_RESOURCE, self._control.namespace, self._name)
+        return None if obj is None else self._control.view(obj)
 
     async def hold(self, appset: ApplicationSet) -> ApplicationSet:
         """Before it has any Application. Without a finalizer it would vanish, and its order with it."""
@@ -67,8 +67,8 @@ class SetStore:
             return appset
         version = text(appset.obj, "metadata.resourceVersion")
         patch = {**patch, "metadata": {**patch.get("metadata", {}), "resourceVersion": version}}
-        client, namespace = self._hub.client, self._hub.namespace
+        client, namespace = self._control.client, self._control.namespace
         stored = await client.patch(
             SET_RESOURCE, namespace, self._name, patch, manager=MANAGER, subresource=subresource
         )
-        return self._hub.view(stored)
+        return self._control.view(stored)

@@ -30,7 +30,7 @@ class Changes:
 
 class Writing:
     def __init__(self, commons: Commons) -> None:
-        self._commons, self._hub, self._store = commons, commons.hub, commons.store
+        self._commons, self._control, self._store = commons, commons.control, commons.store
         self._created: dict[str, float] = {}
         # What was sent and what was stored, where a CRD or a webhook made them differ.
         self._altered: dict[str, tuple[Obj, Obj]] = {}
@@ -39,7 +39,7 @@ class Writing:
     def has_unseen(self) -> bool:
         since = time.monotonic() - _SEEN_WITHIN
         self._created = {
-            n: at for n, at in self._created.items() if at > since and n not in self._hub.applications
+            n: at for n, at in self._created.items() if at > since and n not in self._control.applications
         }
         return bool(self._created)
 
@@ -47,7 +47,7 @@ class Writing:
         changes, unseen = Changes(), self._created if self.has_unseen else {}
         self._altered = {name: pair for name, pair in self._altered.items() if name in wanted}
         for name, manifest in wanted.items():
-            live = self._hub.application(name)
+            live = self._control.application(name)
             if live is None:
                 changes.new += [] if name in unseen else [name]
             elif rival := self._rival(appset, live):
@@ -116,14 +116,14 @@ class Writing:
         pointers = [pointer_path(pointer) for entry in entries for pointer in entry.pointers]
         expressions = [expression for entry in entries for expression in entry.expressions]
         ours, theirs = [
-            [*pointers, *await self._commons.tools.scripts.paths(expressions, obj)]
+            [*pointers, *await self._commons.resolver.scripts.paths(expressions, obj)]
             for obj in (manifest, managed(live))
         ]
         return updated(appset, manifest, live, ours, theirs)
 
     def _rival(self, appset: ApplicationSet, live: Application) -> str:
         """Another controller of it. As in Argo CD, one that has none is adopted."""
-        if appset.owns(live.obj) or (live.set_name and not self._hub.set_of(live)):
+        if appset.owns(live.obj) or (live.set_name and not self._control.set_of(live)):
             return ""
         owners = (each for each in tables(live.obj, "metadata.ownerReferences") if each.get("controller"))
         return next((f"{text(each, 'kind')} {text(each, 'name')}" for each in owners), "")

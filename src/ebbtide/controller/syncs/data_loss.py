@@ -6,8 +6,8 @@ from ebbtide.argo.application import AUTOMATED_RETRY, DELETION_APPROVED, Applica
 from ebbtide.argo.status import one_or_many
 from ebbtide.argo.values import moment
 from ebbtide.controller.syncs.status import LONGEST_MESSAGE, Comparison
+from ebbtide.engine.planning import ExecutablePlan
 from ebbtide.model.objects import Obj, annotation, table, tables, text
-from ebbtide.model.plan import Plan
 from ebbtide.model.refs import Ref, some
 from ebbtide.plan.removing.data import way_to_confirm
 
@@ -16,7 +16,7 @@ CONFIRMED = "Confirmed data loss"  # The name of an entry in an operation's `inf
 _USER = "ebbtide-controller"
 
 
-def question(plan: Plan) -> str:
+def question(plan: ExecutablePlan) -> str:
     """The condition's message. Its time changes with it, so a confirmation covers only what it named."""
     claims = some((f"{claim} ({where})" for claim, where in plan.withheld_data), 20)
     said = f"pruning is withheld, since it would destroy the data of {claims}"

@@ -9,7 +9,7 @@ from ebbtide.model.objects import dig, text
 
 async def unmet(commons: Commons, application: Application) -> str:
     """Why the Application may not sync yet, or the empty string."""
-    if application.name in commons.hub.reached_from(application):
+    if application.name in commons.control.reached_from(application):
         return f"{DEPENDS_ON} forms a cycle through {', '.join(application.depends_on)}"
     for name in application.depends_on:
         if reason := await _unready(commons, name):
@@ -28,7 +28,7 @@ async def _unready(commons: Commons, name: str) -> str:
         return f"is {sync} and {health}"
     # One commit may change both, and the dependency may not have heard of it yet.
     try:
-        revisions = await (await commons.site(dependency)).resolve(dependency.sources, 0)
+        revisions = await (await commons.resolved(dependency)).resolve(dependency.sources, 0)
     except EbbtideError as error:
         return f"cannot be checked: {error}"
     if revisions != listed(dig(dependency.obj, "status.sync"), "revision"):

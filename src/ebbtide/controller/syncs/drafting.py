@@ -4,20 +4,19 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 
 from ebbtide.api.rules import shipped_rules
-from ebbtide.controller.site import Site
+from ebbtide.controller.resolving import ResolvedApp
 from ebbtide.controller.syncs.children import ParentJudge
 from ebbtide.controller.syncs.data_loss import confirmed_in
 from ebbtide.controller.syncs.inheriting import outcomes
-from ebbtide.engine.planning import make_plan
+from ebbtide.engine.planning import ExecutablePlan, make_plan
 from ebbtide.model.app import Sync
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, dig, table, tables, text, texts
-from ebbtide.model.plan import Plan
 from ebbtide.model.refs import Kind, Ref
 
 
 async def draft(
-    site: Site,
+    resolved: ResolvedApp,
     operation: Obj,
     manifests: Sequence[Manifest],
     found: tuple[Ref, ...],
@@ -30,13 +29,13 @@ async def draft(
     inherited: Sequence[Obj] = (),
     retried: bool = False,
     empty_sources: Sequence[str] = (),
-) -> Plan:
-    sync, policy = table(operation, "sync"), site.application.policy
+) -> ExecutablePlan:
+    sync, policy = table(operation, "sync"), resolved.application.policy
     strategy, options = table(sync, "syncStrategy"), texts(sync, "syncOptions")
     if dig(strategy, "apply.force") or dig(strategy, "hook.force"):
         options.append("Force=true")
-    only = selection(sync, site.application.destination.namespace)
-    app = site.app(
+    only = selection(sync, resolved.application.destination.namespace)
+    app = resolved.app(
         manifests,
         options,
         neighbours,
@@ -54,9 +53,9 @@ async def draft(
     app = replace(app, empty_sources=tuple(empty_sources))
     allow_empty = not dig(operation, "initiatedBy.automated") or bool(policy and policy.allow_empty)
     request = Sync(app, prune=bool(sync.get("prune")), wait=False, allow_empty=allow_empty)
-    recent = await site.destination.recent_catalog()
+    recent = await resolved.destination.recent_discovery()
     return await make_plan(
-        site.destination.client, [request], shipped_rules(), ParentJudge(site), recent=recent
+        resolved.destination.client, [request], shipped_rules(), ParentJudge(resolved), recent=recent
     )
 
 

@@ -14,10 +14,10 @@ _OURS = (RESOURCE.kind, SET_RESOURCE.kind)
 
 class ScriptedJudge(Judge):
     def __init__(
-        self, scripts: Scripts, settings: Settings, application: Application, *, on_hub: bool
+        self, scripts: Scripts, settings: Settings, application: Application, *, at_home: bool
     ) -> None:
         self._scripts, self._settings, self._application = scripts, settings, application
-        self._on_hub = on_hub
+        self._at_home = at_home
 
     def overrides(self, kind: Kind) -> bool:
         return kind in _OURS or self._scripts.has_check(self._settings, kind)
@@ -29,7 +29,7 @@ class ScriptedJudge(Judge):
             return _set_health(obj)
         child = Application(obj, self._application.namespace)
         # An Application cannot wait for itself, nor for a child that perhaps nobody reconciles.
-        elsewhere = not self._on_hub or child.namespace != self._application.control_namespace
+        elsewhere = not self._at_home or child.namespace != self._application.control_namespace
         unattended = (child.skips_reconcile and not child.managed) or (elsewhere and not is_current(child))
         return None if unattended or child.uid == self._application.uid else _child_health(child)
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Set
 from typing import Any
 
-from ebbtide.controller.site import Site
+from ebbtide.controller.resolving import ResolvedApp
 from ebbtide.controller.syncs.status import Target
 from ebbtide.model.objects import text
 from ebbtide.model.refs import Ref
@@ -54,17 +54,17 @@ class Neighbours:
         self._snapshots: dict[str, Wants] = {}  # By unit.
         self._heard = asyncio.Event()
 
-    def around(self, site: Site, names: Set[str]) -> Wants:
+    def around(self, resolved: ResolvedApp, names: Set[str]) -> Wants:
         """As it is now: the other Applications, and what each wants of this cluster, where that is known."""
-        unit = site.destination.unit
+        unit = resolved.destination.unit
         if unit not in self._snapshots or self._snapshots[unit].keys() != names:
             known = {name: refs for name, (where, refs) in self.wants.items() if where == unit}
             known |= dict.fromkeys(self._leaving, frozenset())
             self._snapshots[unit] = {name: known.get(name) for name in names}
-        return _Others(self._snapshots[unit], site.application.name)
+        return _Others(self._snapshots[unit], resolved.application.name)
 
-    def want(self, site: Site, refs: Set[Ref]) -> None:
-        name, unit = site.application.name, site.destination.unit
+    def want(self, resolved: ResolvedApp, refs: Set[Ref]) -> None:
+        name, unit = resolved.application.name, resolved.destination.unit
         released = self.wants.get(name, (unit, refs))[1] - refs
         if self.wants.get(name) != (unit, refs):
             self._snapshots.clear()

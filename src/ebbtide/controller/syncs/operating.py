@@ -136,7 +136,7 @@ class Operations:
             async with self._commons.pace.slot("conclude", application), self._comparer.turn:
                 self._about_to_look(application)
                 name = application.name
-                current = await self._store.recall(name, self._commons.hub.application(name))
+                current = await self._store.recall(name, self._commons.control.application(name))
                 if current is None or current.uid != application.uid:
                     return False
                 comparison = await self._comparer.look(current)

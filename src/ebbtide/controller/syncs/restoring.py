@@ -3,18 +3,20 @@
 import asyncio
 
 from ebbtide.api.rules import shipped_rules
-from ebbtide.controller.site import Site
+from ebbtide.controller.resolving import ResolvedApp
 from ebbtide.engine.recovery import restore
 from ebbtide.model.errors import EbbtideError
 
 _WITHIN = 20.0  # Seconds, of which the Lease of a controller that was killed takes 8 to lapse.
 
 
-async def restore_stopped(site: Site) -> str:
+async def restore_stopped(resolved: ResolvedApp) -> str:
     """Why something is still down, or the empty string."""
     try:
         async with asyncio.timeout(_WITHIN):
-            await restore(site.destination.client, site.app((), (), {}), shipped_rules(), site.judge)
+            await restore(
+                resolved.destination.client, resolved.app((), (), {}), shipped_rules(), resolved.judge
+            )
     except TimeoutError:
         return "what an unfinished sync stopped or deleted has yet to be put back"
     except EbbtideError as error:

@@ -4,14 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ebbtide.controller.syncs.status import identity
+from ebbtide.engine.planning import ExecutablePlan
 from ebbtide.model.errors import Problem
 from ebbtide.model.events import Event, Failed, Finished, Planned, Started
 from ebbtide.model.objects import Obj, text, texts
-from ebbtide.model.plan import Action, Plan, Step
+from ebbtide.model.plan import Action, Step
 from ebbtide.model.refs import Ref
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.hooks import Phase, is_hook, wave_of
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 _PHASES = {phase.title: phase for phase in Phase}
 _POD_SPECS = ("spec", "spec.template.spec", "spec.jobTemplate.spec.template.spec")
@@ -26,22 +27,22 @@ class _Result:
 
 
 class Results:
-    def __init__(self, plan: Plan, *, automated: bool) -> None:
-        self._scene: Scene = plan.context.decision.scene
+    def __init__(self, plan: ExecutablePlan, *, automated: bool) -> None:
+        self._state: PlanningState = plan.context.decision.state
         self._goal: Goal = plan.context.goals[0]
         self._results: dict[tuple[Ref, str], _Result] = {}
         self._failed_at: list[tuple[Phase, int]] = []
         self._refused = bool(plan.refusals)
         self.has_hooks = any(step.work.hook for step in plan.steps)
-        written, only = {step.ref for step in plan.steps if step.action.writes}, self._goal.app.terms.only
-        for ref, change in () if self._goal.options.on("ApplyOutOfSyncOnly") else self._scene.changes.items():
+        written, only = {step.ref for step in plan.steps if step.action.writes}, self._goal.app.policy.only
+        for ref, change in () if self._goal.options.on("ApplyOutOfSyncOnly") else self._state.changes.items():
             if (only is None or ref in only) and ref not in written and change.wanted.tracked:
                 self._note(ref, change.body, "Synced", f"{_named(ref)} unchanged", untouched=True)
         owned = set(self._goal.recorded)
         for ref, reason in plan.kept:
             # Automation reads these to come back to them, so its own selective syncs list them all.
             chosen = only is None or ref in only or automated
-            if chosen and (ref in owned or self._scene.snapshot.owner(ref) == self._goal.app.instance):
+            if chosen and (ref in owned or self._state.snapshot.owner(ref) == self._goal.app.instance):
                 self._skipped(ref, reason)
 
     @property
@@ -88,10 +89,10 @@ class Results:
             self._of_step(step, "Pruned", f"pruned{remark}")
 
     def _skipped(self, ref: Ref, reason: str) -> None:
-        live = self._scene.snapshot.objects.get(ref)
-        if live is None or is_hook(live) or ref in self._scene.unconcerned:
+        live = self._state.snapshot.objects.get(ref)
+        if live is None or is_hook(live) or ref in self._state.unconcerned:
             return
-        if not (self._goal.prune or ref in self._scene.in_use or ref in self._scene.withheld):
+        if not (self._goal.prune or ref in self._state.in_use or ref in self._state.withheld):
             reason = "requires pruning"
         elif reason == "Prune=false":
             reason = "no prune"

@@ -15,7 +15,7 @@ from ebbtide.argo.projects import Project
 from ebbtide.argo.status import listed, one_or_many
 from ebbtide.controller.blockers import Blockers, reporting
 from ebbtide.controller.commons import Commons
-from ebbtide.controller.site import InvalidSpec, Site, at_revisions, vet
+from ebbtide.controller.resolving import InvalidSpec, ResolvedApp, at_revisions, vet
 from ebbtide.controller.store import timestamp
 from ebbtide.controller.syncs.comparing import Comparer
 from ebbtide.controller.syncs.dependencies import unmet
@@ -26,6 +26,7 @@ from ebbtide.controller.syncs.restoring import restore_stopped
 from ebbtide.controller.syncs.results import Results, invalid
 from ebbtide.controller.syncs.status import LONGEST_MESSAGE, Comparison, Target, add_history
 from ebbtide.engine.operation import run_plan
+from ebbtide.engine.planning import ExecutablePlan
 from ebbtide.model.errors import EbbtideError, InputError, OperationError
 from ebbtide.model.events import Planned, Warned
 from ebbtide.model.manifest import Manifest
@@ -171,19 +172,19 @@ class Syncing:
             self._nudged.clear()
             asked = [] if self.automated else listed(self._sync, "source")
             sources = self._pinned()[0] or asked or self.application.sources
-            site = await self._commons.site(self.application, sources)
-            await self._pin(site, sources)
-            reason = self._closed(site.project, site.destination.cluster) or await unmet(
+            resolved = await self._commons.resolved(self.application, sources)
+            await self._pin(resolved, sources)
+            reason = self._closed(resolved.project, resolved.destination.cluster) or await unmet(
                 self._commons, self.application
             )
             if not reason:
-                plan = await self._plan(site, sources)
+                plan = await self._plan(resolved, sources)
                 if self._superseded:
                     continue
                 if self._sync.get("dryRun"):
                     return self._rehearse(plan)
                 if plan.refusals or not (reason := self._unconfirmed(plan)):
-                    return await self._run(site, plan)
+                    return await self._run(resolved, plan)
             await self._restore()
             await self._say(f"the sync is waiting: {reason}")
             with suppress(TimeoutError):
@@ -194,9 +195,9 @@ class Syncing:
         """A controller that was killed may have left workloads stopped, which must not wait with the sync."""
         if self._resumed:
             with suppress(EbbtideError):
-                await restore_stopped(await self._commons.site(self.application, leaving=True))
+                await restore_stopped(await self._commons.resolved(self.application, leaving=True))
 
-    async def _pin(self, site: Site, sources: list[Obj]) -> None:
+    async def _pin(self, resolved: ResolvedApp, sources: list[Obj]) -> None:
         """Fix the revisions once, so that retries and restarts deploy the same thing."""
         if listed(self.state.get("syncResult"), "revision"):
             return
@@ -204,9 +205,9 @@ class Syncing:
         revisions = [] if refreshed else listed(self._sync, "revision")
         if not (self.automated and len(revisions) == len(sources)):
             targets = at_revisions(sources, revisions)
-            revisions = await site.resolve(targets, 0)
+            revisions = await resolved.resolve(targets, 0)
             if targets == self.application.sources:
-                self._comparer.resolved(targets, revisions)
+                self._comparer.remember(targets, revisions)
         self._note_target(sources, revisions)
         await self._say("the sync has started")
 
@@ -219,25 +220,25 @@ class Syncing:
             **({"managedNamespaceMetadata": wanted} if (wanted := application.namespace_metadata) else {}),
         }
 
-    async def _plan(self, site: Site, sources: list[Obj]) -> Plan:
-        known = self._commons.neighbours(site)
-        plan = await self._draft(site, sources)
+    async def _plan(self, resolved: ResolvedApp, sources: list[Obj]) -> ExecutablePlan:
+        known = self._commons.neighbours(resolved)
+        plan = await self._draft(resolved, sources)
         # One commit may move an object to another app, and it must then be neither pruned nor fought over.
         at_head = self.automated or not listed(self._sync, "revision")
         if at_head and (plan.deletions or plan.refusals):
             await self._commons.others.catch_up(self.application.name, self._pinned())
-            if self._commons.neighbours(site) != known:
-                return await self._draft(site, sources)
+            if self._commons.neighbours(resolved) != known:
+                return await self._draft(resolved, sources)
         return plan
 
-    async def _draft(self, site: Site, sources: list[Obj]) -> Plan:
-        rendered = await site.render(sources, listed(self.state["syncResult"], "revision"))
+    async def _draft(self, resolved: ResolvedApp, sources: list[Obj]) -> ExecutablePlan:
+        rendered = await resolved.render(sources, listed(self.state["syncResult"], "revision"))
         self._manifests = rendered.manifests
-        found, neighbours = await self._comparer.found(site), self._commons.neighbours(site)
+        found, neighbours = await self._comparer.found(resolved), self._commons.neighbours(resolved)
         watched = self._commons.is_watched(self.application.name)
         attempt = f"{self.application.uid} {self.state['startedAt']} {number(self.state, 'retryCount')}"
         return await draft(
-            site,
+            resolved,
             self.operation,
             rendered.manifests,
             found,
@@ -251,7 +252,7 @@ class Syncing:
             empty_sources=rendered.empty_sources,
         )
 
-    def _rehearse(self, plan: Plan) -> str:
+    def _rehearse(self, plan: ExecutablePlan) -> str:
         if plan.refusals:
             raise OperationError(plan.refusals)
         results = Results(plan, automated=self.automated)
@@ -260,8 +261,9 @@ class Syncing:
         self.state["syncResult"]["resources"] = results.entries
         return "; ".join(("successfully synced (dry run)", *plan.warnings))
 
-    async def _run(self, site: Site, plan: Plan) -> str:
+    async def _run(self, resolved: ResolvedApp, plan: ExecutablePlan) -> str:
         results, blockers, warnings = Results(plan, automated=self.automated), Blockers(), []
+        latest: Plan = plan
         paused, self._has_run = "", True
 
         async def report() -> None:
@@ -278,14 +280,14 @@ class Syncing:
             if self._superseded and not self._same_manifests:
                 return self._superseded
             try:
-                paused = self._interruption(site)
+                paused = self._interruption(resolved)
             except InvalidSpec as error:
                 return str(error)
             return paused
 
         confirmed = self.application.deletion_approved_since(self.state["startedAt"])
         events = run_plan(
-            site.destination.client,
+            resolved.destination.client,
             plan,
             timeout=None,
             confirmed=confirmed,
@@ -298,8 +300,8 @@ class Syncing:
                     results.hear(event)
                     blockers.hear(event)
                     if isinstance(event, Planned):
-                        plan = event.plan
-                        self._commons.doom(site, plan.deletions)
+                        latest = event.plan
+                        self._commons.doom(resolved, latest.deletions)
                     elif isinstance(event, Warned):
                         warnings.append(event.message)
         except OperationError:
@@ -308,16 +310,18 @@ class Syncing:
             raise
         finally:
             self.state["syncResult"]["resources"] = with_ended_hooks(results.entries, self._inherited)
-        await self._commons.report_withheld(self.application, plan.closing_warnings)
+        await self._commons.report_withheld(self.application, latest.closing_warnings)
         return "; ".join(("successfully synced (all tasks run)", *warnings))
 
-    def _interruption(self, site: Site) -> str:
+    def _interruption(self, resolved: ResolvedApp) -> str:
         """Why a waiting attempt must begin again. Raises InvalidSpec if it is no longer permitted."""
-        hub = self._commons.hub
+        control = self._commons.control
         if self._vetted is None:
-            self._vetted = vet(hub, self.application, self._pinned()[0])
+            self._vetted = vet(control, self.application, self._pinned()[0])
         cluster, project = self._vetted
-        if hub.settings.customizations != site.settings.customizations:  # It may wait on a mended script.
+        if (
+            control.settings.customizations != resolved.settings.customizations
+        ):  # It may wait on a mended script.
             return "argocd-cm has changed"
         return self._closed(project, cluster)
 
@@ -329,7 +333,7 @@ class Syncing:
             self.application, cluster, now, manual=not self.automated, started=started
         )
 
-    def _unconfirmed(self, plan: Plan) -> str:
+    def _unconfirmed(self, plan: ExecutablePlan) -> str:
         if not plan.to_confirm or self.application.deletion_approved_since(self.state["startedAt"]):
             return ""
         marked = some(note.ref for note in plan.to_confirm)

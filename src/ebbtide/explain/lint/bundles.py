@@ -8,13 +8,13 @@ from functools import cached_property
 
 from ebbtide.explain.lint.hooks import argo_hook_of
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Catalog
+from ebbtide.model.discovery import Discovery
 from ebbtide.model.errors import Origin
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, annotation, kind_of, table, text, version_of
 from ebbtide.model.options import SYNC_OPTIONS
 from ebbtide.model.refs import Ref
-from ebbtide.plan.goals.catalog import find_loosely
+from ebbtide.plan.goals.discovery import find_loosely
 from ebbtide.plan.goals.hooks import Hook, hook_of
 
 WAVE = "argocd.argoproj.io/sync-wave"
@@ -48,13 +48,13 @@ class Bundle:
     rolling: bool = False  # A set that syncs step by step.
     reverse: bool = False  # A set that asks to be deleted in reverse order of steps.
 
-    def fill(self, manifests: Iterable[Manifest], catalog: Catalog) -> None:
+    def fill(self, manifests: Iterable[Manifest], discovery: Discovery) -> None:
         """Of two manifests for one object the last counts, and a hook that never runs is left out."""
         found: dict[object, Member] = {}
         self.unapplied = []
         for manifest in manifests:
             body = manifest.body
-            resource = find_loosely(catalog, kind_of(body), version_of(body))
+            resource = find_loosely(discovery, kind_of(body), version_of(body))
             name, namespace = text(body, "metadata.name"), text(body, "metadata.namespace") or self.namespace
             ref = Ref(
                 resource.kind if resource else kind_of(body),

@@ -14,12 +14,12 @@ from ebbtide.argo.settings import helm_version
 from ebbtide.explain.lint import sets
 from ebbtide.explain.lint.bundles import Bundle, Member, Tool
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Catalog
+from ebbtide.model.discovery import Discovery
 from ebbtide.model.errors import EbbtideError, InputError, Problem
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, kind_of, ref_of, table, text, texts
 from ebbtide.model.refs import Ref
-from ebbtide.plan.offline import assume_catalog
+from ebbtide.plan.offline import assume_discovery
 from ebbtide.sources.checkouts import Checkouts
 from ebbtide.sources.helm import DEFAULT_HELM_VERSION
 from ebbtide.sources.kustomize import FILES
@@ -29,7 +29,7 @@ CONTROL_NAMESPACE = "argocd"
 MAX_DEPTH = 50  # Of Applications within Applications.
 
 
-def with_children(root: Bundle, manifests: list[Manifest], folders: Mapping[str, Path]) -> Catalog:
+def with_children(root: Bundle, manifests: list[Manifest], folders: Mapping[str, Path]) -> Discovery:
     """Fills the bundle, and those of its Applications and sets at any depth."""
     with TemporaryDirectory(prefix="ebbtide-") as cache:
         family = _Family(Checkouts(folders, Path(cache)))
@@ -88,8 +88,8 @@ class _Family:
         )
         return await self._checkouts.render(app.sources, replace(context, helm_version=self._helm_version))
 
-    def assemble(self, root: Bundle, manifests: list[Manifest]) -> Catalog:
-        catalog = assume_catalog(self._objects)[0]
+    def assemble(self, root: Bundle, manifests: list[Manifest]) -> Discovery:
+        discovery = assume_discovery(self._objects)[0]
         self._servers = {each.name: each.server for each in clusters_in(self._objects)}
         # A folder may hold both Applications and what they deploy. That belongs to them alone.
         taken = {
@@ -101,17 +101,17 @@ class _Family:
         own = [each for each in manifests if _place(each) not in taken]
         while True:
             self._placed.clear()
-            self._fill(root, own, catalog)
+            self._fill(root, own, discovery)
             # Applications that deploy each other would otherwise all be left out.
             owners = (each for each in manifests if _key(each.body) in self._made)
             lost = next((each for each in owners if _key(each.body) not in self._placed), None)
             if lost is None or lost in own:
-                return catalog
+                return discovery
             own.append(lost)
 
-    def _fill(self, bundle: Bundle, manifests: Sequence[Manifest], catalog: Catalog) -> None:
+    def _fill(self, bundle: Bundle, manifests: Sequence[Manifest], discovery: Discovery) -> None:
         # An Application that deploys itself is in its own source, and is never deleted by itself.
-        bundle.fill((each for each in manifests if _key(each.body) not in self._placed), catalog)
+        bundle.fill((each for each in manifests if _key(each.body) not in self._placed), discovery)
         owners = [each for each in bundle.members if each.ref.kind in (RESOURCE.kind, SET_RESOURCE.kind)]
         self._placed.update(_key(each.body) for each in owners)
         for member in owners:
@@ -120,7 +120,7 @@ class _Family:
             if key in self._made:
                 is_app = key.kind == RESOURCE.kind
                 member.child = self._app(member) if is_app else sets.bundle_of(member)
-                self._fill(member.child, self._made[key], catalog)
+                self._fill(member.child, self._made[key], discovery)
                 if not is_app:
                     sets.number(member.child)
 

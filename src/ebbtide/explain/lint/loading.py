@@ -7,11 +7,11 @@ from pathlib import Path
 
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE
 from ebbtide.explain.lint.bundles import Bundle, Tool
-from ebbtide.model.catalog import Catalog
+from ebbtide.model.discovery import Discovery
 from ebbtide.model.errors import InputError, Problem
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import kind_of
-from ebbtide.plan.offline import assume_catalog
+from ebbtide.plan.offline import assume_discovery
 from ebbtide.sources import ChartSettings, read
 
 
@@ -26,7 +26,7 @@ class Input:
     repositories: Mapping[str, Path]
 
 
-def load(given: Input) -> tuple[Bundle, Catalog]:
+def load(given: Input) -> tuple[Bundle, Discovery]:
     """The sources are taken for one app or release, which is the parent of the Applications in them."""
     manifests = read(given.sources, given.chart, offline=True)
     _require_exact_kinds(manifests)
@@ -35,9 +35,9 @@ def load(given: Input) -> tuple[Bundle, Catalog]:
         from ebbtide.explain.lint.families import with_children  # Most sources need none of its imports.
 
         return root, with_children(root, manifests, given.repositories)
-    catalog = assume_catalog([each.body for each in manifests])[0]
-    root.fill(manifests, catalog)
-    return root, catalog
+    discovery = assume_discovery([each.body for each in manifests])[0]
+    root.fill(manifests, discovery)
+    return root, discovery
 
 
 def _require_exact_kinds(manifests: Sequence[Manifest]) -> None:

@@ -11,7 +11,7 @@ from ebbtide.explain.lint.order import NO_WAVES, Demand, Gap, Verdict, judge, me
 from ebbtide.explain.lint.site import Site
 from ebbtide.explain.lint.waves import compatible
 from ebbtide.model import kinds, rules
-from ebbtide.model.catalog import Catalog
+from ebbtide.model.discovery import Discovery
 from ebbtide.model.objects import table
 
 _APP_HEALTH = "resource.customizations.health.argoproj.io_Application"
@@ -34,10 +34,14 @@ class Review:
         return sum(each.severity is severity and not each.silenced for each in self.findings)
 
 
-def review(root: Bundle, catalog: Catalog, declared: Sequence[rules.Rule], *, strict: bool = False) -> Review:
+def review(
+    root: Bundle, discovery: Discovery, declared: Sequence[rules.Rule], *, strict: bool = False
+) -> Review:
     """With `strict`, every warning is an error."""
     members = list(root.walk())
-    found = [item for site in _sites(members, catalog, declared) for check in CHECKS for item in check(site)]
+    found = [
+        item for site in _sites(members, discovery, declared) for check in CHECKS for item in check(site)
+    ]
     judged = [_judged(item, strict) for item in found if isinstance(item, Demand)]
     gaps = _gaps(judged)
     findings = [item for item in found if isinstance(item, Finding)]
@@ -50,7 +54,7 @@ def review(root: Bundle, catalog: Catalog, declared: Sequence[rules.Rule], *, st
     return Review(list(dict.fromkeys(findings)), gaps, len(members))
 
 
-def _sites(members: list[Member], catalog: Catalog, declared: Sequence[rules.Rule]) -> Iterator[Site]:
+def _sites(members: list[Member], discovery: Discovery, declared: Sequence[rules.Rule]) -> Iterator[Site]:
     by_cluster = defaultdict(list)
     for member in members:
         by_cluster[member.bundle.cluster].append(member)
@@ -63,7 +67,7 @@ def _sites(members: list[Member], catalog: Catalog, declared: Sequence[rules.Rul
         _APP_HEALTH in data or "argoproj.io/Application" in str(data.get("resource.customizations"))
         for data in settings
     )
-    return (Site(each, catalog, declared, awaits_apps) for each in by_cluster.values())
+    return (Site(each, discovery, declared, awaits_apps) for each in by_cluster.values())
 
 
 def _judged(demand: Demand, strict: bool) -> Judged:

@@ -7,11 +7,11 @@ from dataclasses import replace
 from ebbtide.explain.lint.bundles import Member
 from ebbtide.explain.lint.order import Demand, Way, judge
 from ebbtide.model import kinds, rules
-from ebbtide.model.catalog import Catalog
+from ebbtide.model.discovery import Discovery
 from ebbtide.model.need import Need
 from ebbtide.model.refs import Ref
 from ebbtide.needs import infer
-from ebbtide.needs.world import World
+from ebbtide.needs.index import ObjectIndex
 
 _EVERYTHING = {"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]}
 _RUNS_WITH = ("account", "rbac", "config", "maker", "claim", "volume", "pod-class")
@@ -21,7 +21,11 @@ class Site:
     """`awaits_apps` says that Argo CD has a health check for Applications, which by default it has not."""
 
     def __init__(
-        self, members: Sequence[Member], catalog: Catalog, declared: Sequence[rules.Rule], awaits_apps: bool
+        self,
+        members: Sequence[Member],
+        discovery: Discovery,
+        declared: Sequence[rules.Rule],
+        awaits_apps: bool,
     ) -> None:
         self.members = members
         self.awaits_apps = awaits_apps
@@ -31,9 +35,9 @@ class Site:
         objects = {kinds.CLUSTER_ROLE.ref("", "cluster-admin"): _EVERYTHING}
         objects |= {member.ref: member.body for member in members}
         apps = {member.ref: str(member.bundle.owner or "the source") for member in members}
-        self.world = World(objects, catalog, declared, apps)
+        self.index = ObjectIndex(objects, discovery, declared, apps)
         self._needs: dict[Ref, list[Need]] = defaultdict(list)
-        for need in infer(self.world):
+        for need in infer(self.index):
             self._needs[need.subject].append(need)
         self._runs_with: dict[Member, dict[Member, Need]] = {}
 

@@ -24,7 +24,7 @@ def named(case: Case, kind: Kind) -> list[Ref]:
     argo = "applicationset-controller" if kind == SET_RESOURCE.kind else "application-controller"
     return [
         ref
-        for ref, obj in case.world.of(*workloads.SERVERS)
+        for ref, obj in case.index.of(*workloads.SERVERS)
         for names in [(ref.name, str(labels_of(obj).get("app.kubernetes.io/name")))]
         if any(name.endswith((argo, EBBTIDE)) for name in names)
     ]

@@ -22,7 +22,7 @@ def refusing(case: Case, ref: Ref, operation: str) -> Iterator[Finding]:
         return
     if ref.namespace:
         case.get(kinds.NAMESPACE.ref("", ref.namespace))  # Its labels decide which webhooks apply.
-    called = dict.fromkeys(case.world.index(Admission).intercepting(ref, operation, case.objects[ref]))
+    called = dict.fromkeys(case.index.memoised(Admission).intercepting(ref, operation, case.objects[ref]))
     if broken := merged(filter(None, (webhook(case, *pair) for pair in called))):
         says = (
             "a webhook refuses its deletion" if operation == "DELETE" else "a webhook refuses changes to it"
@@ -71,7 +71,7 @@ def api_service(case: Case, ref: Ref) -> Finding | None:
     obj = case.get(ref)
     version, _, group = ref.name.partition(".")
     available, called = condition(obj, "Available"), table(obj, "spec.service")
-    if f"{group}/{version}" not in case.catalog.broken and (not called or is_true(available)):
+    if f"{group}/{version}" not in case.discovery.broken and (not called or is_true(available)):
         return None
     remove = give_up(
         f"If its server has gone for good, delete {ref}",
@@ -87,14 +87,14 @@ def api_service(case: Case, ref: Ref) -> Finding | None:
 
 
 def silent_apis(case: Case) -> Iterator[Finding]:
-    for api_version in sorted(case.catalog.broken):
+    for api_version in sorted(case.discovery.broken):
         group, _, version = api_version.rpartition("/")
         yield from filter(None, [api_service(case, kinds.API_SERVICE.ref("", f"{version}.{group}"))])
 
 
 def unserved(case: Case, kind: Kind) -> Finding | None:
     """Why the server fails to read a kind."""
-    resource, crd = case.catalog.find(kind), case.world.crd_of(kind)
+    resource, crd = case.discovery.find(kind), case.index.crd_of(kind)
     if resource is None or crd is None:
         return None
     if case.lacks(crd):
@@ -149,7 +149,7 @@ def backend(case: Case, service: Ref) -> tuple[Finding, ...]:
     ):
         return ()
     seen = workloads.read_in(case, service.namespace)
-    servers = behind(case.world, service)
+    servers = behind(case.index, service)
     if ailing := merged(finding for server in servers for finding in workloads.ailments(case, server)):
         return (Finding((service,), Cause.NO_BACKEND, "it has no ready endpoints", ailing),)
     empty = Finding((service,), Cause.NO_BACKEND, "it has no ready endpoints", remedies=(restore,))

@@ -17,7 +17,7 @@ from ebbtide.model import kinds
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, owner_uids, text, uid_of
 from ebbtide.model.refs import Kind, Ref
-from ebbtide.needs.world import World
+from ebbtide.needs.index import ObjectIndex
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -30,7 +30,7 @@ class Case:
 
     def __init__(self, snapshot: Snapshot, explain: Callable[["Case", Ref], Iterable[Finding]]) -> None:
         self.snapshot = snapshot
-        self.catalog = snapshot.catalog
+        self.discovery = snapshot.discovery
         self.objects = snapshot.objects
         self.wanted: set[Reading] = set()
         self.unread: dict[Reading, ApiError] = {}
@@ -70,7 +70,7 @@ class Case:
     def kinds_in(self, namespace: str) -> list[Kind]:
         return [
             r.kind
-            for r in self.catalog.preferred()
+            for r in self.discovery.preferred()
             if {"list", "delete"} <= r.verbs
             and r.kind not in kinds.EVENTS
             and (r.namespaced or not namespace)
@@ -89,7 +89,7 @@ class Case:
         return ref not in self.objects and self._has(Reading(*ref))
 
     def _has(self, reading: Reading) -> bool:
-        resource = self.catalog.find(reading.kind)
+        resource = self.discovery.find(reading.kind)
         if resource is None:
             return True
         namespace = reading.namespace if resource.namespaced else ""
@@ -127,13 +127,13 @@ class Case:
         return self.snapshot.now - (self.deleted_at(ref) or self.snapshot.now)
 
     @cached_property
-    def world(self) -> World:
+    def index(self) -> ObjectIndex:
         """For the engine's rules. A workload without its spec would seem to run as the default account."""
         whole = self.snapshot.whole
         known = {
             ref: obj for ref, obj in self.objects.items() if ref in whole or ref.kind not in kinds.WORKLOADS
         }
-        return World(known, self.catalog, self.snapshot.rules)
+        return ObjectIndex(known, self.discovery, self.snapshot.rules)
 
     @cached_property
     def _placed(self) -> dict[tuple[Kind, str], list[Ref]]:

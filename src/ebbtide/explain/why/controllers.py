@@ -14,7 +14,7 @@ from ebbtide.health.status import explain, is_false, is_true
 from ebbtide.model import kinds
 from ebbtide.model.objects import conditions, terminating, text, uid_of
 from ebbtide.model.refs import Kind, Ref, some
-from ebbtide.needs.world import fits
+from ebbtide.needs.index import fits
 
 _EVENT = Kind("", "Event")
 _PATIENCE = timedelta(minutes=30)  # A healthy clean-up can take this long.
@@ -83,7 +83,7 @@ def read_controllers(case: Case) -> bool:
 @once
 def _controller(case: Case, marks: Marks, namespace: str) -> tuple[Finding, ...]:
     complete = read_controllers(case)
-    if crd := case.world.crd_of(marks.kind):
+    if crd := case.index.crd_of(marks.kind):
         case.lacks(crd)  # Its annotations tell what it was installed with.
     for each in traces.entitled(case, marks):  # A controller need not be one of the usual workloads.
         complete &= not each.account or workloads.read_in(case, each.account.namespace)
@@ -192,13 +192,13 @@ def _awaited(case: Case, ref: Ref) -> Iterator[Finding]:
     children = [child for child in case.children(ref) if terminating(case.objects[child])]
     yield from (each.doubted(Certainty.LIKELY) for each in case.follow(children))
     others: dict[Ref, list[str]] = defaultdict(list)
-    for rule in case.world.rules if ref in case.world.objects else ():
+    for rule in case.index.rules if ref in case.index.objects else ():
         if rule.goes_with and fits(rule.objects, ref, case.objects[ref]):
-            for other in case.world.targets(rule.goes_with, ref):
+            for other in case.index.targets(rule.goes_with, ref):
                 others[other].append("only its deletion releases the finalizer")
         elif rule.needs and rule.order_only and fits(rule.needs, ref, case.objects[ref]):
-            for other in case.world.matching(rule.objects):
-                if other.namespace == ref.namespace and ref in case.world.targets(rule.needs, other):
+            for other in case.index.matching(rule.objects):
+                if other.namespace == ref.namespace and ref in case.index.targets(rule.needs, other):
                     others[other].append(f"it has to go first, since {rule.because}")
     others.pop(ref, None)
     leaving = [other for other in others if terminating(case.objects[other])]

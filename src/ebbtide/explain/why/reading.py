@@ -13,7 +13,7 @@ from ebbtide.explain.why.snapshot import Reading, Snapshot
 from ebbtide.explain.why.tree import explain
 from ebbtide.kube import Client
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Catalog, Resource
+from ebbtide.model.discovery import Discovery, Resource
 from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, ref_of
 from ebbtide.model.options import nearest
@@ -25,8 +25,8 @@ _MANY = 8  # Past this many requests for one kind, one wider list is cheaper.
 
 async def ask(client: Client, kind: str = "", name: str = "", namespace: str = "") -> Answer:
     """About one object, whose kind is written as for kubectl, or without one about all that is stuck."""
-    catalog = await client.discover()
-    snapshot = Snapshot(catalog, datetime.now(UTC), namespace or client.namespace, shipped_rules())
+    discovery = await client.discover()
+    snapshot = Snapshot(discovery, datetime.now(UTC), namespace or client.namespace, shipped_rules())
     subject = await _locate(client, snapshot, kind, name) if kind else None
     if subject and subject.kind == kinds.NAMESPACE:
         snapshot.home = subject.name
@@ -66,7 +66,7 @@ def widened(wanted: Set[Reading], snapshot: Snapshot) -> set[Reading]:
 
 async def _read(client: Client, snapshot: Snapshot, reading: Reading) -> None:
     kind, namespace, name, whole = reading
-    resource = snapshot.catalog.find(kind)
+    resource = snapshot.discovery.find(kind)
     assert resource is not None
     light = not whole or kind in kinds.CONFIG
     found: list[Obj] = []
@@ -87,9 +87,9 @@ async def _read(client: Client, snapshot: Snapshot, reading: Reading) -> None:
 
 async def _locate(client: Client, snapshot: Snapshot, kind: str, name: str) -> Ref:
     """Ebbtide prints kinds without their group, so of several the one that has such an object is meant."""
-    resources = snapshot.catalog.named(kind)
+    resources = snapshot.discovery.named(kind)
     if not resources:
-        raise _no_such_kind(snapshot.catalog, kind)
+        raise _no_such_kind(snapshot.discovery, kind)
     readings = [
         Reading(r.kind, snapshot.home if r.namespaced else "", spelling, r.kind not in kinds.CONFIG)
         for spelling in dict.fromkeys((name, name.lower()))
@@ -119,13 +119,15 @@ async def _namesakes(client: Client, resource: Resource, name: str) -> str:
     return f"; did you mean {some(map(ref_of, found), 3)}?" if found else ""
 
 
-def _no_such_kind(catalog: Catalog, written: str) -> EbbtideError:
-    names = [name for r in catalog.preferred() for name in (r.kind.name.lower(), r.plural)]
+def _no_such_kind(discovery: Discovery, written: str) -> EbbtideError:
+    names = [name for r in discovery.preferred() for name in (r.kind.name.lower(), r.plural)]
     message = f"the cluster has no kind {written!r}"
     if "." not in written and (likely := nearest(written.lower(), names)):
         message += f"; did you mean {likely}?"
-    elif others := catalog.named(written.partition(".")[0]):
+    elif others := discovery.named(written.partition(".")[0]):
         message += f"; did you mean {some(f'{r.plural}.{r.kind.group}'.rstrip('.') for r in others)}?"
-    if catalog.broken:
-        message += f"\n{some(sorted(catalog.broken))} does not answer, and may have it; see `ebbtide why -A`"
+    if discovery.broken:
+        message += (
+            f"\n{some(sorted(discovery.broken))} does not answer, and may have it; see `ebbtide why -A`"
+        )
     return EbbtideError(message)

@@ -8,8 +8,8 @@ from ebbtide.explain.why.remedies import mend
 from ebbtide.model import kinds
 from ebbtide.model.objects import annotation, labels_of, texts
 from ebbtide.model.refs import Ref
+from ebbtide.needs.index import fits
 from ebbtide.needs.references import Expected, expected
-from ebbtide.needs.world import fits
 
 _MOST_HOPS = 8
 _DELETION_SECRET = "volume.kubernetes.io/provisioner-deletion-secret"
@@ -41,13 +41,13 @@ def _missing(case: Case, ref: Ref, said: str, seen: set[Ref], hops: int) -> Iter
 
 @once
 def _expected(case: Case, ref: Ref) -> list[Expected]:
-    world, obj = case.world, case.get(ref)
+    index, obj = case.index, case.get(ref)
     if ref.kind in (kinds.VOLUME, kinds.CLAIM):  # What their specs name is for making and mounting them.
         name, namespace = (annotation(obj, f"{_DELETION_SECRET}-{key}") for key in ("name", "namespace"))
         return [Expected(f"{_DELETION_SECRET}-name", (kinds.SECRET.ref(namespace, name),))] if name else []
-    found = list(expected(world, ref, obj))
+    found = list(expected(index, ref, obj))
     made: set[str] = set()
-    for rule in world.rules:
+    for rule in index.rules:
         if not fits(rule.objects, ref, obj):
             continue
         if rule.makes:
@@ -55,7 +55,7 @@ def _expected(case: Case, ref: Ref) -> list[Expected]:
         if (target := rule.needs) and (target.name_from or target.name_from_label):
             label = labels_of(obj).get(target.name_from_label)
             for name in texts(obj, target.name_from) or filter(None, [label]):
-                resources = filter(None, map(case.catalog.find, world.kinds_matching(target)))
+                resources = filter(None, map(case.discovery.find, index.kinds_matching(target)))
                 options = tuple(r.kind.ref((ref.namespace or "*") * r.namespaced, name) for r in resources)
                 found += [Expected(target.name_from or target.name_from_label, options)] if options else []
     wanted = (each for each in found if not (each.options[0].kind.built_in and each.options[0].name in made))
@@ -64,7 +64,7 @@ def _expected(case: Case, ref: Ref) -> list[Expected]:
 
 def _present(case: Case, option: Ref) -> list[Ref]:
     if option.namespace == "*":
-        return [ref for ref in case.world.by_name.get(("*", option.name), ()) if ref.kind == option.kind]
+        return [ref for ref in case.index.by_name.get(("*", option.name), ()) if ref.kind == option.kind]
     return [option] if option in case.objects else []
 
 

@@ -18,12 +18,12 @@ from ebbtide.needs.rbac import Rights, role_of
 
 
 def account(case: Case, workload: Ref) -> Ref:
-    return account_of(workload, case.world.templates[workload])
+    return account_of(workload, case.index.templates[workload])
 
 
 def lacking(case: Case, workload: Ref, kind: Kind, namespace: str) -> list[str]:
     """Of what it takes to clear a finalizer, the verbs that it may not use."""
-    resource, rights = case.catalog.find(kind), case.world.index(Rights)
+    resource, rights = case.discovery.find(kind), case.index.memoised(Rights)
     plural = resource.plural if resource else ""
     may = {v for v in ("watch", "update", "patch") if rights.may(workload, v, kind.group, plural, namespace)}
     return ["watch"] * ("watch" not in may) + ["update", "patch"] * may.isdisjoint(("update", "patch"))
@@ -34,8 +34,8 @@ def stripped(case: Case, marks: Marks, namespace: str) -> list[Suspect]:
 
     A likeness of names is not enough, as a product has many workloads: their RBAC must look damaged too.
     """
-    rights, found = case.world.index(Rights), []
-    reporting = {each.workload for each in case.world.index(Controllers).of(marks.kind, namespace)}
+    rights, found = case.index.memoised(Rights), []
+    reporting = {each.workload for each in case.index.memoised(Controllers).of(marks.kind, namespace)}
     for ref, suspect in suspects(case, marks).items():
         if suspect.score and not suspect.assists and lacking(case, ref, marks.kind, namespace):
             runs_as = account(case, ref)
@@ -83,11 +83,11 @@ def no_account(case: Case, workload: Ref) -> Finding | None:
 
 def cannot_lead(case: Case, workload: Ref) -> Finding | None:
     """The right to a Lease mostly comes from a Role of its own, which goes with the Namespace or a prune."""
-    if case.world.index(Rights).may(workload, "update", kinds.LEASE.group, "leases", workload.namespace):
+    if case.index.memoised(Rights).may(workload, "update", kinds.LEASE.group, "leases", workload.namespace):
         return None
     if not case.read(kinds.ROLE, kinds.ROLE_BINDING, namespace=workload.namespace, whole=True):
         return None
-    runs_as, rbac = account(case, workload), case.world.index(Rights)
+    runs_as, rbac = account(case, workload), case.index.memoised(Rights)
     roles = (role for binding in rbac.bindings(runs_as) for role in rbac.roles(binding))
     if any("leases" in texts(case.objects[role], "rules.resources") for role in roles):  # Perhaps by name.
         return None
@@ -106,7 +106,7 @@ def cannot_lead(case: Case, workload: Ref) -> Finding | None:
 
 
 def _dangling(case: Case, runs_as: Ref) -> list[Ref]:
-    rights = case.world.index(Rights)
+    rights = case.index.memoised(Rights)
     return [binding for binding in rights.bindings(runs_as) if not rights.roles(binding)]
 
 
@@ -132,7 +132,7 @@ def _grant(case: Case, kind: Kind, runs_as: Ref) -> Iterator[Remedy]:
     yield mend(f"Apply the RBAC of {runs_as} again from its source")
     if kind.built_in:  # Whoever may read every Secret, or change every workload or role, has the cluster.
         return
-    resource = case.catalog.find(kind)
+    resource = case.discovery.find(kind)
     named = f"{resource.plural if resource else ''}.{kind.group}".rstrip(".")
     role = kinds.CLUSTER_ROLE.ref("", f"{runs_as.name}-{named.partition('.')[0]}-restored")
     verbs = "--verb=get,list,watch,update,patch"

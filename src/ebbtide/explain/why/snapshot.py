@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Catalog
+from ebbtide.model.discovery import Discovery
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, ref_of, table, uid_of
 from ebbtide.model.refs import Kind, Ref
@@ -33,7 +33,7 @@ class Reading(NamedTuple):
 
 @dataclass(slots=True)
 class Snapshot:
-    catalog: Catalog
+    discovery: Discovery
     now: datetime  # From before the first reading, so that a slow one makes no Lease look stale.
     home: str  # The namespace to try where the whole cluster may not be listed.
     rules: Sequence[Rule] = ()

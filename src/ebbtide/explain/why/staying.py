@@ -29,7 +29,7 @@ def describe(
     findings = [*backends.broken(case, ref), *backends.refusing(case, ref, "DELETE")]
     findings += filter(is_trouble, finalizers(case, ref))
     findings += _unwell(case, ref, healthy=health is None or health.state is State.HEALTHY)
-    needs = [] if case.wanted else infer(case.world)
+    needs = [] if case.wanted else infer(case.index)
     return replace(
         answer,
         findings=merged(findings),
@@ -56,7 +56,7 @@ def _read_around(case: Case, ref: Ref) -> None:
         return
     controllers.read_controllers(case)
     for kind in case.kinds_in(""):
-        resource = case.catalog.find(kind)
+        resource = case.discovery.find(kind)
         near = ref.namespace if kind.built_in and kind not in _FAR_REACHING else ""
         if (
             ref.namespace

@@ -53,7 +53,7 @@ def _staying(case: Case, pod: Ref, claim: Ref) -> Finding:
     Scaling a StatefulSet down would stop its other Pods too, and may delete their claims.
     """
     workloads.read_in(case, pod.namespace)
-    top = case.world.top_workload(pod) if pod in case.world.objects else pod
+    top = case.index.top_workload(pod) if pod in case.index.objects else pod
     finished = has_finished(pod, case.objects[pod])
     risk = "the claim then goes, and with it the data unless its volume is retained"
     if top.kind == kinds.DEPLOYMENT and not finished:

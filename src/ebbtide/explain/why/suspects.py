@@ -92,24 +92,24 @@ def marks_of(ref: Ref, obj: Obj, finalizer: str) -> Marks:
 @once
 def suspects(case: Case, marks: Marks) -> dict[Ref, Suspect]:
     """Every workload, the best first, less what objects of this kind run: a database is not its operator."""
-    world = case.world
+    index = case.index
     found = [
         _weigh(case, marks, ref)
-        for ref in world.workloads
-        if not has_finished(ref, world.objects[ref])
+        for ref in index.workloads
+        if not has_finished(ref, index.objects[ref])
         and ref.kind != kinds.CRON_JOB
         and not any(
             owner.get("kind") == marks.kind.name
             and text(owner, "apiVersion").startswith(f"{marks.kind.group}/")
-            for owner in tables(world.objects[ref], "metadata.ownerReferences")
+            for owner in tables(index.objects[ref], "metadata.ownerReferences")
         )
     ]
     return {each.workload: each for each in sorted(found, key=lambda each: (-each.score, each.workload))}
 
 
 def _weigh(case: Case, marks: Marks, ref: Ref) -> Suspect:
-    world = case.world
-    template = world.templates[ref]
+    index = case.index
+    template = index.templates[ref]
     names, images = program_names(ref, template), texts(template, "spec.containers.image")
     clues: list[tuple[int, str]] = []
     if signed := marks.written_by(*names):
@@ -123,8 +123,8 @@ def _weigh(case: Case, marks: Marks, ref: Ref) -> Suspect:
         clues.append((3, f"its arguments name {domain}"))
     elif words := marks.echoed_by(*names) or marks.echoed_by(*images, ref.namespace)[:1]:
         clues.append((min(len(words), 2), f"its names share {' and '.join(words)} with {marks.domains[-1]}"))
-    crd = world.crd_of(marks.kind)
-    if crd and world.app_of(crd) and world.app_of(crd) == world.app_of(ref):
+    crd = index.crd_of(marks.kind)
+    if crd and index.app_of(crd) and index.app_of(crd) == index.app_of(ref):
         clues.append((1, "it was installed with the CRD"))
     assists = bool(_ASSISTS.search(ref.name)) or ref.kind == kinds.JOB
     own = (ref.name, *texts(template, "spec.containers.name"))
@@ -141,7 +141,7 @@ def able(case: Case, marks: Marks, namespace: str) -> list[Suspect]:
     Many workloads may write a built-in kind, and some any kind at all, so there RBAC alone says nothing.
     """
     weighed, found = suspects(case, marks), []
-    for workload, standing, can_finalize, _ in case.world.index(Controllers).of(marks.kind, namespace):
+    for workload, standing, can_finalize, _ in case.index.memoised(Controllers).of(marks.kind, namespace):
         if can_finalize and (suspect := weighed.get(workload)) and (suspect.controls or not suspect.assists):
             named = standing is Standing.NAMED
             if (named and not marks.kind.built_in) or suspect.score >= (2 if named else 3):
@@ -152,9 +152,9 @@ def able(case: Case, marks: Marks, namespace: str) -> list[Suspect]:
 @once
 def roles_for(case: Case, kind: Kind) -> list[Ref]:
     """The roles that were written for a controller of this kind, and not for people."""
-    resource = case.catalog.find(kind)
+    resource = case.discovery.find(kind)
     found = []
-    for ref, obj in case.world.of(kinds.CLUSTER_ROLE, kinds.ROLE) if resource else ():
+    for ref, obj in case.index.of(kinds.CLUSTER_ROLE, kinds.ROLE) if resource else ():
         assert resource is not None
         grants = [
             g

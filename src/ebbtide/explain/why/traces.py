@@ -32,8 +32,8 @@ class Entitled(NamedTuple):
 
 @once
 def entitled(case: Case, marks: Marks) -> list[Entitled]:
-    roles, rights, found = set(roles_for(case, marks.kind)), case.world.index(Rights), []
-    for binding, obj in case.world.of(kinds.CLUSTER_ROLE_BINDING, kinds.ROLE_BINDING) if roles else ():
+    roles, rights, found = set(roles_for(case, marks.kind)), case.index.memoised(Rights), []
+    for binding, obj in case.index.of(kinds.CLUSTER_ROLE_BINDING, kinds.ROLE_BINDING) if roles else ():
         for subject in () if roles.isdisjoint(rights.roles(binding)) else tables(obj, "subjects"):
             name, home = text(subject, "name"), text(subject, "namespace") or binding.namespace
             account = (
@@ -48,7 +48,7 @@ def entitled(case: Case, marks: Marks) -> list[Entitled]:
 def vacant(case: Case, marks: Marks, namespace: str) -> list[Entitled]:
     """Accounts that have a controller's rights, and that no controller runs as."""
     running = (each.workload for each in suspects(case, marks).values() if not each.assists)
-    taken = {account_of(ref, case.world.templates[ref]) for ref in running}
+    taken = {account_of(ref, case.index.templates[ref]) for ref in running}
     found = (each for each in entitled(case, marks) if each.binding.namespace in ("", namespace))
     return [each for each in found if each.account and each.account not in taken]
 
@@ -118,7 +118,7 @@ def _leases(case: Case, marks: Marks) -> list[Ref]:
         )
     ]
     # One that a Pod of another workload holds says nothing of this controller.
-    others = tuple(f"{ref.name}-" for ref in case.world.workloads)
+    others = tuple(f"{ref.name}-" for ref in case.index.workloads)
     return [
         ref
         for ref in fitting
@@ -139,8 +139,8 @@ def _lease(case: Case, ref: Ref) -> str:
 
 @once
 def unbound_roles(case: Case, marks: Marks) -> list[Ref]:
-    rights = case.world.index(Rights)
-    bindings = case.world.of(kinds.CLUSTER_ROLE_BINDING, kinds.ROLE_BINDING)
+    rights = case.index.memoised(Rights)
+    bindings = case.index.of(kinds.CLUSTER_ROLE_BINDING, kinds.ROLE_BINDING)
     bound = {role for binding, _ in bindings for role in rights.roles(binding)}
     found = [role for role in roles_for(case, marks.kind) if role not in bound]
     # Kubebuilder ships an editor and an admin role for each kind, which are meant for people.
@@ -155,11 +155,11 @@ def _unbound_roles(case: Case, marks: Marks) -> Iterator[str]:
 
 def _dangling(case: Case, marks: Marks) -> Iterator[str]:
     """Bindings and webhooks that bear the product's name, and point at nothing."""
-    rights = case.world.index(Rights)
-    for ref, obj in case.world.of(kinds.CLUSTER_ROLE_BINDING):
+    rights = case.index.memoised(Rights)
+    for ref, obj in case.index.of(kinds.CLUSTER_ROLE_BINDING):
         if marks.echoed_by(ref.name) and not rights.roles(ref):
             yield f"{ref} is left, for {some(texts(obj, 'subjects.name'), 3)}, though its role has gone"
-    for ref, obj in case.world.of(*kinds.WEBHOOKS):
+    for ref, obj in case.index.of(*kinds.WEBHOOKS):
         if marks.kind.group in texts(obj, "webhooks.rules.apiGroups") and not marks.kind.built_in:
             for service in {service for service, _ in services_called(ref, obj) if case.lacks(service)}:
                 yield f"{ref} still calls {service}, which has gone"
@@ -171,7 +171,7 @@ def _reinstall(case: Case, marks: Marks, bindings: list[Ref], homes: list[str]) 
         f"Install the controller for {marks.domains[-1]} again, and remove it once it has finished",
         [],
     )
-    crd = case.world.crd_of(marks.kind)
+    crd = case.index.crd_of(marks.kind)
     for ref in (*bindings, *([crd] if crd and not case.lacks(crd) else ())):
         obj = case.objects.get(ref, {})
         if release := annotation(obj, "meta.helm.sh/release-name"):

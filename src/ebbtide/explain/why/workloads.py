@@ -13,7 +13,7 @@ from ebbtide.model import kinds
 from ebbtide.model.objects import Obj, number, ref_of, tables, terminating, text
 from ebbtide.model.refs import Ref
 from ebbtide.needs import pods, storage
-from ebbtide.needs.world import World
+from ebbtide.needs.index import ObjectIndex
 
 SERVERS = (kinds.DAEMON_SET, kinds.DEPLOYMENT, kinds.STATEFUL_SET)
 
@@ -89,7 +89,7 @@ def _crash(case: Case, ref: Ref, pod: Obj) -> Finding | None:
 
 def _absent(case: Case, ref: Ref) -> Iterator[Finding]:
     """What the engine says that its Pods cannot start without."""
-    alone = World({ref: case.objects[ref]}, case.catalog)
+    alone = ObjectIndex({ref: case.objects[ref]}, case.discovery)
     for need in dict.fromkeys((*pods.needs(alone), *storage.needs(alone))):
         if need.strength.hard and case.lacks(need.target):
             # The image may be public, or on the node already.

@@ -67,7 +67,7 @@ def compare(goal: Goal, wanted: Wanted, snapshot: Snapshot) -> Change:
     ref, live = wanted.ref, snapshot.objects.get(wanted.ref)
     if live is None or _is_doomed(ref, live, snapshot):
         return Change(goal, wanted, live, wanted.body, Verb.CREATE)
-    if not wanted.tracked and not goal.app.terms.namespace_metadata:
+    if not wanted.tracked and not goal.app.policy.namespace_metadata:
         return Change(goal, wanted, live, wanted.body, Verb.KEEP)
     manager = manager_for(goal, ref)
     body = _body_to_send(goal, wanted, live, snapshot)
@@ -80,7 +80,7 @@ def compare(goal: Goal, wanted: Wanted, snapshot: Snapshot) -> Change:
     change = Change(goal, wanted, live, body, Verb.KEEP, drift=found, agreed=agreed)
     news, lost = [one for one in found if one.digest not in known], list[Drift]()
     is_new = adoption.is_new_to(goal, ref, manager, snapshot)
-    if is_new and goal.app.terms.comparing and goal.app.terms.instance:
+    if is_new and goal.app.policy.comparing and goal.app.policy.instance:
         # Taking an object over is no reason to sync an Application, so it waits for a sync that has one.
         news = adoption.besides_rewrites(news, wanted, live, goal.app.stamp(ref))
         shared = ref.kind in kinds.CONTAINERS and other_owner(goal, ref, snapshot)
@@ -103,7 +103,7 @@ def _needs_patch(change: Change, drops: list[Drift], snapshot: Snapshot) -> bool
         return bool(fields.last_applied(live))
     versions = (version_of(each) for each in fields.entries(live) if each.get("manager") == manager)
     return bool(drops) and (
-        any(snapshot.catalog.find(change.ref.kind, version) is None for version in versions)
+        any(snapshot.discovery.find(change.ref.kind, version) is None for version in versions)
         or fields.is_client_side(live, manager)
         or adoption.is_shared(drops, change.wanted, live, change.adopt)
     )

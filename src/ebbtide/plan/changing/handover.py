@@ -7,7 +7,7 @@ from ebbtide.model import kinds
 from ebbtide.model.objects import Obj, dig, table, tables, text
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
-from ebbtide.needs.world import fits
+from ebbtide.needs.index import fits
 from ebbtide.plan.changing import fields
 from ebbtide.plan.goals.goal import Goal, Wanted
 

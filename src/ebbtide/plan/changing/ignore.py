@@ -7,7 +7,7 @@ from typing import Any
 from ebbtide.model.objects import Obj, text
 from ebbtide.model.refs import Ref
 from ebbtide.model.rules import Rule
-from ebbtide.needs.world import fits
+from ebbtide.needs.index import fits
 from ebbtide.plan.changing.fields import has_key, item_key, scaled_or_owned_by
 
 

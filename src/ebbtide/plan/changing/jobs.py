@@ -29,14 +29,14 @@ def outcome_of(obj: Obj) -> Outcome:
 
 def is_of_this_try(goal: Goal, obj: Obj) -> bool:
     """Whether the process that began a resumed operation created the object, in the try that is under way."""
-    terms, ref = goal.app.terms, ref_of(obj)
-    if not terms.resumed_from or text(obj, "metadata.creationTimestamp") < terms.resumed_from:
+    policy, ref = goal.app.policy, ref_of(obj)
+    if not policy.resumed_from or text(obj, "metadata.creationTimestamp") < policy.resumed_from:
         return False
-    if not terms.retried or (ref.kind in kinds.RUN_TO_COMPLETION and not outcome_of(obj)):
+    if not policy.retried or (ref.kind in kinds.RUN_TO_COMPLETION and not outcome_of(obj)):
         return True
     return any(
         (each.kind, each.name) == (ref.kind, ref.name) and ref.namespace in ("", each.namespace)
-        for each, _ in terms.reported
+        for each, _ in policy.reported
     )
 
 
@@ -48,7 +48,7 @@ def expired_health(*, failed: bool) -> Health:
 
 def departed_jobs(goal: Goal, objects: Mapping[Ref, Obj]) -> Iterator[tuple[Wanted, JobRun]]:
     """The Jobs that were started from the manifest as it is now, and have gone or are going."""
-    for wanted in goal.objects.values() if goal.record.job_runs or goal.app.terms.reported else ():
+    for wanted in goal.objects.values() if goal.record.job_runs or goal.app.policy.reported else ():
         run, live = goal.record.job_runs.get(wanted.ref.key), objects.get(wanted.ref)
         if run is None and was_seen_to_succeed(goal, wanted):  # A status gives no UID.
             run = JobRun(wanted.ref.key, digest_of(wanted), Outcome.SUCCEEDED)
@@ -62,7 +62,7 @@ def departed_jobs(goal: Goal, objects: Mapping[Ref, Obj]) -> Iterator[tuple[Want
 
 def was_seen_to_succeed(goal: Goal, wanted: Wanted) -> bool:
     """Whether the status of a resumed operation vouches for a Job that its TTL may since have removed."""
-    return expires(wanted) and goal.app.terms.reported.get((wanted.ref, "")) is Outcome.SUCCEEDED
+    return expires(wanted) and goal.app.policy.reported.get((wanted.ref, "")) is Outcome.SUCCEEDED
 
 
 def tombstones(
@@ -78,7 +78,7 @@ def tombstones(
             # Self-healing must not run these again, but a whole sync does: as asked, or as a retry.
             has_run = goal.resumed or was_seen_to_succeed(goal, wanted)
             again = outcome is Outcome.FAILED or (wanted.is_forced and not has_run)
-            if outcome is Outcome.DELETED or (again and not goal.app.terms.comparing):
+            if outcome is Outcome.DELETED or (again and not goal.app.policy.comparing):
                 continue
             ending = {"type": "Failed" if outcome is Outcome.FAILED else "Complete", "status": "True"}
             metadata = {**wanted.body["metadata"], "uid": run.uid}

@@ -14,7 +14,7 @@ from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.hooks import is_hook
 from ebbtide.plan.removing import strangers
 from ebbtide.plan.removing.targets import Cause, Exit
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 STOPPED = Health(State.PROGRESSING, "a sync has yet to start it again")
 
@@ -29,29 +29,29 @@ class Pause:
 
 
 def free_claims(
-    scene: Scene, claims: list[Ref], targets: dict[Ref, Exit], recreate: Callable[[Change, str], None]
+    state: PlanningState, claims: list[Ref], targets: dict[Ref, Exit], recreate: Callable[[Change, str], None]
 ) -> dict[Ref, Pause]:
     # An earlier run may have stopped some, and knows how many replicas they had.
     pauses = {
         ref: Pause(goal, replicas)
-        for goal in scene.goals
+        for goal in state.goals
         for ref, replicas in goal.record.stopped
-        if ref in scene.now.objects and (not goal.deleting or _is_down(scene, ref, replicas))
+        if ref in state.now.objects and (not goal.deleting or _is_down(state, ref, replicas))
     }
     users: dict[Ref, dict[Ref, list[Ref]]] = defaultdict(lambda: defaultdict(list))
-    for need in scene.needs_now if claims else ():
-        if need.rule == "claim" and not terminating(scene.now.objects[need.subject]):
-            users[need.target][scene.now.top_workload(need.subject)].append(need.subject)
+    for need in state.needs_now if claims else ():
+        if need.rule == "claim" and not terminating(state.now.objects[need.subject]):
+            users[need.target][state.now.top_workload(need.subject)].append(need.subject)
 
     for claim in claims:
         goal = targets[claim].goal
         for workload, parts in users[claim].items():
-            obj, change = scene.now.objects[workload], scene.changes.get(workload)
-            own = change.goal is goal if change else scene.snapshot.owner(workload) == goal.app.instance
+            obj, change = state.now.objects[workload], state.changes.get(workload)
+            own = change.goal is goal if change else state.snapshot.owner(workload) == goal.app.instance
             if workload in targets:
                 targets[workload].propagation = "Background"  # Its Pods cannot stay after all.
             elif own and workload.kind in kinds.SCALABLE:
-                _check_pause(scene, goal, workload, claim)
+                _check_pause(state, goal, workload, claim)
                 pauses.setdefault(workload, Pause(goal, number(obj, "spec.replicas", 1))).claims.append(claim)
             elif own and workload.kind == kinds.JOB and has_finished(workload, obj):
                 # Recreating the Job would run it again, on data that it has already worked on.
@@ -67,29 +67,29 @@ def free_claims(
                 )
             else:
                 holder = (
-                    f"{workload}, which --prune would remove," if own else strangers.describe(scene, workload)
+                    f"{workload}, which --prune would remove," if own else strangers.describe(state, workload)
                 )
-                scene.refusals.append(f"{claim} cannot be replaced while {holder} mounts it")
+                state.refusals.append(f"{claim} cannot be replaced while {holder} mounts it")
     return pauses
 
 
-def _is_down(scene: Scene, workload: Ref, replicas: int) -> bool:
+def _is_down(state: PlanningState, workload: Ref, replicas: int) -> bool:
     """A deletion starts a stopped workload too, if it leaves that workload behind."""
-    return replicas > 0 and not number(scene.now.objects[workload], "spec.replicas", 1)
+    return replicas > 0 and not number(state.now.objects[workload], "spec.replicas", 1)
 
 
-def _check_pause(scene: Scene, goal: Goal, workload: Ref, claim: Ref) -> None:
-    obj = scene.now.objects[workload]
+def _check_pause(state: PlanningState, goal: Goal, workload: Ref, claim: Ref) -> None:
+    obj = state.now.objects[workload]
     if not number(obj, "spec.replicas", 1):
         return
-    scene.warnings.append(f"{workload} is down while {claim} is replaced")
+    state.warnings.append(f"{workload} is down while {claim} is replaced")
     if text(obj, "spec.persistentVolumeClaimRetentionPolicy.whenScaled") == "Delete":
         loss = (
             f"stopping {workload}, to replace {claim}, deletes its own claims, since its whenScaled is Delete"
         )
-        if scene.options(goal, workload).on("AllowDataLoss"):
-            scene.warnings.append(loss)
+        if state.options(goal, workload).on("AllowDataLoss"):
+            state.warnings.append(loss)
         else:
-            scene.refusals.append(
+            state.refusals.append(
                 f"{loss}; sync that as Retain first, or set AllowDataLoss=true (--allow-data-loss)"
             )

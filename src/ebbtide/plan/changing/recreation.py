@@ -18,7 +18,7 @@ from ebbtide.plan.changing.replacing import with_replicas
 from ebbtide.plan.changing.volumes import misfit, reserve_recreated, vacated_claims
 from ebbtide.plan.removing import strangers
 from ebbtide.plan.removing.targets import Cause, Exit
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 FORESEEN = "Foreseen"  # The reason of a refusal that the server should give, and would not.
 _PERMIT = "Recreate=true (or Replace=true,Force=true)"
@@ -41,7 +41,7 @@ def reruns(change: Change) -> bool:
         and change.verb is not Verb.CREATE
         and _forced(change)
         and not change.wanted.options.on("ApplyOutOfSyncOnly")
-        and not change.goal.app.terms.comparing
+        and not change.goal.app.policy.comparing
         and not _has_run_again(change)
     )
 
@@ -65,30 +65,30 @@ def _forced(change: Change) -> bool:
     return options.on("Replace") and options.on("Force")
 
 
-def choose_recreations(scene: Scene, targets: dict[Ref, Exit]) -> dict[Ref, Pause]:
+def choose_recreations(state: PlanningState, targets: dict[Ref, Exit]) -> dict[Ref, Pause]:
     """Mark the changes that are recreations, and add their old objects to `targets`."""
-    for ref, change in scene.changes.items():
-        if change.verb is Verb.CREATE or change.goal.recovering or ref in scene.snapshot.progress.applied:
+    for ref, change in state.changes.items():
+        if change.verb is Verb.CREATE or change.goal.recovering or ref in state.snapshot.progress.applied:
             continue
-        trial = scene.snapshot.trials.get(ref, Trial())
+        trial = state.snapshot.trials.get(ref, Trial())
         if reruns(change):
-            _recreate(scene, change, "it runs again on each sync", targets)
+            _recreate(state, change, "it runs again on each sync", targets)
         elif trial.refusal:
-            _judge_refusal(scene, change, trial.refusal, targets)
+            _judge_refusal(state, change, trial.refusal, targets)
     for ref in [ref for ref in _recreated(targets) if ref.kind == kinds.VOLUME]:
-        _free_volume(scene, ref, targets)
+        _free_volume(state, ref, targets)
     claims = [ref for ref in _recreated(targets) if ref.kind == kinds.CLAIM]
     for ref in claims:
-        _check_fit(scene, scene.changes[ref])
-    scene.vacated = set(vacated_claims(scene, targets))
+        _check_fit(state, state.changes[ref])
+    state.vacated = set(vacated_claims(state, targets))
     pauses = free_claims(
-        scene,
-        [*claims, *sorted(scene.vacated)],
+        state,
+        [*claims, *sorted(state.vacated)],
         targets,
-        lambda change, why: _recreate(scene, change, why, targets),
+        lambda change, why: _recreate(state, change, why, targets),
     )
-    reserve_recreated(scene)
-    for change in filter(None, map(scene.changes.get, pauses)):
+    reserve_recreated(state)
+    for change in filter(None, map(state.changes.get, pauses)):
         if change.verb is Verb.KEEP and dig(change.body, "spec.replicas") is not None:
             change.verb, change.why = Verb.UPDATE, "to start it again"
     return pauses
@@ -98,19 +98,19 @@ def _recreated(targets: dict[Ref, Exit]) -> list[Ref]:
     return [ref for ref, target in targets.items() if target.cause is Cause.RECREATE]
 
 
-def _judge_refusal(scene: Scene, change: Change, refusal: ApiError, targets: dict[Ref, Exit]) -> None:
+def _judge_refusal(state: PlanningState, change: Change, refusal: ApiError, targets: dict[Ref, Exit]) -> None:
     ref = change.ref
-    if not may_be_immutable(refusal) or _awaits_creation(scene, refusal):
+    if not may_be_immutable(refusal) or _awaits_creation(state, refusal):
         return
-    if objection := _objection(scene, change):
+    if objection := _objection(state, change):
         if refusal.code == 422 or permitted(change):
-            scene.warnings.append(f"the server will refuse {ref}, so it stays as it is: {objection.message}")
+            state.warnings.append(f"the server will refuse {ref}, so it stays as it is: {objection.message}")
         return
     fields = some(dict.fromkeys(field for field, _ in refusal.causes if field)) or some(
         d.path for d in change.diff
     )
     if permitted(change):
-        _recreate(scene, change, f"{fields} cannot change in place", targets)
+        _recreate(state, change, f"{fields} cannot change in place", targets)
         return
     remedy = (
         f"a {ref.kind.name} is never recreated"
@@ -119,24 +119,24 @@ def _judge_refusal(scene: Scene, change: Change, refusal: ApiError, targets: dic
     )
     change.hint = f"{fields} cannot change in place; {remedy}"
     change.refusal = refusal.message if refusal.reason == FORESEEN else ""
-    scene.warnings.append(f"{ref} will fail: {change.hint}")
+    state.warnings.append(f"{ref} will fail: {change.hint}")
 
 
-def _objection(scene: Scene, change: Change) -> ApiError | None:
+def _objection(state: PlanningState, change: Change) -> ApiError | None:
     """What speaks against creating the object afresh, other than what this sync is about to create."""
-    objection = scene.snapshot.proofs.get(change.ref)
-    return None if objection and _awaits_creation(scene, objection) else objection
+    objection = state.snapshot.proofs.get(change.ref)
+    return None if objection and _awaits_creation(state, objection) else objection
 
 
-def _awaits_creation(scene: Scene, refusal: ApiError) -> bool:
-    coming = (other.ref.name for other in scene.changes.values() if other.verb is Verb.CREATE)
+def _awaits_creation(state: PlanningState, refusal: ApiError) -> bool:
+    coming = (other.ref.name for other in state.changes.values() if other.verb is Verb.CREATE)
     return "not found" in refusal.message and any(name in refusal.message for name in coming)
 
 
-def _recreate(scene: Scene, change: Change, why: str, targets: dict[Ref, Exit]) -> None:
+def _recreate(state: PlanningState, change: Change, why: str, targets: dict[Ref, Exit]) -> None:
     ref, live = change.ref, change.live
-    if objection := _objection(scene, change):
-        scene.refusals.append(f"{ref} would be recreated, but the new one is not valid: {objection.message}")
+    if objection := _objection(state, change):
+        state.refusals.append(f"{ref} would be recreated, but the new one is not valid: {objection.message}")
     replicas = (
         dig(change.agreed, "spec.replicas") if ref.kind in kinds.SCALABLE else None
     )  # They may be ignored.
@@ -145,46 +145,46 @@ def _recreate(scene: Scene, change: Change, why: str, targets: dict[Ref, Exit]) 
     targets[ref] = Exit(ref, change.goal, Cause.RECREATE, f"to be recreated: {why}", wave=change.wanted.wave)
     if ref.kind == kinds.STATEFUL_SET and dig(live, "spec.selector") == dig(change.body, "spec.selector"):
         targets[ref].propagation = "Orphan"
-        scene.notes.append(f"{ref} is recreated around its Pods and claims; existing claims keep their size")
+        state.notes.append(f"{ref} is recreated around its Pods and claims; existing claims keep their size")
     elif ref.kind in kinds.WORKLOADS and ref.kind != kinds.CRON_JOB and not has_finished(ref, live or {}):
-        scene.warnings.append(f"{ref} is down while it is recreated")
+        state.warnings.append(f"{ref} is down while it is recreated")
     elif ref.kind == kinds.POD and not reruns(change):
-        scene.warnings.append(f"{ref} has finished, and runs again when it is recreated")
+        state.warnings.append(f"{ref} has finished, and runs again when it is recreated")
 
 
-def _free_volume(scene: Scene, volume: Ref, targets: dict[Ref, Exit]) -> None:
-    obj = scene.now.objects[volume]
+def _free_volume(state: PlanningState, volume: Ref, targets: dict[Ref, Exit]) -> None:
+    obj = state.now.objects[volume]
     claim = reserved_for(obj)
-    bound = claim in scene.now.objects and scene.uid(claim) == text(obj, "spec.claimRef.uid")
-    if not bound or claim in targets or terminating(scene.now.objects[claim]):
+    bound = claim in state.now.objects and state.uid(claim) == text(obj, "spec.claimRef.uid")
+    if not bound or claim in targets or terminating(state.now.objects[claim]):
         return
-    change = scene.changes.get(claim)
+    change = state.changes.get(claim)
     if change and permitted(change):
-        _recreate(scene, change, f"it holds {volume}", targets)
+        _recreate(state, change, f"it holds {volume}", targets)
     elif change:
-        scene.refusals.append(
+        state.refusals.append(
             f"{volume} cannot be recreated while {claim} holds it; give that claim {_PERMIT} too"
         )
     else:
-        holder = strangers.describe(scene, claim)
-        scene.refusals.append(f"{volume} cannot be recreated while {holder} holds it")
+        holder = strangers.describe(state, claim)
+        state.refusals.append(f"{volume} cannot be recreated while {holder} holds it")
 
 
-def _check_fit(scene: Scene, claim: Change) -> None:
+def _check_fit(state: PlanningState, claim: Change) -> None:
     named = text(claim.body, "spec.volumeName")
-    volume = kinds.VOLUME.ref("", named) if named else volume_of(scene.now, claim.ref)
+    volume = kinds.VOLUME.ref("", named) if named else volume_of(state.now, claim.ref)
     if volume is None:
         return
-    offers = {ref: change.body for ref, change in scene.changes.items() if ref.kind == kinds.VOLUME}
-    obj = offers.get(volume) or scene.now.objects.get(volume)
+    offers = {ref: change.body for ref, change in state.changes.items() if ref.kind == kinds.VOLUME}
+    obj = offers.get(volume) or state.now.objects.get(volume)
     if obj is None:
-        scene.refusals.append(f"{claim.ref} would be recreated, but {volume}, which it names, does not exist")
+        state.refusals.append(f"{claim.ref} would be recreated, but {volume}, which it names, does not exist")
     elif reason := misfit(claim.body, obj):
         if named or (volume in offers and all(misfit(claim.body, offer) for offer in offers.values())):
-            scene.refusals.append(
+            state.refusals.append(
                 f"{claim.ref} would be recreated, but would never bind to {volume}: {reason}"
             )
         elif not destroyed_with_claim(obj):
-            scene.warnings.append(
+            state.warnings.append(
                 f"the new {claim.ref} gets another volume, since {reason}; its data stays in {volume}"
             )

@@ -9,7 +9,7 @@ from ebbtide.model.tracking import describe_instance, is_ebbtide
 from ebbtide.plan.changing.changes import Change, Verb, compare
 from ebbtide.plan.goals.goal import Goal, Wanted
 from ebbtide.plan.ownership import is_alive
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 
 def wanted_changes(goals: Sequence[Goal], snapshot: Snapshot) -> dict[Ref, Change]:
@@ -17,7 +17,7 @@ def wanted_changes(goals: Sequence[Goal], snapshot: Snapshot) -> dict[Ref, Chang
     changes: dict[Ref, Change] = {}
     for goal in goals:
         for ref, wanted in goal.objects.items():
-            if goal.app.terms.only is not None and wanted.tracked and ref not in goal.app.terms.only:
+            if goal.app.policy.only is not None and wanted.tracked and ref not in goal.app.policy.only:
                 continue
             rival = changes.get(ref)
             owns = rival and snapshot.owner(ref) == goal.app.instance
@@ -26,45 +26,45 @@ def wanted_changes(goals: Sequence[Goal], snapshot: Snapshot) -> dict[Ref, Chang
     return changes
 
 
-def check_owners(scene: Scene) -> None:
+def check_owners(state: PlanningState) -> None:
     """Refuse to take what another live app has, unless it is giving that up in this very plan."""
-    for goal in scene.goals:
+    for goal in state.goals:
         for wanted in (*goal.objects.values(), *(hook for hook, _ in goal.running_hooks())):
-            winner = scene.changes.get(wanted.ref)
+            winner = state.changes.get(wanted.ref)
             if winner is None and wanted.hook is None:
                 continue
             touched = wanted.tracked or (winner is not None and winner.verb is not Verb.KEEP)
-            if touched and (forbidden := goal.app.terms.forbids(wanted.ref)):
-                scene.refusals.append(f"{wanted.ref} is not permitted: {forbidden}")
+            if touched and (forbidden := goal.app.policy.forbids(wanted.ref)):
+                state.refusals.append(f"{wanted.ref} is not permitted: {forbidden}")
             if winner and winner.goal is not goal:
                 if wanted.ref.kind not in kinds.CONTAINERS:
-                    scene.warnings.append(
+                    state.warnings.append(
                         f"{wanted.ref} is in both {winner.goal.app} and {goal.app}; the first of these has it"
                     )
             elif wanted.tracked:
-                _check_owner(scene, goal, wanted)
+                _check_owner(state, goal, wanted)
 
 
-def _check_owner(scene: Scene, goal: Goal, wanted: Wanted) -> None:
+def _check_owner(state: PlanningState, goal: Goal, wanted: Wanted) -> None:
     ref, options = wanted.ref, wanted.options
-    owner = scene.snapshot.owner(ref)
-    if not owner or owner in scene.instances:
+    owner = state.snapshot.owner(ref)
+    if not owner or owner in state.instances:
         return
-    described, still_wants = describe_instance(owner), goal.app.terms.neighbours.get(owner)
+    described, still_wants = describe_instance(owner), goal.app.policy.neighbours.wanted_by(owner)
     if still_wants is not None and ref not in still_wants:
         return  # It has moved from that Application's source to this one's.
-    if not is_alive(owner, scene.snapshot):
+    if not is_alive(owner, state.snapshot):
         if not is_ebbtide(owner):
             name = owner.replace("_", "/")
-            scene.warnings.append(
+            state.warnings.append(
                 f"{ref} is taken over from Application {name}, which has been deleted or renamed, "
                 "unless another cluster has it"
             )
     elif options.on("FailOnSharedResource"):
-        scene.refusals.append(
+        state.refusals.append(
             f"{ref} belongs to {described}, and FailOnSharedResource=true forbids sharing it"
         )
     elif options.on("TakeOver"):
-        scene.warnings.append(f"{ref} is taken over from {described}")
+        state.warnings.append(f"{ref} is taken over from {described}")
     elif ref.kind not in kinds.CONTAINERS:
-        scene.refusals.append(f"{ref} belongs to {described}; to take it, set TakeOver=true (--take-over)")
+        state.refusals.append(f"{ref} belongs to {described}; to take it, set TakeOver=true (--take-over)")

@@ -10,7 +10,7 @@ from ebbtide.needs.storage import destroyed_with_claim, reserved_for
 from ebbtide.plan.changing.changes import Change, Verb, reserved
 from ebbtide.plan.changing.quantities import amount
 from ebbtide.plan.removing.targets import Exit
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 
 class Release(NamedTuple):
@@ -33,65 +33,65 @@ def misfit(claim: Obj, volume: Obj) -> str:
     return "their volume modes differ" if len(modes) > 1 else ""
 
 
-def reserve_recreated(scene: Scene) -> None:
+def reserve_recreated(state: PlanningState) -> None:
     """Hold each recreated volume for its claim, or another pending claim could take it in between."""
-    journalled = {ref_of(old): old for goal in scene.goals for old in goal.record.replaced}
-    for ref, change in scene.changes.items():
+    journalled = {ref_of(old): old for goal in state.goals for old in goal.record.replaced}
+    for ref, change in state.changes.items():
         if ref.kind == kinds.VOLUME and change.verb in (Verb.CREATE, Verb.RECREATE):
             previous = change.live or journalled.get(ref, {})
-            claim = scene.changes.get(reserved_for(previous))
+            claim = state.changes.get(reserved_for(previous))
             if claim and _would_bind(claim, ref, change.body):
                 change.body = reserved(change.body, previous)
 
 
-def vacated_claims(scene: Scene, targets: dict[Ref, Exit]) -> Iterator[Ref]:
+def vacated_claims(state: PlanningState, targets: dict[Ref, Exit]) -> Iterator[Ref]:
     """Pruned claims whose volume a new claim names. No rollout can bridge that, so users are stopped."""
     new = (
         change
-        for ref, change in scene.changes.items()
+        for ref, change in state.changes.items()
         if ref.kind == kinds.CLAIM and change.verb is not Verb.KEEP
     )
     still_mounted = {
         kinds.CLAIM.ref(ref.namespace, name)
-        for ref, change in scene.changes.items()
+        for ref, change in state.changes.items()
         for name in texts(change.body, "spec.template.spec.volumes.persistentVolumeClaim.claimName")
     }
     for claim in new:
         volume = kinds.VOLUME.ref("", text(claim.body, "spec.volumeName"))
-        live = scene.snapshot.objects.get(volume, {})
+        live = state.snapshot.objects.get(volume, {})
         old = reserved_for(live)
         if old == claim.ref or old not in targets or old in still_mounted:
             continue
         if destroyed_with_claim(live):
-            scene.refusals.append(
+            state.refusals.append(
                 f"pruning {old} would destroy {volume}, which {claim.ref} names; make its policy Retain"
             )
-        elif reason := misfit(claim.body, scene.changes[volume].body if volume in scene.changes else live):
-            scene.refusals.append(
+        elif reason := misfit(claim.body, state.changes[volume].body if volume in state.changes else live):
+            state.refusals.append(
                 f"{claim.ref} is to take over from {old}, but would never bind to {volume}: {reason}"
             )
         yield old
 
 
-def releases(scene: Scene, exits: dict[Ref, Exit]) -> Iterator[Release]:
-    replaced = {uid_of(old) for goal in scene.goals for old in goal.record.replaced}
+def releases(state: PlanningState, exits: dict[Ref, Exit]) -> Iterator[Release]:
+    replaced = {uid_of(old) for goal in state.goals for old in goal.record.replaced}
     by_volume = {
-        text(c.body, "spec.volumeName"): c for ref, c in scene.changes.items() if ref.kind == kinds.CLAIM
+        text(c.body, "spec.volumeName"): c for ref, c in state.changes.items() if ref.kind == kinds.CLAIM
     }
-    for ref, volume in scene.now.of(kinds.VOLUME) if by_volume else ():
+    for ref, volume in state.now.of(kinds.VOLUME) if by_volume else ():
         old_claim = text(volume, "spec.claimRef.uid")
-        claim = by_volume.get(ref.name) or scene.changes.get(reserved_for(volume))
+        claim = by_volume.get(ref.name) or state.changes.get(reserved_for(volume))
         if not old_claim or claim is None or ref in exits or destroyed_with_claim(volume):
             continue
-        holder = scene.now.by_uid.get(old_claim)
+        holder = state.now.by_uid.get(old_claim)
         if holder is not None:
-            ours = holder in exits or (holder == claim.ref and terminating(scene.now.objects[holder]))
+            ours = holder in exits or (holder == claim.ref and terminating(state.now.objects[holder]))
         else:  # The data of a claim that someone else deleted is not ours to hand out.
             same_name = reserved_for(volume) == claim.ref
             ours = (
-                old_claim in replaced or old_claim in scene.departed or (same_name and ref in scene.changes)
+                old_claim in replaced or old_claim in state.departed or (same_name and ref in state.changes)
             )
-        if ours and _would_bind(claim, ref, scene.after.objects[ref]):
+        if ours and _would_bind(claim, ref, state.after.objects[ref]):
             yield Release(ref, claim.ref)
 
 

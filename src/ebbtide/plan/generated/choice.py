@@ -92,4 +92,4 @@ def _pairs(values: Iterable[Value]) -> Iterator[tuple[str, str]]:
 
 def _may_copy_from(app: App, ref: Ref, live: Obj) -> bool:
     """A repository must not read the cluster by naming another's Secret and rendering a copy of it."""
-    return not app.terms.instance or app.terms.tracking.owner(ref, live) == app.instance
+    return not app.policy.instance or app.policy.tracking.owner(ref, live) == app.instance

@@ -109,7 +109,7 @@ def _changes(app: App, ref: Ref, body: Obj, live: Obj | None) -> bool:
     """Whether the sync gives a Secret or ConfigMap other data."""
     if live is None:
         return not is_hook(body)
-    agreed = with_live_values(as_stored(body), ref, live, (*app.rules, *app.terms.rules), ())
+    agreed = with_live_values(as_stored(body), ref, live, (*app.rules, *app.policy.rules), ())
     return any(each.path[0] in ("data", "binaryData") for each in drift(agreed, live, fields.MANAGER))
 
 

@@ -9,7 +9,7 @@ from msgspec import json
 
 from ebbtide.model import kinds
 from ebbtide.model.app import App
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import Origin
 from ebbtide.model.objects import Obj
 from ebbtide.model.options import Options
@@ -70,15 +70,15 @@ class Goal:
 
     @property
     def recorded(self) -> tuple[Ref, ...]:
-        return self.record.objects + self.record.leftovers + self.app.terms.found
+        return self.record.objects + self.record.leftovers + self.app.policy.found
 
     def is_recorded_in(self, ref: Ref) -> bool:
         """Whether that object is another tool's record of the app."""
-        return self.app.terms.custody is not None and ref in self.app.terms.custody.records
+        return self.app.policy.inventory is not None and ref in self.app.policy.inventory.records
 
     def keeps(self, obj: Obj) -> str:
         """Why the tool that installed the app would leave the object, if it would."""
-        return self.app.terms.custody.keeps(obj) if self.app.terms.custody else ""
+        return self.app.policy.inventory.keeps(obj) if self.app.policy.inventory else ""
 
     @cached_property
     def revision(self) -> str:
@@ -92,7 +92,7 @@ class Goal:
     @property
     def awaits_rollouts(self) -> bool:
         """An Application's sync ends with its last apply, but still sees its pruning through."""
-        return self.wait or bool(self.app.terms.instance and not self.app.terms.comparing)
+        return self.wait or bool(self.app.policy.instance and not self.app.policy.comparing)
 
     def running_hooks(self) -> Iterator[tuple[Wanted, Phase]]:
         for wanted in self.hooks:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ebbtide.model import kinds
 from ebbtide.model.app import App, Delete, Request, Sync
-from ebbtide.model.catalog import Catalog
+from ebbtide.model.discovery import Discovery
 from ebbtide.model.errors import InputError, Origin, Problem
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.need import Need, Up
@@ -16,10 +16,10 @@ from ebbtide.model.record import Record
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.rules import Rule
 from ebbtide.needs import declared
+from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.rbac import Rights
-from ebbtide.needs.world import World
 from ebbtide.plan.cycles import cycles
-from ebbtide.plan.goals.catalog import explain_unknown, find_loosely, with_crds
+from ebbtide.plan.goals.discovery import explain_unknown, find_loosely, with_crds
 from ebbtide.plan.goals.goal import Goal, Wanted, revision_of
 from ebbtide.plan.goals.hooks import DELETE_PHASES, SUCCEEDED, Phase, hook_of, runs_on_deletion, wave_of
 from ebbtide.plan.goals.normalise import normalise
@@ -31,13 +31,13 @@ _LONGEST_NAME = 63  # A Job's name becomes a label of its Pods.
 
 def resolve(
     requests: Sequence[Request],
-    served: Catalog,
+    served: Discovery,
     records: Mapping[str, Record],
     shipped_rules: Sequence[Rule] = (),
     suffix: str = "xxxxx",
 ) -> list[Goal]:
     """`suffix` ends the name of each hook that has only a `generateName`."""
-    catalog = with_crds(served, (manifest.body for r in requests for manifest in r.app.manifests))
+    discovery = with_crds(served, (manifest.body for r in requests for manifest in r.app.manifests))
     problems: list[Problem] = []
     goals: list[Goal] = []
     given = Counter(request.app.instance for request in requests)
@@ -45,9 +45,9 @@ def resolve(
         if given[request.app.instance] > 1:
             problems.append(Problem(f"app {request.app} is given twice"))
         record = records.get(request.app.instance, Record())
-        goals.append(_goal(request, record, catalog, tuple(shipped_rules), suffix, problems))
-    problems += _unknown_kinds(goals, catalog)
-    problems += _declared_cycles(goals, catalog)
+        goals.append(_goal(request, record, discovery, tuple(shipped_rules), suffix, problems))
+    problems += _unknown_kinds(goals, discovery)
+    problems += _declared_cycles(goals, discovery)
     if problems:
         raise InputError(
             sorted(problems, key=lambda p: (p.origin.file, p.origin.line) if p.origin else ("", 0))
@@ -58,21 +58,21 @@ def resolve(
 def _goal(
     request: Request,
     record: Record,
-    catalog: Catalog,
+    discovery: Discovery,
     rules: tuple[Rule, ...],
     suffix: str,
     problems: list[Problem],
 ) -> Goal:
-    app, terms, warnings = request.app, request.app.terms, list(request.app.options.complaints)
-    rules += terms.rules
+    app, policy, warnings = request.app, request.app.policy, list(request.app.options.complaints)
+    rules += policy.rules
     if isinstance(request, Delete):
         # An Application says for itself what its options are, and where its source can be read, its hooks.
-        options = app.options if terms.instance else app.options.over(Options.parse(record.options))
+        options = app.options if policy.instance else app.options.over(Options.parse(record.options))
         stored = [Manifest(body, Origin(f"the record of {app}")) for body in record.delete_hooks]
-        if terms.instance and app.manifests:
+        if policy.instance and app.manifests:
             stored = [each for each in app.manifests if runs_on_deletion(each.body)]
         suffix = record.hook_suffix if record.operation == "delete" and record.hook_suffix else suffix
-        hooks = _wanted(app, stored, options, catalog, suffix, problems, [])
+        hooks = _wanted(app, stored, options, discovery, suffix, problems, [])
         phases = frozenset(
             phase
             for phase in DELETE_PHASES
@@ -92,8 +92,8 @@ def _goal(
             warnings=tuple(warnings),
         )
     suffix = record.hook_suffix if _resumes(request, record) else suffix
-    wanted = _wanted(app, app.manifests, app.options, catalog, suffix, problems, warnings)
-    hooked = not app.options.on("SkipHooks") and terms.hooks and terms.only is None and not terms.comparing
+    wanted = _wanted(app, app.manifests, app.options, discovery, suffix, problems, warnings)
+    hooked = not app.options.on("SkipHooks") and policy.hooks and policy.only is None and not policy.comparing
     goal = Goal(
         app,
         record,
@@ -110,18 +110,18 @@ def _goal(
         suffix=suffix,
         warnings=tuple(warnings),
     )
-    return _with_created_namespace(goal, catalog)
+    return _with_created_namespace(goal, discovery)
 
 
 def _resumes(request: Sync, record: Record) -> bool:
     """Whether this is the same try of the same sync, which was cut short."""
-    terms = request.app.terms
-    if not record.attempt or record.operation == "delete" or terms.comparing or not terms.resumes:
+    policy = request.app.policy
+    if not record.attempt or record.operation == "delete" or policy.comparing or not policy.resumes:
         return False
-    return record.attempt == (terms.attempt or revision_of(request.app, prune=request.prune))
+    return record.attempt == (policy.attempt or revision_of(request.app, prune=request.prune))
 
 
-def _with_created_namespace(goal: Goal, catalog: Catalog) -> Goal:
+def _with_created_namespace(goal: Goal, discovery: Discovery) -> Goal:
     """Add, untracked, each Namespace that CreateNamespace=true asks for and no manifest gives."""
     names = [
         w.ref.namespace
@@ -133,8 +133,8 @@ def _with_created_namespace(goal: Goal, catalog: Catalog) -> Goal:
     objects = dict(goal.objects)
     for ref in (kinds.NAMESPACE.ref("", name) for name in names if name):
         body, resource = (
-            normalise({"metadata": goal.app.terms.namespace_metadata}, ref, "v1", {}),
-            catalog.find(kinds.NAMESPACE),
+            normalise({"metadata": goal.app.policy.namespace_metadata}, ref, "v1", {}),
+            discovery.find(kinds.NAMESPACE),
         )
         objects.setdefault(
             ref, Wanted(ref, body, Origin("CreateNamespace=true"), resource, Options(), tracked=False)
@@ -146,7 +146,7 @@ def _wanted(
     app: App,
     manifests: Sequence[Manifest],
     options: Options,
-    catalog: Catalog,
+    discovery: Discovery,
     suffix: str,
     problems: list[Problem],
     warnings: list[str],
@@ -156,7 +156,7 @@ def _wanted(
     for manifest in manifests:
         body, faults = manifest.body, list[str]()
         kind = kind_of(body)
-        resource = find_loosely(catalog, kind, version_of(body))
+        resource = find_loosely(discovery, kind, version_of(body))
         hook, wave, own = hook_of(body, faults), wave_of(body, faults), Options.of(body)
         name, prefix = text(body, "metadata.name"), ""
         if not name:
@@ -168,7 +168,9 @@ def _wanted(
                 faults.append("only a hook may have generateName in place of a name")
         namespace = text(body, "metadata.namespace") or app.namespace
         kind = resource.kind if resource else kind
-        scoped = resource or catalog.find(kind)  # A kind has one scope, whichever of its versions are served.
+        scoped = resource or discovery.find(
+            kind
+        )  # A kind has one scope, whichever of its versions are served.
         ref = Ref(kind, namespace if scoped is None or scoped.namespaced else "", name)
         for key in (declared.DEPENDS_ON, declared.DELETE_AFTER):
             for item in declared.named_in(body, key)[1]:
@@ -181,7 +183,7 @@ def _wanted(
             skipped.append(wanted)
         else:
             earlier = found.setdefault(ref, wanted)
-            if earlier is not wanted and app.terms.instance:  # Several sources override one another so.
+            if earlier is not wanted and app.policy.instance:  # Several sources override one another so.
                 found[ref] = wanted
                 warnings.append(f"{ref} {REPEATED}, and the last one counts")
             elif earlier is not wanted and earlier.body != sent:
@@ -192,24 +194,24 @@ def _wanted(
     return [*found.values(), *skipped]
 
 
-def providers(world: World, kind: Kind) -> list[Ref]:
+def providers(index: ObjectIndex, kind: Kind) -> list[Ref]:
     """What could make a kind appear at run time: an APIService for its group, or whatever may create CRDs."""
     if kind.built_in:
         return []
-    rights = world.index(Rights)
-    return [ref for ref, obj in world.of(kinds.API_SERVICE) if text(obj, "spec.group") == kind.group] + [
+    rights = index.memoised(Rights)
+    return [ref for ref, obj in index.of(kinds.API_SERVICE) if text(obj, "spec.group") == kind.group] + [
         ref
         for ref in rights.grants
         if rights.may(ref, "create", kinds.CRD.group, "customresourcedefinitions")
     ]
 
 
-def _unknown_kinds(goals: list[Goal], catalog: Catalog) -> Iterator[Problem]:
+def _unknown_kinds(goals: list[Goal], discovery: Discovery) -> Iterator[Problem]:
     unknown = [
         w
         for goal in goals
         # An Application that has such an object is merely OutOfSync. Its sync is what fails.
-        if not (goal.deleting or goal.app.terms.comparing)
+        if not (goal.deleting or goal.app.policy.comparing)
         for w in (*goal.objects.values(), *goal.hooks)
         if not w.resource
     ]
@@ -217,22 +219,22 @@ def _unknown_kinds(goals: list[Goal], catalog: Catalog) -> Iterator[Problem]:
         return
     everything = {"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]}
     objects = {w.ref: w.body for goal in goals for w in (*goal.objects.values(), *goal.hooks)}
-    world = World({kinds.CLUSTER_ROLE.ref("", "cluster-admin"): everything, **objects}, catalog)
+    index = ObjectIndex({kinds.CLUSTER_ROLE.ref("", "cluster-admin"): everything, **objects}, discovery)
     unserved: dict[tuple[Kind, str], list[Wanted]] = defaultdict(list)
     for wanted in unknown:
         kind, version = wanted.ref.kind, version_of(wanted.body)
         expected = wanted.options.on("SkipDryRunOnMissingResource") and not kind.built_in
-        if not expected and ((kind, version) in unserved or not providers(world, kind)):
+        if not expected and ((kind, version) in unserved or not providers(index, kind)):
             unserved[kind, version].append(wanted)
     for (kind, version), group in unserved.items():
         subjects = tuple((each.ref, each.body["apiVersion"]) for each in group)
-        yield Problem(explain_unknown(catalog, kind, version), group[0].origin, subjects)
+        yield Problem(explain_unknown(discovery, kind, version), group[0].origin, subjects)
 
 
-def _declared_cycles(goals: list[Goal], catalog: Catalog) -> Iterator[Problem]:
+def _declared_cycles(goals: list[Goal], discovery: Discovery) -> Iterator[Problem]:
     wanted = {ref: w for goal in goals for ref, w in goal.objects.items()}
     rules = [rule for goal in goals for rule in goal.app.rules]
-    needs = list(declared.needs(World({ref: w.body for ref, w in wanted.items()}, catalog, rules)))
+    needs = list(declared.needs(ObjectIndex({ref: w.body for ref, w in wanted.items()}, discovery, rules)))
     by_pair: dict[tuple[Ref, Ref], Need] = {(n.subject, n.target): n for n in needs}
     for cycle in cycles(by_pair):
         edges = [by_pair[pair] for pair in zip(cycle, [*cycle[1:], cycle[0]], strict=True)]

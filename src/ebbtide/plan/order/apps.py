@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from ebbtide.model.need import Need, Strength
 from ebbtide.model.plan import Action, Plan, Step
+from ebbtide.model.policy import AppPolicy, Precedence
 from ebbtide.model.refs import some
-from ebbtide.model.terms import Precedence, Terms
 from ebbtide.plan.cycles import components, path, successors
 from ebbtide.plan.order.graph import Graph
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 
 class Tier(NamedTuple):
@@ -23,10 +23,10 @@ class Tier(NamedTuple):
     after: Sequence[Precedence]
 
 
-def order_apps(scene: Scene, graph: Graph) -> dict[str, list[Precedence]]:
+def order_apps(state: PlanningState, graph: Graph) -> dict[str, list[Precedence]]:
     """Gives what it inferred. A need goes with its subject, so a later plan has to be told of it."""
-    apps = {str(goal.app): goal.app.terms for goal in scene.goals if goal.deleting}
-    if len(apps) < 2 or not any(terms.whole or terms.after for terms in apps.values()):
+    apps = {str(goal.app): goal.app.policy for goal in state.goals if goal.deleting}
+    if len(apps) < 2 or not any(policy.whole or policy.after for policy in apps.values()):
         return {}
     steps: dict[str, list[str]] = defaultdict(list)
     for step in graph.steps.values():
@@ -46,8 +46,8 @@ def order_apps(scene: Scene, graph: Graph) -> dict[str, list[Precedence]]:
         return barriers[others]
 
     inferred = _inferred(apps, _needs_between(graph))
-    for app, terms in apps.items():
-        for others, reason in (*terms.after, *inferred.get(app, ())):
+    for app, policy in apps.items():
+        for others, reason in (*policy.after, *inferred.get(app, ())):
             end = barrier(others)
             for first in steps.get(app, ()):
                 graph.order(end, first, reason, Strength.STEP)
@@ -55,7 +55,7 @@ def order_apps(scene: Scene, graph: Graph) -> dict[str, list[Precedence]]:
 
 
 def _inferred(
-    apps: Mapping[str, Terms], needs: Mapping[tuple[str, str], Need]
+    apps: Mapping[str, AppPolicy], needs: Mapping[tuple[str, str], Need]
 ) -> dict[str, list[Precedence]]:
     def may_wait_for(app: str) -> bool:
         """Waiting for an idle app sets it off, which is right only if all that it waits for is here too."""

@@ -11,12 +11,12 @@ from ebbtide.model.refs import Ref
 from ebbtide.needs.admission import Admission
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.hooks import Phase
-from ebbtide.plan.order.custody import order_custody
 from ebbtide.plan.order.families import Families, Family
 from ebbtide.plan.order.graph import Graph
+from ebbtide.plan.order.inventory import order_inventory
 from ebbtide.plan.order.schedule import Position, Schedule, bend
 from ebbtide.plan.removing.targets import Cause, Exit
-from ebbtide.plan.scene import Scene, by_subject
+from ebbtide.plan.state import PlanningState, by_subject
 
 _NO_WAVE = -(2**63)  # Before every wave, until a need says otherwise.
 
@@ -24,20 +24,20 @@ Link = tuple[Family, Family, Need]
 
 
 def order_down(
-    scene: Scene, exits: dict[Ref, Exit], families: Families, graph: Graph, schedule: Schedule
+    state: PlanningState, exits: dict[Ref, Exit], families: Families, graph: Graph, schedule: Schedule
 ) -> None:
     if not exits:
-        order_custody(scene, families, set(), graph, schedule)
+        order_inventory(state, families, set(), graph, schedule)
         return
     links = [
         (first, then, need)
-        for need in (*_needs(scene, exits), *_admission(scene, exits))
+        for need in (*_needs(state, exits), *_admission(state, exits))
         if exits[need.subject].cause is not Cause.SWEEP
         for first in families.of(need.subject)
         for then in families.of(need.target)
         if first is not then
     ]
-    at = _positions(scene, families, links)
+    at = _positions(state, families, links)
     for first, then, need in links:
         comparable = first.root.goal is then.root.goal and _has_wave(first) and _has_wave(then)
         if need.strength.hard or not (comparable and at[first] > at[then]):
@@ -53,14 +53,14 @@ def order_down(
             [family.end],
         )
     last = {family for family in families if at[family].phase is Phase.RECORD}
-    order_custody(scene, families, last, graph, schedule)
-    for goal in scene.goals:
+    order_inventory(state, families, last, graph, schedule)
+    for goal in state.goals:
         own = families.of_app(goal)
         _drain_after_resources(goal, [family for family in own if family not in last], graph)
         # Its finalizer waits for these anyway. Saying so lets a cycle through it be seen, and broken.
         for start in (
-            families.starts(goal.app.terms.itself)
-            if goal.app.terms.itself and not goal.app.terms.idle
+            families.starts(goal.app.policy.itself)
+            if goal.app.policy.itself and not goal.app.policy.idle
             else ()
         ):
             for family in own:
@@ -75,13 +75,13 @@ def _has_wave(family: Family) -> bool:
     return family.root.cause not in (Cause.DRAIN, Cause.REGISTERED)
 
 
-def _needs(scene: Scene, exits: dict[Ref, Exit]) -> Iterator[Need]:
+def _needs(state: PlanningState, exits: dict[Ref, Exit]) -> Iterator[Need]:
     """Needs between leaving objects, direct or by way of the hard needs of objects that stay."""
-    onward = by_subject(need for need in scene.needs_now if need.subject not in exits and need.strength.hard)
+    onward = by_subject(need for need in state.needs_now if need.subject not in exits and need.strength.hard)
     beyond: dict[Ref, list[Ref]] = {}
-    for need in scene.needs_now:
+    for need in state.needs_now:
         if need.subject in exits and need.target in exits:
-            yield _unless_restored(scene, need, exits[need.subject])
+            yield _unless_restored(state, need, exits[need.subject])
         elif need.subject in exits and need.strength.hard and need.target in onward:
             if need.target not in beyond:
                 beyond[need.target] = [ref for ref in _reached(need.target, onward) if ref in exits]
@@ -98,33 +98,33 @@ def _reached(start: Ref, onward: dict[Ref, list[Need]]) -> list[Ref]:
     return reached
 
 
-def _unless_restored(scene: Scene, need: Need, subject: Exit) -> Need:
+def _unless_restored(state: PlanningState, need: Need, subject: Exit) -> Need:
     """A registration goes before its backend; but if the backend puts it back, it goes again after."""
     if need.subject.kind not in kinds.REGISTRATIONS or need.target.kind not in kinds.WORKLOADS:
         return need
-    if need.subject in scene.snapshot.progress.deleted:
+    if need.subject in state.snapshot.progress.deleted:
         return Need(need.target, need.subject, "restores", Strength.BACKEND, "keeps restoring", Up.NOTHING)
     if subject.cause is Cause.REGISTERED:
-        scene.notes.append(
+        state.notes.append(
             f"{need.subject} was registered at run time; "
             f"if it comes back, it is deleted again once {need.target} has stopped"
         )
     return need
 
 
-def _admission(scene: Scene, exits: dict[Ref, Exit]) -> Iterator[Need]:
+def _admission(state: PlanningState, exits: dict[Ref, Exit]) -> Iterator[Need]:
     for ref in exits if any(ref.kind in kinds.WEBHOOKS for ref in exits) else ():
-        finalized = added_finalizers(scene.now.objects[ref])  # Removing a finalizer is an update.
+        finalized = added_finalizers(state.now.objects[ref])  # Removing a finalizer is an update.
         for operation in ("DELETE", "UPDATE") if finalized else ("DELETE",):
-            for webhook, _ in scene.now.index(Admission).intercepting(ref, operation):
+            for webhook, _ in state.now.memoised(Admission).intercepting(ref, operation):
                 if webhook in exits:
                     yield Need(ref, webhook, "admission", Strength.ADMISSION, "is deleted by way of")
 
 
-def _positions(scene: Scene, families: Families, links: list[Link]) -> dict[Family, Position]:
+def _positions(state: PlanningState, families: Families, links: list[Link]) -> dict[Family, Position]:
     """Each family's declared position, put off where a hard need contradicts it."""
-    late = _needed_by_last_hooks(scene, families)
-    declared = {family: _declared(scene, family, family in late) for family in families}
+    late = _needed_by_last_hooks(state, families)
+    declared = {family: _declared(state, family, family in late) for family in families}
     hard = defaultdict(list)
     for first, then, need in links:
         same_lane = (first.root.cause is Cause.RECREATE) == (then.root.cause is Cause.RECREATE)
@@ -137,29 +137,29 @@ def _positions(scene: Scene, families: Families, links: list[Link]) -> dict[Fami
         if at[family].phase is Phase.RECORD:
             continue
         if own and _has_wave(family) and wave < declared_wave and need.strength is not Strength.CONTAINER:
-            scene.notes.append(f"{family.root.ref} goes in wave {wave}, not {declared_wave}: {need.evidence}")
+            state.notes.append(f"{family.root.ref} goes in wave {wave}, not {declared_wave}: {need.evidence}")
     return at
 
 
-def _declared(scene: Scene, family: Family, late: bool) -> Position:
+def _declared(state: PlanningState, family: Family, late: bool) -> Position:
     root = family.root
     if root.goal.is_recorded_in(root.ref):
         return Position(Phase.RECORD, 0)
     if root.goal.deleting:
         phase = Phase.DELETE_LAST if late else Phase.DELETE
     else:
-        last = root.cause is Cause.PRUNE and scene.options(root.goal, root.ref).on("PruneLast")
+        last = root.cause is Cause.PRUNE and state.options(root.goal, root.ref).on("PruneLast")
         phase = Phase.PRUNE_LAST if last else Phase.SYNC
     return Position(phase, -root.wave if _has_wave(family) else _NO_WAVE)
 
 
-def _needed_by_last_hooks(scene: Scene, families: Families) -> set[Family]:
+def _needed_by_last_hooks(state: PlanningState, families: Families) -> set[Family]:
     """PostDelete hooks run when all else has gone, bar what they themselves cannot do without."""
     late: set[Family] = set()
-    for goal in scene.goals:
+    for goal in state.goals:
         if hooks := {hook.ref for hook, phase in goal.running_hooks() if phase is Phase.POST_DELETE}:
             needed = {
-                n.target for n in scene.needs_after if n.subject in hooks and (n.strength.hard or n.holds)
+                n.target for n in state.needs_after if n.subject in hooks and (n.strength.hard or n.holds)
             }
             late.update(family for ref in (*hooks, *needed, goal.home) for family in families.of(ref))
     return late

@@ -18,7 +18,7 @@ from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.order.graph import Graph
 from ebbtide.plan.removing.removal import Removal
 from ebbtide.plan.removing.targets import Cause, Exit
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 _HELD_BY = {
     kinds.CLAIM: "Kubernetes removes that once no Pod names the claim, so delete any Pod that does",
@@ -39,8 +39,8 @@ class Family:
 class Families:
     """The leaving objects in families, each with its steps. Needs order whole families."""
 
-    def __init__(self, scene: Scene, removal: Removal, graph: Graph) -> None:
-        self._scene, self._world, self._exits = scene, scene.now, removal.exits
+    def __init__(self, state: PlanningState, removal: Removal, graph: Graph) -> None:
+        self._state, self._index, self._exits = state, state.now, removal.exits
         self._in_use = {need.target for need, _ in removal.passing}
         self._of: dict[Ref, list[Family]] = {}
         self._all: list[Family] = []
@@ -85,12 +85,12 @@ class Families:
                 family.members.append(ref)
 
     def _companions(self) -> Iterator[tuple[Ref, Ref]]:
-        yield from companions(self._world)
+        yield from companions(self._index)
         # A finalizer on a workload's account or role is one that its teardown releases, unless another's.
-        for workload, held, _, strength, *_ in self._scene.needs_now:
+        for workload, held, _, strength, *_ in self._state.needs_now:
             runs_with = strength is Strength.RUNS_WITH and workload.kind in kinds.WORKLOADS
-            if runs_with and held in self._exits and added_finalizers(self._world.objects[held]):
-                candidates = self._world.index(Controllers).of(held.kind, held.namespace)
+            if runs_with and held in self._exits and added_finalizers(self._index.objects[held]):
+                candidates = self._index.memoised(Controllers).of(held.kind, held.namespace)
                 named = [each.workload for each in candidates if each.standing is Standing.NAMED]
                 if workload in named or not named:
                     yield held, workload
@@ -105,7 +105,7 @@ class Families:
             family.starts = [steps[ref] for ref in family.members if not self._exits[ref].parents]
             family.end = steps[root]
             if others := [ref for ref in family.members if ref != root]:
-                uid, why = self._scene.uid(root), f"with {some(others, 3)}"
+                uid, why = self._state.uid(root), f"with {some(others, 3)}"
                 family.end = graph.add(
                     Step(f"all gone {root.key} {uid}", Action.AWAIT_GONE, app, root, why, uid=uid)
                 )
@@ -113,15 +113,15 @@ class Families:
                     graph.order(steps[ref], family.end, "it has not gone until all of it has")
 
     def _step(self, leaving: Exit) -> Step:
-        ref, obj, uid = leaving.ref, self._world.objects[leaving.ref], self._scene.uid(leaving.ref)
+        ref, obj, uid = leaving.ref, self._index.objects[leaving.ref], self._state.uid(leaving.ref)
         incidental = bool(leaving.parents) or leaving.cause in (Cause.DESCENDS, Cause.RECLAIM)
         owners = tuple(
             (Ref(kind_of(owner), ref.namespace, text(owner, "name")), text(owner, "uid"))
             for owner in (tables(obj, "metadata.ownerReferences") if incidental else ())
         )
         action = Action.AWAIT_GONE if leaving.cause is Cause.RECLAIM else Action.DELETE
-        custody = leaving.goal.app.terms.custody
-        done = custody.finalizers if custody and ref in custody.records else ()
+        inventory = leaving.goal.app.policy.inventory
+        done = inventory.finalizers if inventory and ref in inventory.records else ()
         releases = tuple(name for name in added_finalizers(obj) if name in (*done, RUNNING_HOOK_FINALIZER))
         awaited = len(added_finalizers(obj)) > len(releases)
         return Step(
@@ -158,28 +158,28 @@ class Families:
             return True
         if ref in self._in_use or (pruned and ref.kind in kinds.CONFIG):
             return True
-        workloads = behind(self._world, ref) or members
-        return any(map(self._world.index(Rights).may_write, workloads))
+        workloads = behind(self._index, ref) or members
+        return any(map(self._index.memoised(Rights).may_write, workloads))
 
     def _who_finalizes(self, ref: Ref) -> str:
-        if self._scene.snapshot.offline or not awaits_controller(ref, self._world):
+        if self._state.snapshot.offline or not awaits_controller(ref, self._index):
             return _HELD_BY.get(ref.kind, "")
-        candidates = self._world.index(Controllers).of(ref.kind, ref.namespace)
+        candidates = self._index.memoised(Controllers).of(ref.kind, ref.namespace)
         likely = [each for each in candidates if each.can_finalize and each.standing is not Standing.FOREIGN]
         # The controller that runs this plan finalizes Applications, even from outside the cluster.
         if not likely and any(
-            goal.app.terms.itself and goal.app.terms.itself[:2] == ref[:2] for goal in self._scene.goals
+            goal.app.policy.itself and goal.app.policy.itself[:2] == ref[:2] for goal in self._state.goals
         ):
             return "that Application's conditions say what it is waiting for"
         if not likely:
-            finalizers = ", ".join(added_finalizers(self._world.objects[ref])) or "its provisioner"
-            self._scene.warnings.append(
+            finalizers = ", ".join(added_finalizers(self._index.objects[ref])) or "its provisioner"
+            self._state.warnings.append(
                 f"{ref} waits for {finalizers}, and no workload in sight can finalize it"
             )
             return "no workload in sight has the rights to do that, so restore its controller"
         names = some((each.workload for each in likely), 3)
         if all(each.standing is Standing.WILDCARD for each in likely):
-            self._scene.warnings.append(
+            self._state.warnings.append(
                 f"only wildcard rights cover {ref.kind}, so its controller is a guess: {names}"
             )
         return f"that is up to {names}: check that it is running, and read its logs"

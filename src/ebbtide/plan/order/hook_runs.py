@@ -19,7 +19,7 @@ from ebbtide.plan.order.resuming import adopted, is_inherited, runs_of
 from ebbtide.plan.order.schedule import Position, Schedule
 from ebbtide.plan.removing.hooks import HookRemoval
 from ebbtide.plan.removing.targets import Exit
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 
 def helm_digest(goal: Goal) -> str:
@@ -31,42 +31,42 @@ def helm_digest(goal: Goal) -> str:
     return hashlib.sha256(json.dumps(bodies, sort_keys=True).encode()).hexdigest()[:16] if bodies else ""
 
 
-def hooks_to_run(scene: Scene, exits: Mapping[Ref, Exit]) -> list[tuple[Goal, Wanted, Phase]]:
+def hooks_to_run(state: PlanningState, exits: Mapping[Ref, Exit]) -> list[tuple[Goal, Wanted, Phase]]:
     """Argo CD's hooks run on every sync. Helm's mark an install or upgrade, so they need a change."""
     runs = []
-    for goal in scene.goals:
+    for goal in state.goals:
         hooks = list(goal.running_hooks())
         upgrade = hooks and (
             goal.deleting
             or goal.record.operation
-            or scene.snapshot.progress.started
+            or state.snapshot.progress.started
             or goal.record.helm_hooks != helm_digest(goal)
-            or any(change.goal is goal and change.verb is not Verb.KEEP for change in scene.changes.values())
+            or any(change.goal is goal and change.verb is not Verb.KEEP for change in state.changes.values())
             or any(leaving.goal is goal for leaving in exits.values())
         )
         for wanted, phase in hooks:
             if goal.deleting and wanted.resource is None:
-                scene.warnings.append(f"the hook {wanted.ref} is skipped, since its kind is no longer served")
+                state.warnings.append(f"the hook {wanted.ref} is skipped, since its kind is no longer served")
             elif upgrade or not (wanted.hook and wanted.hook.helm):
                 runs.append((goal, wanted, phase))
         if on_failure := [
             h.ref for h in goal.hooks if h.hook and Phase.SYNC_FAIL in h.hook.phases - goal.phases
         ]:
-            scene.notes += [
+            state.notes += [
                 f"if the sync fails, the SyncFail hook {ref} runs" for ref in on_failure if not goal.deleting
             ]
     return runs
 
 
-def deletable_hooks(scene: Scene, runs: list[tuple[Goal, Wanted, Phase]]) -> dict[Ref, Goal]:
+def deletable_hooks(state: PlanningState, runs: list[tuple[Goal, Wanted, Phase]]) -> dict[Ref, Goal]:
     """The live hooks that the operation may delete: to run them again, or by a policy at its end."""
     found = {wanted.ref: goal for goal, wanted, _ in runs if wanted.ref.kind not in kinds.CONTAINERS}
-    found |= {ref: goal for goal, _, ref, _ in _spent(scene, runs)}
-    return {ref: goal for ref, goal in found.items() if ref in scene.snapshot.objects}
+    found |= {ref: goal for goal, _, ref, _ in _spent(state, runs)}
+    return {ref: goal for ref, goal in found.items() if ref in state.snapshot.objects}
 
 
 def clear_spent_hooks(
-    scene: Scene,
+    state: PlanningState,
     runs: list[tuple[Goal, Wanted, Phase]],
     removal: HookRemoval,
     graph: Graph,
@@ -74,15 +74,15 @@ def clear_spent_hooks(
 ) -> set[Ref]:
     """Add the steps that delete them, and return what goes."""
     by_app: dict[str, list[tuple[Position, Step]]] = defaultdict(list)
-    for goal, wanted, ref, policy in _spent(scene, runs):
+    for goal, wanted, ref, policy in _spent(state, runs):
         if removal.cascade(ref).objection:
             removal.withhold(ref)
             continue
         removal.accept(ref)
-        app, work = str(goal.app), Work(live=scene.snapshot.objects.get(ref, wanted.body), hook=True)
+        app, work = str(goal.app), Work(live=state.snapshot.objects.get(ref, wanted.body), hook=True)
         step = Step(f"delete hook {ref.key}", Action.DELETE, app, ref, policy, work=work)
         by_app[app].append((Position(Phase.CLEAN_UP, -wanted.wave), step))
-    for goal in scene.goals:
+    for goal in state.goals:
         if steps := by_app.get(str(goal.app)):
             # What a hook has come to own shows only once it has run, so the clean-up begins with a gate.
             first = min(at for at, _ in steps)
@@ -92,14 +92,16 @@ def clear_spent_hooks(
         cascade = removal.cascade(wanted.ref)
         if wanted.hook and FAILED in wanted.hook.policies and cascade.losses and not cascade.objection:
             claims = some(loss.claim for loss in cascade.losses)
-            scene.warnings.append(f"if the sync fails, the hook {wanted.ref} goes, and the data of {claims}")
+            state.warnings.append(f"if the sync fails, the hook {wanted.ref} goes, and the data of {claims}")
     return {step.ref for steps in by_app.values() for _, step in steps if step.ref}
 
 
-def _spent(scene: Scene, runs: list[tuple[Goal, Wanted, Phase]]) -> Iterator[tuple[Goal, Wanted, Ref, str]]:
+def _spent(
+    state: PlanningState, runs: list[tuple[Goal, Wanted, Phase]]
+) -> Iterator[tuple[Goal, Wanted, Ref, str]]:
     """Each with its policy. As in Argo CD, HookSucceeded and HookFailed follow the whole operation."""
-    running, applied = {wanted.ref for _, wanted, _ in runs}, scene.snapshot.progress.applied
-    for goal in scene.goals:
+    running, applied = {wanted.ref for _, wanted, _ in runs}, state.snapshot.progress.applied
+    for goal in state.goals:
         for wanted in goal.hooks if goal.spent else ():
             assert wanted.hook is not None
             ran = wanted.ref in running or (goal.spent == FAILED and wanted.ref in applied)
@@ -108,13 +110,13 @@ def _spent(scene: Scene, runs: list[tuple[Goal, Wanted, Phase]]) -> Iterator[tup
             policy = goal.spent if goal.spent in wanted.hook.policies else ""
             if not ran:
                 if policy == FAILED:
-                    yield from ((goal, wanted, ref, policy) for ref in adopted(goal, wanted, scene.snapshot))
+                    yield from ((goal, wanted, ref, policy) for ref in adopted(goal, wanted, state.snapshot))
                 continue
             if policy:
                 yield goal, wanted, wanted.ref, policy
             if wanted.generate_name and wanted.ref in running:
-                for ref, obj in runs_of(goal, wanted, scene.snapshot):
-                    due = policy if is_inherited(goal, obj) else _overdue_by(scene, wanted.hook, ref)
+                for ref, obj in runs_of(goal, wanted, state.snapshot):
+                    due = policy if is_inherited(goal, obj) else _overdue_by(state, wanted.hook, ref)
                     if due and ref not in running:
                         yield goal, wanted, ref, due
 
@@ -140,12 +142,12 @@ def _order_clean_up(goal: Goal, steps: list[tuple[Position, str]], graph: Graph,
     last.add_barriers(graph)
 
 
-def _overdue_by(scene: Scene, hook: Hook, earlier: Ref) -> str:
+def _overdue_by(state: PlanningState, hook: Hook, earlier: Ref) -> str:
     """The policy that takes an earlier run away. A sync that was cut short never cleared its own."""
-    if earlier.kind in scene.snapshot.judged:
-        failed = earlier in scene.snapshot.failed_hooks
+    if earlier.kind in state.snapshot.judged:
+        failed = earlier in state.snapshot.failed_hooks
     else:
-        health = assess(scene.snapshot.objects[earlier])
+        health = assess(state.snapshot.objects[earlier])
         failed = health is not None and health.state is State.DEGRADED
     policies = (BEFORE_CREATION, FAILED if failed else SUCCEEDED)
     return next((policy for policy in policies if policy in hook.policies), "")

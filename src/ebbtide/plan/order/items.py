@@ -22,7 +22,7 @@ from ebbtide.plan.order.schedule import Position
 from ebbtide.plan.removing.data import is_scratch_hook
 from ebbtide.plan.removing.hooks import HookRemoval
 from ebbtide.plan.removing.targets import is_marked_to_stay
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 IGNORE_HEALTH = "argocd.argoproj.io/ignore-healthcheck"
 
@@ -66,11 +66,15 @@ class Item:
 
 class Items:
     def __init__(
-        self, scene: Scene, graph: Graph, hooks: list[tuple[Goal, Wanted, Phase]], removal: HookRemoval
+        self,
+        state: PlanningState,
+        graph: Graph,
+        hooks: list[tuple[Goal, Wanted, Phase]],
+        removal: HookRemoval,
     ) -> None:
-        self._scene, self._graph, self._removal = scene, graph, removal
-        self._replaced = {ref_of(old): old for goal in scene.goals for old in goal.record.replaced}
-        self.objects = {ref: self._item(change, Phase.SYNC) for ref, change in scene.changes.items()}
+        self._state, self._graph, self._removal = state, graph, removal
+        self._replaced = {ref_of(old): old for goal in state.goals for old in goal.record.replaced}
+        self.objects = {ref: self._item(change, Phase.SYNC) for ref, change in state.changes.items()}
         self.runs: dict[Ref, list[Item]] = defaultdict(list)
         for goal, hook, phase in hooks:
             self.runs[hook.ref].append(self._run_of(goal, hook, phase))
@@ -91,16 +95,16 @@ class Items:
         return item.ready
 
     def _run_of(self, goal: Goal, hook: Wanted, phase: Phase) -> Item:
-        live = self._scene.snapshot.objects.get(hook.ref)
+        live = self._state.snapshot.objects.get(hook.ref)
         body = marked(goal, hook, phase, scratch=self._is_scratch(goal, hook.ref))
         run = Change(goal, hook, live, body, Verb.CREATE, f"{phase.title} hook")
-        earlier = begun(goal, hook, phase, self._scene.snapshot)
+        earlier = begun(goal, hook, phase, self._state.snapshot)
         if earlier is None and not _is_made_once(goal, hook, live):
             run.refusal = self._guard_rerun(run)
             return self._item(run, phase)
         run.verb, earlier = Verb.KEEP, earlier or Begun(uid_of(live or {}))
         item = Item(run, Position(phase, hook.wave))
-        is_plain = not _has_health(run, self._scene.snapshot)  # It has done its part by being there.
+        is_plain = not _has_health(run, self._state.snapshot)  # It has done its part by being there.
         step = replace(item.await_step(), uid=earlier.uid, refusal=earlier.failure, incidental=is_plain)
         step = replace(step, ref=earlier.ref or hook.ref)
         step.work.finished = earlier.succeeded or is_plain
@@ -110,7 +114,7 @@ class Items:
 
     def _release_by(self, step: Step, goal: Goal) -> None:
         """Have the wait for a hook's run take off the finalizer that Argo CD gave it."""
-        snapshot = self._scene.snapshot
+        snapshot = self._state.snapshot
         if step.ref and snapshot.owner(step.ref) == goal.app.instance:
             live = snapshot.objects[step.ref]
             if uid_of(live) == step.uid and RUNNING_HOOK_FINALIZER in texts(live, "metadata.finalizers"):
@@ -124,25 +128,25 @@ class Items:
         orphaning = "`kubectl delete --cascade=orphan` deletes the run alone"
         reason = f"its previous run must stay: {objection}; {orphaning}"
         if not run.goal.recovering:  # The other SyncFail hooks should still run.
-            self._scene.refuse(run.goal, f"the hook {run.ref} cannot run again, since {reason}")
+            self._state.refuse(run.goal, f"the hook {run.ref} cannot run again, since {reason}")
         return reason
 
     def _is_scratch(self, goal: Goal, hook: Ref) -> bool:
         """Whether it is a claim that holds nothing but what hooks have put there."""
         if hook.kind != kinds.CLAIM or self._removal.users(hook):
             return False
-        return hook not in self._scene.now.objects or is_scratch_hook(self._scene, goal, hook)
+        return hook not in self._state.now.objects or is_scratch_hook(self._state, goal, hook)
 
     def _item(self, change: Change, phase: Phase) -> Item:
         item, live = Item(change, Position(phase, change.wanted.wave)), change.live
         if change.verb is not Verb.KEEP:
             item.apply = self._graph.add(self._apply_step(item))
             # An object that is on its way out accepts an apply, and then goes all the same.
-            if live and terminating(live) and item.ref not in self._scene.snapshot.progress.applied:
-                gone = await_gone(self._scene, item.app, item.ref, "it is being deleted")
+            if live and terminating(live) and item.ref not in self._state.snapshot.progress.applied:
+                gone = await_gone(self._state, item.app, item.ref, "it is being deleted")
                 self._release_by(gone, change.goal)
                 self._graph.order(self._graph.add(gone), item.apply, "the old one must go first")
-        snapshot = self._scene.snapshot
+        snapshot = self._state.snapshot
         if _has_health(change, snapshot) and (item.apply or _is_unsettled(change, snapshot)):
             self.await_ready(item)
         return item
@@ -167,7 +171,7 @@ class Items:
             client_side=change.client_side or wanted.options.off("ServerSideApply"),
             leftovers=change.leftovers,
             strict=not wanted.options.off("Validate"),
-            afresh=_runs_afresh(self._scene, change, self._removal),
+            afresh=_runs_afresh(self._state, change, self._removal),
             replicas=self._replicas(change),
             restores=change.verb is Verb.RECREATE or item.ref in self._replaced,
             hint=change.hint,
@@ -194,8 +198,8 @@ class Items:
         return bool(self.runs.get(item.ref)) or any(ref.kind in kinds.HOLDING_DATA for ref in exits)
 
 
-def await_gone(scene: Scene, app: str, ref: Ref, why: str) -> Step:
-    uid = scene.uid(ref)
+def await_gone(state: PlanningState, app: str, ref: Ref, why: str) -> Step:
+    uid = state.uid(ref)
     return Step(f"{Action.AWAIT_GONE} {ref.key} {uid}", Action.AWAIT_GONE, app, ref, why, uid=uid)
 
 
@@ -223,7 +227,7 @@ def _is_unsettled(change: Change, snapshot: Snapshot) -> bool:
     return bool(change.goal.record.operation) and not dig(change.live, "status")
 
 
-def _runs_afresh(scene: Scene, change: Change, removal: HookRemoval) -> bool:
+def _runs_afresh(state: PlanningState, change: Change, removal: HookRemoval) -> bool:
     """Whether a hook's previous object is deleted first. If not, it is updated in place."""
     ref, hook, live = change.ref, change.wanted.hook, change.live
     if hook is None or ref.kind in kinds.CONTAINERS or change.refusal:
@@ -234,14 +238,14 @@ def _runs_afresh(scene: Scene, change: Change, removal: HookRemoval) -> bool:
         return False
     if live is None:  # A run in an earlier phase may yet leave one.
         return len(hook.phases) > 1 and ref.kind not in (kinds.CLAIM, kinds.VOLUME)
-    if scene.snapshot.owner(ref) != change.goal.app.instance or is_marked_to_stay(change.goal, live):
+    if state.snapshot.owner(ref) != change.goal.app.instance or is_marked_to_stay(change.goal, live):
         return False
     cascade = removal.cascade(ref)
     if cascade.objection:
         if ref.kind in kinds.HOLDING_DATA:  # Charts keep claims as hooks under the default policy.
-            scene.notes.append(f"the hook {ref} is updated in place, so that its data stays")
+            state.notes.append(f"the hook {ref} is updated in place, so that its data stays")
         else:
-            scene.warnings.append(f"the hook {ref} is updated in place, not run anew: {cascade.objection}")
+            state.warnings.append(f"the hook {ref} is updated in place, not run anew: {cascade.objection}")
         return False
     # Even where the old volume is retained, the new hook would start with an empty one.
     expendable = change.wanted.options.on("AllowDataLoss") or annotation(change.body, SCRATCH)

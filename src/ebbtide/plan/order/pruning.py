@@ -17,7 +17,7 @@ from ebbtide.plan.order.graph import Graph
 from ebbtide.plan.order.items import Items, await_gone
 from ebbtide.plan.removing.removal import Removal
 from ebbtide.plan.removing.targets import Cause
-from ebbtide.plan.scene import Scene, by_subject
+from ebbtide.plan.state import PlanningState, by_subject
 
 # A step, the leaving object that must wait for it, why, and how strongly.
 Delay = tuple[str | None, Ref, str, Strength]
@@ -25,15 +25,17 @@ Delay = tuple[str | None, Ref, str, Strength]
 _RENAMED = "another Application may be taking its objects over"
 
 
-def order_pruning(scene: Scene, removal: Removal, items: Items, families: Families, graph: Graph) -> None:
+def order_pruning(
+    state: PlanningState, removal: Removal, items: Items, families: Families, graph: Graph
+) -> None:
     if not removal.exits:
         return
     delays = (
-        *_passing(scene, removal, items, graph),
-        *_updates(scene, removal, items),
-        *_successors(scene, removal, items, graph),
-        *_successor_applications(scene, removal, items, graph),
-        *_reclaim_policies(scene, removal, items),
+        *_passing(state, removal, items, graph),
+        *_updates(state, removal, items),
+        *_successors(state, removal, items, graph),
+        *_successor_applications(state, removal, items, graph),
+        *_reclaim_policies(state, removal, items),
     )
     for step, leaving, why, strength in delays:
         for start in families.starts(leaving):
@@ -41,7 +43,7 @@ def order_pruning(scene: Scene, removal: Removal, items: Items, families: Famili
 
     holders = defaultdict(list)
     for ref in removal.exits:
-        for thing in _exclusive(ref, scene.now.objects[ref]):
+        for thing in _exclusive(ref, state.now.objects[ref]):
             holders[thing].append(ref)
     for item in items if holders else ():
         for thing in _exclusive(item.ref, item.change.body):
@@ -50,20 +52,20 @@ def order_pruning(scene: Scene, removal: Removal, items: Items, families: Famili
                     graph.order(end, item.apply, f"{holder} has {thing}", Strength.STORAGE)
 
 
-def _passing(scene: Scene, removal: Removal, items: Items, graph: Graph) -> Iterator[Delay]:
+def _passing(state: PlanningState, removal: Removal, items: Items, graph: Graph) -> Iterator[Delay]:
     for need, workload in removal.passing:
         if workload:
             step, why = items.await_ready(items.objects[workload]), f"{workload} must finish its rollout"
         else:
             app = str(removal.exits[need.target].goal.app)
-            step, why = graph.add(await_gone(scene, app, need.subject, "it is terminating")), need.evidence
+            step, why = graph.add(await_gone(state, app, need.subject, "it is terminating")), need.evidence
         yield step, need.target, why, Strength.CONFIG
 
 
-def _updates(scene: Scene, removal: Removal, items: Items) -> Iterator[Delay]:
+def _updates(state: PlanningState, removal: Removal, items: Items) -> Iterator[Delay]:
     """An object that stays needs the old thing until it has been changed not to."""
-    rights = by_subject(n for n in scene.needs_after if n.rule == "rbac" and n.target not in removal.exits)
-    for need in scene.needs_now:
+    rights = by_subject(n for n in state.needs_after if n.rule == "rbac" and n.target not in removal.exits)
+    for need in state.needs_now:
         item = items.get(need.subject)
         if (
             item is None
@@ -71,7 +73,7 @@ def _updates(scene: Scene, removal: Removal, items: Items) -> Iterator[Delay]:
             or removal.behind[need.target].cause is Cause.RECREATE
         ):
             continue
-        if need.target in scene.vacated:
+        if need.target in state.vacated:
             continue
         if need.rule == "rbac":
             for new in filter(None, (items.get(each.target) for each in rights.get(item.ref, ()))):
@@ -94,9 +96,9 @@ def _updates(scene: Scene, removal: Removal, items: Items) -> Iterator[Delay]:
             yield item.apply, need.target, f"until it is updated, {need.evidence}", Strength.CONFIG
 
 
-def _successors(scene: Scene, removal: Removal, items: Items, graph: Graph) -> Iterator[Delay]:
+def _successors(state: PlanningState, removal: Removal, items: Items, graph: Graph) -> Iterator[Delay]:
     """What is pruned may have a successor under a new name, which must not be missing when it goes."""
-    for goal in (goal for goal in scene.goals if goal.objects):
+    for goal in (goal for goal in state.goals if goal.objects):
         pruned = [
             ref for ref, each in removal.exits.items() if each.cause is Cause.PRUNE and each.goal is goal
         ]
@@ -105,12 +107,14 @@ def _successors(scene: Scene, removal: Removal, items: Items, graph: Graph) -> I
             if pruned
             else []
         )
-        if faulty := next((item for item in new if item.ref in scene.snapshot.faulty), None):
-            scene.warnings.append(f"{faulty.ref} fails its dry run; unless it is created, nothing is pruned")
+        if faulty := next((item for item in new if item.ref in state.snapshot.faulty), None):
+            state.warnings.append(f"{faulty.ref} fails its dry run; unless it is created, nothing is pruned")
             why = f"{faulty.ref} may be taking its place"
             yield from ((faulty.apply, ref, why, Strength.CONTROLLER) for ref in pruned)
-        controllers = list(filter(scene.now.index(Rights).may_write, pruned))
-        if controllers and (heirs := [item for item in new if item.ref in scene.after.index(Rights).grants]):
+        controllers = list(filter(state.now.memoised(Rights).may_write, pruned))
+        if controllers and (
+            heirs := [item for item in new if item.ref in state.after.memoised(Rights).grants]
+        ):
             app, why = str(goal.app), "a new controller may be taking over from it"
             applied = graph.add(
                 Step(f"{app} new controllers", Action.BARRIER, app, why="new controllers are applied")
@@ -120,11 +124,13 @@ def _successors(scene: Scene, removal: Removal, items: Items, graph: Graph) -> I
             yield from ((applied, ref, why, Strength.FOREIGN) for ref in controllers)
 
 
-def _successor_applications(scene: Scene, removal: Removal, items: Items, graph: Graph) -> Iterator[Delay]:
+def _successor_applications(
+    state: PlanningState, removal: Removal, items: Items, graph: Graph
+) -> Iterator[Delay]:
     """An Application leaves its objects to any other that wants them, so that one must exist first."""
     pruned = defaultdict(list)
     for ref, target in removal.behind.items():
-        if ref.kind == kinds.APPLICATION and target.cause is Cause.PRUNE and cascades(scene.now.objects[ref]):
+        if ref.kind == kinds.APPLICATION and target.cause is Cause.PRUNE and cascades(state.now.objects[ref]):
             pruned[str(target.goal.app)].append(target.ref)
     for item in items if pruned else ():
         if item.apply and item.app in pruned and item.ref.kind in (kinds.APPLICATION, kinds.APPLICATION_SET):
@@ -134,10 +140,10 @@ def _successor_applications(scene: Scene, removal: Removal, items: Items, graph:
         yield from ((f"{app} children", ref, _RENAMED, Strength.CONFIG) for ref in refs)
 
 
-def _reclaim_policies(scene: Scene, removal: Removal, items: Items) -> Iterator[Delay]:
+def _reclaim_policies(state: PlanningState, removal: Removal, items: Items) -> Iterator[Delay]:
     """A volume that this sync makes Retain must be so before its claim goes."""
     for ref in removal.exits:
-        volume = volume_of(scene.now, ref) if ref.kind == kinds.CLAIM else None
+        volume = volume_of(state.now, ref) if ref.kind == kinds.CLAIM else None
         item = items.get(volume) if volume else None
         if item and item.change.verb is Verb.UPDATE and not destroyed_with_claim(item.change.body):
             yield item.apply, ref, f"{volume} must first have its new reclaim policy", Strength.STORAGE

@@ -69,14 +69,14 @@ def _reported(goal: Goal, hook: Wanted, phase: Phase) -> tuple[Ref, Outcome] | N
     """The run that the operation's status lists. There, a cluster-scoped hook has a namespace too."""
     listed = {
         ref if hook.ref.namespace else ref._replace(namespace=""): outcome
-        for (ref, title), outcome in goal.app.terms.reported.items()
+        for (ref, title), outcome in goal.app.policy.reported.items()
         if title == phase.title
     }
     return next(((ref, listed[ref]) for ref in _made_by(goal, hook, listed)), None)
 
 
 def _inherited(goal: Goal, hook: Wanted, phase: Phase, snapshot: Snapshot) -> Obj | None:
-    runs = runs_of(goal, hook, snapshot) if goal.app.terms.resumed_from else ()
+    runs = runs_of(goal, hook, snapshot) if goal.app.policy.resumed_from else ()
     found = (obj for _, obj in runs if is_inherited(goal, obj) and _phase_of(goal, hook, obj) is phase)
     return max(found, key=_created, default=None)
 

@@ -12,19 +12,19 @@ from ebbtide.plan.order.families import Families
 from ebbtide.plan.order.graph import Graph
 from ebbtide.plan.order.items import Item, Items, await_gone
 from ebbtide.plan.order.schedule import Position, Schedule
-from ebbtide.plan.scene import Scene, by_subject
+from ebbtide.plan.state import PlanningState, by_subject
 
 
 class TwoPasses:
     def __init__(
-        self, scene: Scene, items: Items, families: Families, graph: Graph, schedule: Schedule
+        self, state: PlanningState, items: Items, families: Families, graph: Graph, schedule: Schedule
     ) -> None:
-        self._scene, self._items, self._families = scene, items, families
+        self._state, self._items, self._families = state, items, families
         self._graph, self._schedule = graph, schedule
 
     def order(self, pauses: dict[Ref, Pause], releases: list[Release]) -> None:
         recreated = [item for item in self._items if item.change.verb is Verb.RECREATE]
-        needs = by_subject(self._scene.needs_after) if recreated or pauses else {}
+        needs = by_subject(self._state.needs_after) if recreated or pauses else {}
         first_wave: dict[str, Position] = {}
         for item in sorted(recreated, key=lambda item: item.at):
             at = first_wave.setdefault(item.app, item.at)
@@ -33,7 +33,7 @@ class TwoPasses:
             ]
             self._take_down(item, [*self._families.starts(item.ref), *stops], at, needs.get(item.ref, []))
         for ref, pause in pauses.items():
-            for claim in self._scene.vacated.intersection(pause.claims):
+            for claim in self._state.vacated.intersection(pause.claims):
                 self._stop(ref, pause, claim)
             if not self._families.of(ref):
                 self._start(ref, pause, needs.get(ref, []))
@@ -54,13 +54,13 @@ class TwoPasses:
                     )
 
     def _stop(self, workload: Ref, pause: Pause, claim: Ref) -> str:
-        scene, graph, app = self._scene, self._graph, str(pause.goal.app)
+        state, graph, app = self._state, self._graph, str(pause.goal.app)
         why = f"it mounts {some(pause.claims)}"
         stop = graph.add(
-            Step(f"stop {workload.key}", Action.STOP, app, workload, why, uid=scene.uid(workload))
+            Step(f"stop {workload.key}", Action.STOP, app, workload, why, uid=state.uid(workload))
         )
-        pods = [ref for ref, _ in scene.now.of(kinds.POD) if scene.now.top_workload(ref) == workload]
-        gone = [graph.add(await_gone(scene, app, pod, f"run by {workload}")) for pod in pods]
+        pods = [ref for ref, _ in state.now.of(kinds.POD) if state.now.top_workload(ref) == workload]
+        gone = [graph.add(await_gone(state, app, pod, f"run by {workload}")) for pod in pods]
         for step in gone:
             graph.order(stop, step, f"it is run by {workload}")
         for step in (stop, *gone):
@@ -83,7 +83,7 @@ class TwoPasses:
                 app,
                 workload,
                 why,
-                uid=self._scene.uid(workload),
+                uid=self._state.uid(workload),
                 work=work,
             )
             graph.order(steps[0] if steps else None, graph.add(start), "it starts with its new template")
@@ -104,17 +104,17 @@ class TwoPasses:
         volume, claim, live = (
             release.volume,
             self._items.objects[release.claim],
-            self._scene.now.objects[release.volume],
+            self._state.now.objects[release.volume],
         )
         work = Work(body={"namespace": claim.ref.namespace, "name": claim.ref.name}, live=live, restores=True)
         why = f"so that the new {claim.ref} can bind to it"
         step = self._graph.add(
             Step(f"release {volume.key}", Action.RELEASE, claim.app, volume, why, work=work)
         )
-        if old_claim := self._scene.now.by_uid.get(text(live, "spec.claimRef.uid")):
+        if old_claim := self._state.now.by_uid.get(text(live, "spec.claimRef.uid")):
             ends = self._families.ends(old_claim)
             for end in ends or [
-                self._graph.add(await_gone(self._scene, claim.app, old_claim, "it is being deleted"))
+                self._graph.add(await_gone(self._state, claim.app, old_claim, "it is being deleted"))
             ]:
                 self._graph.order(end, step, f"{old_claim} is bound to it", Strength.STORAGE)
         self._graph.order(step, claim.apply, f"{claim.ref} is to have {volume}", Strength.STORAGE)

@@ -9,18 +9,18 @@ from ebbtide.needs.backends import behind
 from ebbtide.plan.changing.changes import Verb
 from ebbtide.plan.order.graph import Graph
 from ebbtide.plan.order.items import Item, Items
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 # What a backend may read through the API in order to start, which no manifest shows.
 _READ_AT_START = kinds.CONFIG | kinds.RBAC | {kinds.SERVICE, kinds.SERVICE_ACCOUNT}
 
 
-def gate_on_webhooks(scene: Scene, items: Items, graph: Graph) -> None:
+def gate_on_webhooks(state: PlanningState, items: Items, graph: Graph) -> None:
     for item in items:
         if item.apply is None:
             continue
         ref, operation = item.ref, "UPDATE" if item.change.verb is Verb.UPDATE else "CREATE"
-        for webhook, service in scene.after.index(Admission).intercepting(ref, operation):
+        for webhook, service in state.after.memoised(Admission).intercepting(ref, operation):
             registration = items.get(webhook)
             if registration and registration.comes_after(item):
                 continue
@@ -31,15 +31,17 @@ def gate_on_webhooks(scene: Scene, items: Items, graph: Graph) -> None:
             if ref.kind in _READ_AT_START and ref.namespace == service.namespace:
                 if instead:
                     graph.order(*instead, Strength.ADMISSION)
-            elif serving := _serving(scene, items, graph, item, webhook, service):
+            elif serving := _serving(state, items, graph, item, webhook, service):
                 # In a cycle between two webhooks, a built-in object is the safer one to let through.
                 strength = Strength.FOREIGN if ref.kind.built_in else Strength.ADMISSION
                 graph.order(serving, item.apply, f"{ref} must pass {webhook}", strength, instead)
 
 
-def _serving(scene: Scene, items: Items, graph: Graph, item: Item, webhook: Ref, service: Ref) -> str | None:
+def _serving(
+    state: PlanningState, items: Items, graph: Graph, item: Item, webhook: Ref, service: Ref
+) -> str | None:
     """A barrier that opens when the webhook is registered and its backend is ready, unless they are."""
-    parts = [items.get(ref) for ref in (webhook, service, *behind(scene.after, service))]
+    parts = [items.get(ref) for ref in (webhook, service, *behind(state.after, service))]
     steps = [step for part in parts if part and (step := part.ready or part.apply)]
     if not steps:
         return None

@@ -7,22 +7,22 @@ from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.objects import owner_uids, terminating
 from ebbtide.model.options import Options
 from ebbtide.model.refs import Ref, some
+from ebbtide.needs.index import ObjectIndex, fits
 from ebbtide.needs.storage import stateful_claims
-from ebbtide.needs.world import World, fits
 from ebbtide.plan.removing import strangers
 from ebbtide.plan.removing.leaving import Leaving, dependants
 from ebbtide.plan.removing.targets import Cause, Exit, container_stays, is_marked_to_stay, unknown_sharers
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 
-def empty_containers(scene: Scene, leaving: Leaving) -> None:
+def empty_containers(state: PlanningState, leaving: Leaving) -> None:
     """What a container holds may own further containers, so this goes on until all have been seen."""
     seen: set[Ref] = set()
     while found := [ref for ref in leaving.exits if ref.kind in kinds.CONTAINERS and ref not in seen]:
         # Namespaces first, since what they hold may be all that a CRD has.
         for ref in [ref for ref in found if ref.kind == kinds.NAMESPACE] or found:
             seen.add(ref)
-            if reason := _empty(scene, leaving, leaving.exits[ref]):
+            if reason := _empty(state, leaving, leaving.exits[ref]):
                 target = leaving.target_behind(ref).ref
                 if target != ref:
                     reason = f"{ref} would go with it, and must stay: {reason}"
@@ -30,18 +30,18 @@ def empty_containers(scene: Scene, leaving: Leaving) -> None:
                 leaving.blocked.setdefault(target, reason)
 
 
-def _empty(scene: Scene, leaving: Leaving, container: Exit) -> str:
+def _empty(state: PlanningState, leaving: Leaving, container: Exit) -> str:
     """Add what goes with the container. Returns why it must stay after all, if it must."""
-    world, target = scene.now, leaving.target_behind(container.ref)
-    options = Options.of(world.objects[container.ref]).over(scene.options(target.goal, target.ref))
+    index, target = state.now, leaving.target_behind(container.ref)
+    options = Options.of(index.objects[container.ref]).over(state.options(target.goal, target.ref))
     # If Kubernetes is already sweeping it, order is all that is left to give.
-    doomed = terminating(world.objects[container.ref])
-    unreadable = "" if doomed else _unreadable(scene, leaving, container.ref)
+    doomed = terminating(index.objects[container.ref])
+    unreadable = "" if doomed else _unreadable(state, leaving, container.ref)
     if target is not container and not doomed:
         # Once its owner has gone, a step that fails could no longer hold it back.
         if (
-            reason := container_stays(scene, container.goal, container.ref, options)
-            or unknown_sharers(scene)
+            reason := container_stays(state, container.goal, container.ref, options)
+            or unknown_sharers(state)
             or unreadable
         ):
             return reason
@@ -49,87 +49,87 @@ def _empty(scene: Scene, leaving: Leaving, container: Exit) -> str:
         container.refusal = unreadable
         return ""
     purge = options.on("Purge")
-    contents = world.index(_contents).get(container.ref, [])
+    contents = index.memoised(_contents).get(container.ref, [])
 
     def undecided(ref: Ref) -> bool:
         """An object whose owner is in here too shares its owner's fate."""
         if ref in leaving.exits:
             return False
-        owners = [each for each in world.owners(ref) if container.ref in _containers_of(world, each)]
-        return all(owner in leaving.exits or _owns_itself(world, owner) for owner in owners)
+        owners = [each for each in index.owners(ref) if container.ref in _containers_of(index, each)]
+        return all(owner in leaving.exits or _owns_itself(index, owner) for owner in owners)
 
     for ref in filter(undecided, contents):
-        why, purged = _explain(scene, leaving, container, ref), False
-        if not why and ref not in scene.changes and doomed:
+        why, purged = _explain(state, leaving, container, ref), False
+        if not why and ref not in state.changes and doomed:
             why = f"{container.ref} is already being deleted"
         elif (
             not why
-            and ref not in scene.changes
+            and ref not in state.changes
             and purge
-            and ref not in scene.kept
-            and not is_marked_to_stay(container.goal, world.objects[ref])
+            and ref not in state.kept
+            and not is_marked_to_stay(container.goal, index.objects[ref])
         ):
             why, purged = "a stranger, and Purge=true", True
         if why:
-            cause = Cause.DRAIN if _needs_draining(scene, ref, purged) else Cause.SWEEP
+            cause = Cause.DRAIN if _needs_draining(state, ref, purged) else Cause.SWEEP
             leaving.add(Exit(ref, container.goal, cause, why, container.ref))
 
-    wanted = [ref for ref in scene.changes if container.ref in _containers_of(scene.after, ref)]
-    left = [ref for ref in filter(undecided, contents) if ref not in scene.changes]
+    wanted = [ref for ref in state.changes if container.ref in _containers_of(state.after, ref)]
+    left = [ref for ref in filter(undecided, contents) if ref not in state.changes]
     if (wanted or left) and not doomed:
-        names = [*map(str, wanted), *(strangers.describe(scene, ref) for ref in left)]
-        purgeable = not purge and any(ref not in scene.kept for ref in left)
+        names = [*map(str, wanted), *(strangers.describe(state, ref) for ref in left)]
+        purgeable = not purge and any(ref not in state.kept for ref in left)
         remedy = "; Purge=true (--purge) would delete strangers too" if purgeable else ""
         return f"it holds {some(names, 20)}{remedy}"
     return ""
 
 
-def _explain(scene: Scene, leaving: Leaving, container: Exit, ref: Ref) -> str:
+def _explain(state: PlanningState, leaving: Leaving, container: Exit, ref: Ref) -> str:
     """Why an object that the plan did not set out to delete may go with its container, if it may."""
-    obj, goal = scene.now.objects[ref], container.goal
-    owner, tool = scene.snapshot.owner(ref), strangers.applied_by_tool(obj)
-    if ref in scene.changes or is_marked_to_stay(goal, obj):
+    obj, goal = state.now.objects[ref], container.goal
+    owner, tool = state.snapshot.owner(ref), strangers.applied_by_tool(obj)
+    if ref in state.changes or is_marked_to_stay(goal, obj):
         return ""
-    if _is_left_alone(scene, ref) and (owner == goal.app.instance or not (owner or tool)):
+    if _is_left_alone(state, ref) and (owner == goal.app.instance or not (owner or tool)):
         return "a declared rule leaves it to its container"
     if container.ref.kind == kinds.CRD or owner:
         return ""
-    if strangers.is_housekeeping(scene, ref, obj):
+    if strangers.is_housekeeping(state, ref, obj):
         return "housekeeping"
-    if (stateful_set := scene.now.index(stateful_claims).get(ref)) in leaving.exits:
+    if (stateful_set := state.now.memoised(stateful_claims).get(ref)) in leaving.exits:
         return f"a claim of {stateful_set}"
-    if tool or scene.now.owners(ref):
+    if tool or state.now.owners(ref):
         return ""
-    if scene.uid(ref) in scene.journalled:
+    if state.uid(ref) in state.journalled:
         return "made by something that has already gone"
     if owner_uids(obj) and ref.kind != kinds.CLAIM:
         return "its owner has gone"
-    maker = strangers.controller_that_made(scene, goal, ref, obj)
+    maker = strangers.controller_that_made(state, goal, ref, obj)
     return f"made by {maker}" if maker else ""
 
 
-def _is_left_alone(scene: Scene, ref: Ref) -> bool:
-    return any(rule.leave and fits(rule.objects, ref, scene.now.objects[ref]) for rule in scene.rules)
+def _is_left_alone(state: PlanningState, ref: Ref) -> bool:
+    return any(rule.leave and fits(rule.objects, ref, state.now.objects[ref]) for rule in state.rules)
 
 
-def _needs_draining(scene: Scene, ref: Ref, purged: bool) -> bool:
+def _needs_draining(state: PlanningState, ref: Ref, purged: bool) -> bool:
     """Whether it gets a step of its own: the order of its going could matter, or it needs approval."""
-    obj = scene.now.objects[ref]
+    obj = state.now.objects[ref]
     # A controller that puts an object back must not keep the deletion going round for ever.
-    restored = ref in scene.snapshot.progress.deleted and not terminating(obj)
-    if restored or _is_left_alone(scene, ref):
+    restored = ref in state.snapshot.progress.deleted and not terminating(obj)
+    if restored or _is_left_alone(state, ref):
         return False
     active = purged or not ref.kind.built_in or ref.kind in kinds.WORKLOADS or ref.kind == kinds.CLAIM
-    return active or bool(added_finalizers(obj)) or scene.uid(ref) in scene.now.index(dependants)
+    return active or bool(added_finalizers(obj)) or state.uid(ref) in state.now.memoised(dependants)
 
 
-def _unreadable(scene: Scene, leaving: Leaving, container: Ref) -> str:
-    snapshot = scene.snapshot
+def _unreadable(state: PlanningState, leaving: Leaving, container: Ref) -> str:
+    snapshot = state.snapshot
     if container.kind == kinds.CRD:
-        unread = {k: why for (k, _), why in snapshot.unread.items() if scene.now.crd_of(k) == container}
+        unread = {k: why for (k, _), why in snapshot.unread.items() if state.now.crd_of(k) == container}
     else:
         unread = snapshot.unread_in(container.name)
-        for api in sorted(snapshot.catalog.broken):
+        for api in sorted(snapshot.discovery.broken):
             service = kinds.API_SERVICE.ref("", ".".join(reversed(api.split("/"))))
             if service not in leaving.exits:
                 return f"{service} is not answering, and no Namespace can go until it is fixed or removed"
@@ -140,20 +140,20 @@ def _unreadable(scene: Scene, leaving: Leaving, container: Ref) -> str:
     )
 
 
-def _containers_of(world: World, ref: Ref) -> tuple[Ref, Ref | None]:
-    return kinds.NAMESPACE.ref("", ref.namespace), world.crd_of(ref.kind)
+def _containers_of(index: ObjectIndex, ref: Ref) -> tuple[Ref, Ref | None]:
+    return kinds.NAMESPACE.ref("", ref.namespace), index.crd_of(ref.kind)
 
 
-def _contents(world: World) -> dict[Ref | None, list[Ref]]:
+def _contents(index: ObjectIndex) -> dict[Ref | None, list[Ref]]:
     found = defaultdict(list)
-    for ref, _ in world.of(*world.by_kind):
-        for container in _containers_of(world, ref):
+    for ref, _ in index.of(*index.by_kind):
+        for container in _containers_of(index, ref):
             found[container].append(ref)
     return found
 
 
-def _owns_itself(world: World, ref: Ref) -> bool:
-    above = world.owners(ref)
+def _owns_itself(index: ObjectIndex, ref: Ref) -> bool:
+    above = index.owners(ref)
     for owner in above:
-        above += [further for further in world.owners(owner) if further not in above]
+        above += [further for further in index.owners(owner) if further not in above]
     return ref in above

@@ -13,7 +13,7 @@ from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.hooks import SCRATCH
 from ebbtide.plan.removing.leaving import Leaving
 from ebbtide.plan.removing.targets import Cause, Exit
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 _OPTION = "set AllowDataLoss=true (--allow-data-loss)"
 
@@ -33,19 +33,19 @@ class Loss(NamedTuple):
         return Note(self.claim, f"{'' if self.certain else 'perhaps '}in {self.where}{along}")
 
 
-def losses(scene: Scene, leaving: Leaving) -> Iterator[Loss]:
+def losses(state: PlanningState, leaving: Leaving) -> Iterator[Loss]:
     """All data that the cascade destroys, whether in a volume here or in what a child Application has."""
     for ref in leaving.exits:
-        if ref.kind == kinds.CLAIM and (volume := _destroyed_volume(scene, ref)):
+        if ref.kind == kinds.CLAIM and (volume := _destroyed_volume(state, ref)):
             target = leaving.target_behind(ref)
-            if target.cause is Cause.HOOK and is_scratch_hook(scene, target.goal, ref):
+            if target.cause is Cause.HOOK and is_scratch_hook(state, target.goal, ref):
                 continue
-            allowed = _is_allowed(scene, target, ref, (ref, volume))
-            yield Loss(ref, str(volume), target, allowed, certain=volume in scene.now.objects)
-        elif child := scene.snapshot.children.get(ref):
+            allowed = _is_allowed(state, target, ref, (ref, volume))
+            yield Loss(ref, str(volume), target, allowed, certain=volume in state.now.objects)
+        elif child := state.snapshot.children.get(ref):
             target = leaving.target_behind(ref)
             for claim, certain, permitted in child.data:
-                allowed = permitted or _is_allowed(scene, target, claim, (ref,))
+                allowed = permitted or _is_allowed(state, target, claim, (ref,))
                 yield Loss(claim, f"what {ref} deployed", target, allowed, certain)
 
 
@@ -68,71 +68,71 @@ def why_withheld(held: list[Loss]) -> str:
 
 
 def way_to_confirm(goal: Goal) -> str:
-    if goal.app.terms.instance:
+    if goal.app.policy.instance:
         return f"to go ahead, run `ebbtide app confirm-deletion {goal.app.name}`, or set AllowDataLoss=true"
     return f"to go ahead, {_OPTION}, or say yes at a terminal"
 
 
 def _option(goal: Goal) -> str:
-    return "set AllowDataLoss=true" if goal.app.terms.instance else _OPTION
+    return "set AllowDataLoss=true" if goal.app.policy.instance else _OPTION
 
 
-def is_scratch_hook(scene: Scene, goal: Goal, claim: Ref) -> bool:
+def is_scratch_hook(state: PlanningState, goal: Goal, claim: Ref) -> bool:
     """Whether the claim was made to be deleted as a hook, still is to be, and got a volume that was new."""
-    live = scene.now.objects[claim]
+    live = state.now.objects[claim]
     marks = {each.hook.scratch_mark(goal.suffix) for each in goal.hooks if each.hook and each.made(claim)}
-    volume = scene.now.objects.get(volume_of(scene.now, claim) or claim, live)
+    volume = state.now.objects.get(volume_of(state.now, claim) or claim, live)
     created = "metadata.creationTimestamp"
     return annotation(live, SCRATCH) in marks - {""} and text(volume, created) >= text(live, created)
 
 
-def guard_recreation(scene: Scene, found: list[Loss]) -> None:
+def guard_recreation(state: PlanningState, found: list[Loss]) -> None:
     """A recreation cannot be left out as a prune can, since the new object depends on it."""
     for loss in found:
         if loss.target.cause is Cause.RECREATE:
             fate = "destroys" if loss.certain else "may destroy"
             said = f"recreating {loss.target.ref} {fate} the data in {loss.where}"
             if loss.allowed:
-                scene.warnings.append(said)
+                state.warnings.append(said)
             else:
-                scene.refusals.append(f"{said}; make its reclaim policy Retain first, or {_OPTION}")
+                state.refusals.append(f"{said}; make its reclaim policy Retain first, or {_OPTION}")
 
 
-def _destroyed_volume(scene: Scene, claim: Ref) -> Ref | None:
-    volume = volume_of(scene.now, claim)
-    if volume is None or _is_ephemeral(scene, claim):
+def _destroyed_volume(state: PlanningState, claim: Ref) -> Ref | None:
+    volume = volume_of(state.now, claim)
+    if volume is None or _is_ephemeral(state, claim):
         return None
-    if volume not in scene.now.objects:  # A user who is confined to a namespace cannot read it.
-        unread = (kinds.VOLUME, "") in scene.snapshot.unread
-        return volume if unread or text(scene.now.objects[claim], "status.phase") == "Bound" else None
-    change = scene.changes.get(volume)
+    if volume not in state.now.objects:  # A user who is confined to a namespace cannot read it.
+        unread = (kinds.VOLUME, "") in state.snapshot.unread
+        return volume if unread or text(state.now.objects[claim], "status.phase") == "Bound" else None
+    change = state.changes.get(volume)
     updated_first = change is not None and change.verb is Verb.UPDATE
-    policies = [scene.after.objects[volume], *([] if updated_first else [scene.now.objects[volume]])]
+    policies = [state.after.objects[volume], *([] if updated_first else [state.now.objects[volume]])]
     return volume if any(map(destroyed_with_claim, policies)) else None
 
 
-def _is_ephemeral(scene: Scene, claim: Ref) -> bool:
+def _is_ephemeral(state: PlanningState, claim: Ref) -> bool:
     """A Pod's ephemeral volume is declared to last no longer than the Pod."""
     return any(
         "ephemeral" in volume and claim.name == f"{pod.name}-{text(volume, 'name')}"
-        for pod in scene.now.owners(claim)
+        for pod in state.now.owners(claim)
         if pod.kind == kinds.POD
-        for volume in tables(scene.now.objects[pod], "spec.volumes")
+        for volume in tables(state.now.objects[pod], "spec.volumes")
     )
 
 
-def _is_allowed(scene: Scene, target: Exit, claim: Ref, marked: tuple[Ref, ...]) -> bool:
+def _is_allowed(state: PlanningState, target: Exit, claim: Ref, marked: tuple[Ref, ...]) -> bool:
     goal = target.goal
     if target.cause is Cause.RECREATE:  # An option that the source has dropped no longer counts.
-        bodies = [scene.changes[ref].body for ref in (target.ref, *marked) if ref in scene.changes]
+        bodies = [state.changes[ref].body for ref in (target.ref, *marked) if ref in state.changes]
         return any(goal.options_of(body).on("AllowDataLoss") for body in bodies)
-    too_late = any(terminating(scene.now.objects[ref]) for ref in (target.ref, marked[0]))
-    if goal.deleting or too_late or claim.key in goal.app.terms.confirmed_data:
+    too_late = any(terminating(state.now.objects[ref]) for ref in (target.ref, marked[0]))
+    if goal.deleting or too_late or claim.key in goal.app.policy.confirmed_data:
         return True
-    return is_marked_expendable(scene, target, marked)
+    return is_marked_expendable(state, target, marked)
 
 
-def is_marked_expendable(scene: Scene, target: Exit, others: Iterable[Ref]) -> bool:
+def is_marked_expendable(state: PlanningState, target: Exit, others: Iterable[Ref]) -> bool:
     """Whether the app, the target or one of the other objects has AllowDataLoss=true."""
-    objects = filter(None, map(scene.after.objects.get, (target.ref, *others)))
+    objects = filter(None, map(state.after.objects.get, (target.ref, *others)))
     return any(target.goal.options_of(obj).on("AllowDataLoss") for obj in objects)

@@ -12,7 +12,7 @@ from ebbtide.plan.changing.changes import Verb
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.removing.leaving import Leaving
 from ebbtide.plan.removing.targets import Cause, Exit
-from ebbtide.plan.scene import Scene, by_subject
+from ebbtide.plan.state import PlanningState, by_subject
 
 # What must be listed, beside every custom kind, before anyone can say that config is unused.
 _CONFIG_USERS = kinds.WORKLOADS | {kinds.SERVICE_ACCOUNT, kinds.INGRESS, kinds.VOLUME}
@@ -30,9 +30,9 @@ class Passing(NamedTuple):
 class Holders:
     """One round of judging. Its refusals and warnings stand only if it keeps nothing."""
 
-    def __init__(self, scene: Scene, leaving: Leaving, targets: dict[Ref, Exit]) -> None:
-        self._scene, self._exits = scene, leaving.exits
-        self._needs = by_subject(scene.needs_after)
+    def __init__(self, state: PlanningState, leaving: Leaving, targets: dict[Ref, Exit]) -> None:
+        self._state, self._exits = state, leaving.exits
+        self._needs = by_subject(state.needs_after)
         self.passing: list[Passing] = []
         self.held: dict[Ref, str] = {}
         self.in_use: dict[Ref, str] = {}  # Config that collection keeps, which is no cause for a warning.
@@ -40,25 +40,25 @@ class Holders:
         self.warnings: list[str] = []
         for ref, users in self._users().items():
             target = leaving.target_behind(ref)
-            too_late = target.ref not in targets or terminating(scene.now.objects[ref])
+            too_late = target.ref not in targets or terminating(state.now.objects[ref])
             if not too_late and target.cause is not Cause.RECREATE:
                 self._judge(ref, target, users)
 
     def _users(self) -> dict[Ref, list[Ref]]:
         """By leaving object, what will go on needing it. Needs that will pass are put in `passing`."""
-        scene, found = self._scene, defaultdict(list)
-        delete_hooks = {hook.ref for goal in scene.goals if goal.deleting for hook in goal.hooks}
-        for need in scene.needs_after:
+        state, found = self._state, defaultdict(list)
+        delete_hooks = {hook.ref for goal in state.goals if goal.deleting for hook in goal.hooks}
+        for need in state.needs_after:
             subject, target = need.subject, self._exits.get(need.target)
-            stays = (subject not in self._exits or subject in scene.changes) and subject not in delete_hooks
-            if target is None or not stays or (need.target in scene.vacated and subject not in scene.changes):
+            stays = (subject not in self._exits or subject in state.changes) and subject not in delete_hooks
+            if target is None or not stays or (need.target in state.vacated and subject not in state.changes):
                 continue
-            history = _is_collected(scene, target) and scene.options(target.goal, target.ref).on(
+            history = _is_collected(state, target) and state.options(target.goal, target.ref).on(
                 "ConfigGCKeepHistory"
             )
             if not (need.holds or (history and need.rule == "history")) or self._has_another_backend(need):
                 continue
-            if subject.kind == kinds.POD and terminating(scene.after.objects[subject]):
+            if subject.kind == kinds.POD and terminating(state.after.objects[subject]):
                 self.passing.append(Passing(need, None))
             elif (workload := self._rollout_ending(need)) and target.goal.awaits_rollouts and not history:
                 self.passing.append(Passing(need, workload))
@@ -67,8 +67,8 @@ class Holders:
         return found
 
     def _judge(self, ref: Ref, target: Exit, users: list[Ref]) -> None:
-        scene, goal = self._scene, target.goal
-        tops = [scene.after.top_workload(user) for user in users]
+        state, goal = self._state, target.goal
+        tops = [state.after.top_workload(user) for user in users]
         names = some(
             dict.fromkeys(
                 str(u) if u == top else f"{u} (of {top})" for u, top in zip(users, tops, strict=True)
@@ -76,12 +76,12 @@ class Holders:
         )
         reason = f"{'it' if ref == target.ref else ref} is in use by {names}"
         plain_prune = target.cause is Cause.PRUNE and target.ref.kind in kinds.CONFIG
-        allowed = scene.options(goal, target.ref).on("AllowStranding") or all(
-            goal.options_of(scene.after.objects[top]).on("AllowStranding") for top in tops
+        allowed = state.options(goal, target.ref).on("AllowStranding") or all(
+            goal.options_of(state.after.objects[top]).on("AllowStranding") for top in tops
         )
-        if _is_collected(scene, target):
+        if _is_collected(state, target):
             self.in_use[target.ref] = reason
-            scene.in_use[target.ref] = users
+            state.in_use[target.ref] = users
         elif not goal.awaits_rollouts and any(
             self._is_rolling(top) for user, top in zip(users, tops, strict=True) if user != top
         ):
@@ -105,7 +105,7 @@ class Holders:
 
     def _rollout_ending(self, need: Need) -> Ref | None:
         """The workload whose new template lacks this need of one of its old Pods or ReplicaSets."""
-        workload = self._scene.after.top_workload(need.subject)
+        workload = self._state.after.top_workload(need.subject)
         if workload == need.subject or any(
             own.target == need.target for own in self._needs.get(workload, ())
         ):
@@ -114,8 +114,8 @@ class Holders:
 
     def _is_rolling(self, workload: Ref) -> bool:
         """Whether this sync will see, or has yet to see, all of the workload's Pods replaced."""
-        change = self._scene.changes.get(workload)
-        if change is None or change.live is None or workload in self._scene.snapshot.progress.ready:
+        change = self._state.changes.get(workload)
+        if change is None or change.live is None or workload in self._state.snapshot.progress.ready:
             return False
         replaces_its_pods = (
             workload.kind in (kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.DAEMON_SET)
@@ -128,8 +128,8 @@ class Holders:
         return replaces_its_pods and unsettled
 
     def _is_own(self, ref: Ref) -> bool:
-        owner = self._scene.snapshot.owner(ref)
-        return owner in self._scene.instances
+        owner = self._state.snapshot.owner(ref)
+        return owner in self._state.instances
 
 
 def _override_for(ref: Ref) -> str:
@@ -138,20 +138,20 @@ def _override_for(ref: Ref) -> str:
     return "" if ref.kind in _PROTECTED else ", or set AllowStranding=true (--allow-stranding)"
 
 
-def _is_collected(scene: Scene, target: Exit) -> bool:
+def _is_collected(state: PlanningState, target: Exit) -> bool:
     """Whether this is config that goes only if unused. Either value of ConfigGC says so to `--prune`."""
     if target.cause is not Cause.PRUNE or target.ref.kind not in kinds.CONFIG:
         return False
-    options = scene.options(target.goal, target.ref)
+    options = state.options(target.goal, target.ref)
     return bool(options.get("ConfigGC")) or options.on("ConfigGCKeepHistory")
 
 
-def unlistable_config(scene: Scene, targets: dict[Ref, Exit]) -> dict[Ref, str]:
+def unlistable_config(state: PlanningState, targets: dict[Ref, Exit]) -> dict[Ref, str]:
     """Config that collection must keep, because some of what could be using it cannot be seen."""
     found = {}
     for ref, target in targets.items():
-        if scene.snapshot.unread and _is_collected(scene, target):
-            unread = {*scene.snapshot.unread_in(ref.namespace), *scene.snapshot.unread_in("")}
+        if state.snapshot.unread and _is_collected(state, target):
+            unread = {*state.snapshot.unread_in(ref.namespace), *state.snapshot.unread_in("")}
             if users := sorted(kind for kind in unread if kind in _CONFIG_USERS or not kind.built_in):
                 found[ref] = f"its users could not be listed ({some(users, 3)})"
     return found

@@ -18,7 +18,7 @@ from ebbtide.plan.removing.data import Loss
 from ebbtide.plan.removing.leaving import Leaving
 from ebbtide.plan.removing.removal import Removal
 from ebbtide.plan.removing.targets import Cause, Exit, is_marked_to_stay
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 _STORAGE = frozenset({kinds.CLAIM, kinds.VOLUME})
 # Kubernetes makes these for every workload or Service, so their going is no news.
@@ -41,12 +41,12 @@ class Cascade:
 class HookRemoval:
     """Judges the live hooks that may be deleted, and gathers the cascades of those that the plan deletes."""
 
-    def __init__(self, scene: Scene, removal: Removal, hooks: Mapping[Ref, Goal]) -> None:
-        self._scene = scene
+    def __init__(self, state: PlanningState, removal: Removal, hooks: Mapping[Ref, Goal]) -> None:
+        self._state = state
         self._cascades: dict[Ref, Cascade] = defaultdict(Cascade)
         self._accepted: dict[Ref, Cascade] = {}
         targets = {
-            ref: Exit(ref, goal, Cause.HOOK, "") for ref, goal in hooks.items() if ref in scene.now.objects
+            ref: Exit(ref, goal, Cause.HOOK, "") for ref, goal in hooks.items() if ref in state.now.objects
         }
         # An object with several owners goes with the last of them, be that a hook or not.
         others = {ref: replace(each, parents=()) for ref, each in removal.exits.items() if each.via is None}
@@ -60,12 +60,12 @@ class HookRemoval:
         """The plan deletes it, and so must show what goes along."""
         self._accepted[hook] = cascade = self._cascades[hook]
         if along := sorted(ref for ref in cascade.exits if ref != hook and ref.kind not in _ROUTINE):
-            self._scene.notes.append(f"deleting the hook {hook} takes along {some(along, len(along))}")
+            self._state.notes.append(f"deleting the hook {hook} takes along {some(along, len(along))}")
 
     def withhold(self, hook: Ref) -> None:
-        self._scene.kept[hook] = self._cascades[hook].objection
-        self._scene.withheld.add(hook)
-        self._scene.unconcerned.add(hook)  # No prune is waiting.
+        self._state.kept[hook] = self._cascades[hook].objection
+        self._state.withheld.add(hook)
+        self._state.unconcerned.add(hook)  # No prune is waiting.
 
     @property
     def exits(self) -> dict[Ref, Exit]:
@@ -78,7 +78,7 @@ class HookRemoval:
     def to_confirm(self) -> Iterator[Note]:
         """Only an object's own mark counts, since the app's is not meant for its hooks."""
         for ref in sorted(ref for ref in self.exits if ref.kind in kinds.HOLDING_DATA):
-            options = Options.of(self._scene.now.objects[ref])
+            options = Options.of(self._state.now.objects[ref])
             if switch := next((each for each in ("Prune", "Delete") if options.get(each) == "confirm"), ""):
                 yield Note(ref, f"{switch}=confirm")
 
@@ -88,14 +88,14 @@ class HookRemoval:
 
     def _judge(self, targets: dict[Ref, Exit], others: dict[Ref, Exit]) -> set[Ref]:
         """Work out each target's cascade. Returns those that must stay."""
-        scene = self._scene
-        leaving = Leaving(scene, targets | {r: each for r, each in others.items() if r not in targets})
-        empty_containers(scene, leaving)
+        state = self._state
+        leaving = Leaving(state, targets | {r: each for r, each in others.items() if r not in targets})
+        empty_containers(state, leaving)
         found = {ref: Cascade() for ref in targets}
         for ref, each in leaving.exits.items():
             if cascade := found.get(leaving.target_behind(ref).ref):
                 cascade.exits[ref] = each
-        for loss in data.losses(scene, leaving):
+        for loss in data.losses(state, leaving):
             if cascade := found.get(loss.target.ref):
                 cascade.losses.append(loss)
         for ref, cascade in found.items():
@@ -105,12 +105,12 @@ class HookRemoval:
 
     def _objection(self, hook: Exit, cascade: Cascade, leaving: Leaving) -> str:
         """Hooks' config and rights are replaced under their users all the time, so only storage is held."""
-        scene = self._scene
-        if terminating(scene.now.objects[hook.ref]):
+        state = self._state
+        if terminating(state.now.objects[hook.ref]):
             return ""
         if hook.ref in leaving.blocked:
             return leaving.blocked[hook.ref]
-        if hook.ref.kind in _STORAGE and is_marked_to_stay(hook.goal, scene.after.objects[hook.ref]):
+        if hook.ref.kind in _STORAGE and is_marked_to_stay(hook.goal, state.after.objects[hook.ref]):
             return "it is marked to stay"
         if unconfirmed := [loss for loss in cascade.losses if not loss.allowed]:
             return data.why_withheld(unconfirmed)
@@ -121,15 +121,15 @@ class HookRemoval:
 
     @cached_property
     def _users(self) -> dict[Ref, list[Ref]]:
-        world, found = self._scene.after, defaultdict(list)
-        for need in self._scene.needs_after:
+        index, found = self._state.after, defaultdict(list)
+        for need in self._state.needs_after:
             held = need.holds and need.target.kind in _STORAGE
-            if held and not terminating(world.objects[need.subject]) and not self._is_of_hook(need.subject):
+            if held and not terminating(index.objects[need.subject]) and not self._is_of_hook(need.subject):
                 found[need.target].append(need.subject)
         return found
 
     def _is_of_hook(self, ref: Ref) -> bool:
         line = [ref]
         for each in line:
-            line += [owner for owner in self._scene.after.owners(each) if owner not in line]
-        return any(is_hook(self._scene.after.objects[each]) for each in line)
+            line += [owner for owner in self._state.after.owners(each) if owner not in line]
+        return any(is_hook(self._state.after.objects[each]) for each in line)

@@ -7,22 +7,22 @@ from dataclasses import replace
 from ebbtide.model import kinds
 from ebbtide.model.objects import owner_uids, text
 from ebbtide.model.refs import Ref
+from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.storage import goes_with_claim, stateful_claims
-from ebbtide.needs.world import World
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.removing.targets import Cause, Exit, is_marked_to_stay
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 
 class Leaving:
     """`exits` is all that goes. A target in `blocked` must not go after all, for the reason given."""
 
-    def __init__(self, scene: Scene, targets: dict[Ref, Exit]) -> None:
-        self._scene, self._world = scene, scene.now
+    def __init__(self, state: PlanningState, targets: dict[Ref, Exit]) -> None:
+        self._state, self._index = state, state.now
         self.exits = {ref: replace(target) for ref, target in targets.items()}
         self.blocked: dict[Ref, str] = {}
         self.owners_of_containers: set[Ref] = set()  # The targets that take a Namespace or CRD along.
-        orphans = [ref for uid, goal in scene.departed.items() for ref in self._follow(uid, goal, None)]
+        orphans = [ref for uid, goal in state.departed.items() for ref in self._follow(uid, goal, None)]
         self._descend([*targets, *orphans])
         for claim in self._purged_claims():
             if not self._is_to_stay(claim.ref, claim.goal):
@@ -42,17 +42,17 @@ class Leaving:
     def _descend(self, pending: list[Ref]) -> None:
         for ref in pending:
             if self.exits[ref].propagation != "Orphan":
-                pending += self._follow(self._scene.uid(ref), self.exits[ref].goal, ref)
+                pending += self._follow(self._state.uid(ref), self.exits[ref].goal, ref)
 
     def _follow(self, uid: str, goal: Goal, parent: Ref | None) -> Iterator[Ref]:
         """Add what goes when that UID does, and yield what is new. With no parent, it has already gone."""
-        for ref in self._world.index(dependants).get(uid, ()):
-            obj = self._world.objects[ref]
+        for ref in self._index.memoised(dependants).get(uid, ()):
+            obj = self._index.objects[ref]
             reclaimed = ref.kind == kinds.VOLUME and uid == text(obj, "spec.claimRef.uid")
             owners = [uid] if reclaimed else owner_uids(obj)
             if not all(map(self._cascades, owners)):  # The collector waits for the last owner.
                 continue
-            parents = tuple(self._world.by_uid[owner] for owner in owners if owner in self._world.by_uid)
+            parents = tuple(self._index.by_uid[owner] for owner in owners if owner in self._index.by_uid)
             if known := self.exits.get(ref):
                 # A parent may sequence its children's removal, so even the app's own are left to it.
                 # An app's record is the exception: it waits for the app, which its parent would not do.
@@ -61,7 +61,7 @@ class Leaving:
             elif parent and self._is_to_stay(ref, goal):
                 reason = f"{ref} is to stay, and would go with it"
                 self.blocked.setdefault(self.target_behind(parent).ref, reason)
-            elif ref not in self._scene.changes:
+            elif ref not in self._state.changes:
                 cause, holder = (Cause.RECLAIM, "claim") if reclaimed else (Cause.DESCENDS, "owner")
                 why = f"goes with {parent}" if parent else f"its {holder} has gone"
                 self.exits[ref] = Exit(
@@ -71,13 +71,13 @@ class Leaving:
 
     def _is_to_stay(self, ref: Ref, goal: Goal) -> bool:
         # Other descendants merely inherit such marks from what is rightly going.
-        marked = ref.kind in kinds.HOLDING_DATA and is_marked_to_stay(goal, self._world.objects[ref])
-        return marked or ref in self._scene.changes or bool(self._scene.snapshot.owner(ref))
+        marked = ref.kind in kinds.HOLDING_DATA and is_marked_to_stay(goal, self._index.objects[ref])
+        return marked or ref in self._state.changes or bool(self._state.snapshot.owner(ref))
 
     def _cascades(self, uid: str) -> bool:
-        owner = self._world.by_uid.get(uid)
+        owner = self._index.by_uid.get(uid)
         if owner is None:
-            return uid in self._scene.departed
+            return uid in self._state.departed
         return owner in self.exits and self.exits[owner].propagation != "Orphan"
 
     def _is_above(self, ref: Ref, parents: tuple[Ref, ...]) -> bool:
@@ -88,17 +88,17 @@ class Leaving:
         return bool(pending)
 
     def _purged_claims(self) -> Iterator[Exit]:
-        made_by = self._world.index(stateful_claims)
-        for ref, obj in self._world.of(kinds.CLAIM):
+        made_by = self._index.memoised(stateful_claims)
+        for ref, obj in self._index.of(kinds.CLAIM):
             if (
                 ref in self.exits
-                or ref in self._scene.changes
-                or self._scene.snapshot.owner(ref)
+                or ref in self._state.changes
+                or self._state.snapshot.owner(ref)
                 or owner_uids(obj)
             ):
                 continue
             if ref not in made_by:
-                goal = self._scene.journalled.get(self._scene.uid(ref))
+                goal = self._state.journalled.get(self._state.uid(ref))
                 if goal and goal.options.on("Purge") and (goal.deleting or goal.prune):
                     yield Exit(ref, goal, Cause.DRAIN, "its StatefulSet has gone, and Purge=true")
             elif (owner := self.exits.get(made_by[ref])) and self._purges(owner):
@@ -107,13 +107,13 @@ class Leaving:
     def _purges(self, owner: Exit) -> bool:
         returns = self.target_behind(owner.ref).cause in (Cause.RECREATE, Cause.HOOK)
         for_good = not returns and owner.propagation != "Orphan"
-        return for_good and self._scene.options(owner.goal, owner.ref).on("Purge")
+        return for_good and self._state.options(owner.goal, owner.ref).on("Purge")
 
 
-def dependants(world: World) -> dict[str, list[Ref]]:
+def dependants(index: ObjectIndex) -> dict[str, list[Ref]]:
     """By UID, what goes when that object does."""
     found = defaultdict(list)
-    for ref, obj in world.of(*world.by_kind):
+    for ref, obj in index.of(*index.by_kind):
         for uid in owner_uids(obj):
             found[uid].append(ref)
         if ref.kind == kinds.VOLUME and goes_with_claim(obj) and (uid := text(obj, "spec.claimRef.uid")):

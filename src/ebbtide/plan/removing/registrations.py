@@ -7,27 +7,27 @@ from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.removing.leaving import Leaving
 from ebbtide.plan.removing.strangers import applied_by_tool
 from ebbtide.plan.removing.targets import Cause, Exit
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 
-def withdraw_registrations(scene: Scene, leaving: Leaving) -> None:
-    recorded = {ref: goal for goal in scene.goals if goal.deleting or goal.prune for ref in goal.recorded}
+def withdraw_registrations(state: PlanningState, leaving: Leaving) -> None:
+    recorded = {ref: goal for goal in state.goals if goal.deleting or goal.prune for ref in goal.recorded}
 
     def remover(service: Ref) -> Goal | None:
         if service in leaving.exits:
             target = leaving.target_behind(service)
             return None if target.cause is Cause.RECREATE else target.goal
-        return None if service in scene.after.objects else recorded.get(service)
+        return None if service in state.after.objects else recorded.get(service)
 
-    for ref, obj in scene.now.of(*kinds.REGISTRATIONS):
+    for ref, obj in state.now.of(*kinds.REGISTRATIONS):
         services = [service for service, _ in services_called(ref, obj)]
         goal = remover(services[0]) if services and all(map(remover, services)) else None
-        if goal is None or ref in scene.changes or ref in scene.kept or goal.app.terms.forbids(ref):
+        if goal is None or ref in state.changes or ref in state.kept or goal.app.policy.forbids(ref):
             continue
         if known := leaving.exits.get(ref):
             # Some name a role as their owner, but cannot wait for it: the role outlives the backend.
             if known.cause is Cause.DESCENDS and all(parent.kind.built_in for parent in known.parents):
                 known.parents, known.cause, known.why = (), Cause.REGISTERED, f"it calls {services[0]}"
-        elif goal.options.on("Purge") or not (scene.snapshot.owner(ref) or applied_by_tool(obj)):
+        elif goal.options.on("Purge") or not (state.snapshot.owner(ref) or applied_by_tool(obj)):
             via = services[0] if services[0] in leaving.exits else None
             leaving.add(Exit(ref, goal, Cause.REGISTERED, f"it calls {services[0]}", via))

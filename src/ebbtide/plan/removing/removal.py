@@ -16,7 +16,7 @@ from ebbtide.plan.removing.holders import Holders, Passing, unlistable_config
 from ebbtide.plan.removing.leaving import Leaving
 from ebbtide.plan.removing.registrations import withdraw_registrations
 from ebbtide.plan.removing.targets import Cause, Exit, is_marked_to_stay
-from ebbtide.plan.scene import Scene, by_subject
+from ebbtide.plan.state import PlanningState, by_subject
 
 
 @dataclass(frozen=True)
@@ -34,23 +34,23 @@ class Removal:
         return found
 
 
-def claims_left_behind(scene: Scene, removal: Removal) -> dict[Ref, Exit]:
+def claims_left_behind(state: PlanningState, removal: Removal) -> dict[Ref, Exit]:
     """The claims that outlive their StatefulSet, each with that StatefulSet's exit."""
     return {
         claim: removal.exits[owner]
-        for claim, owner in scene.now.index(stateful_claims).items()
+        for claim, owner in state.now.memoised(stateful_claims).items()
         if owner in removal.exits
         and claim not in removal.exits
         and removal.behind[owner].cause is not Cause.RECREATE
     }
 
 
-def purge_would_take(scene: Scene, claim: Ref, owner: Exit) -> bool:
-    spoken_for = claim in scene.changes or scene.snapshot.owner(claim) or scene.now.owners(claim)
-    return not (spoken_for or is_marked_to_stay(owner.goal, scene.now.objects[claim]))
+def purge_would_take(state: PlanningState, claim: Ref, owner: Exit) -> bool:
+    spoken_for = claim in state.changes or state.snapshot.owner(claim) or state.now.owners(claim)
+    return not (spoken_for or is_marked_to_stay(owner.goal, state.now.objects[claim]))
 
 
-def to_confirm(scene: Scene, removal: Removal) -> Iterator[Note]:
+def to_confirm(state: PlanningState, removal: Removal) -> Iterator[Note]:
     """What is marked Prune=confirm or Delete=confirm, among the app's objects or what goes with them."""
     confirmed = {loss.target.ref for loss in removal.losses if _is_confirmed(loss)}
     switches = {Cause.DELETE: "Delete", Cause.PRUNE: "Prune"}
@@ -59,70 +59,70 @@ def to_confirm(scene: Scene, removal: Removal) -> Iterator[Note]:
         # Other descendants merely inherit such marks from their owners.
         counts = target is leaving or ref.kind in kinds.HOLDING_DATA
         switch = switches.get(target.cause, "") if counts and target.ref not in confirmed else ""
-        if switch and scene.options(target.goal, ref).get(switch) == "confirm":
+        if switch and state.options(target.goal, ref).get(switch) == "confirm":
             yield Note(ref, f"{switch}=confirm")
 
 
 def _is_confirmed(loss: Loss) -> bool:
-    return loss.claim.key in loss.target.goal.app.terms.confirmed_data
+    return loss.claim.key in loss.target.goal.app.policy.confirmed_data
 
 
-def settle(scene: Scene, targets: dict[Ref, Exit]) -> Removal:
+def settle(state: PlanningState, targets: dict[Ref, Exit]) -> Removal:
     """What is kept may hold more in turn, so this repeats until nothing more is."""
     targets = dict(targets)
 
     def keep(held: dict[Ref, str], *, warn: bool = True) -> None:
         for ref, why in held.items():
-            scene.kept[ref] = why
+            state.kept[ref] = why
             if targets.pop(ref).cause is Cause.RECREATE:
-                scene.refusals.append(f"{ref} cannot be recreated: {why}")
+                state.refusals.append(f"{ref} cannot be recreated: {why}")
             elif warn:
-                scene.withheld.add(ref)
+                state.withheld.add(ref)
 
-    keep(unlistable_config(scene, targets))
-    while targets or scene.departed:
-        leaving = Leaving(scene, targets)
-        empty_containers(scene, leaving)
-        withdraw_registrations(scene, leaving)
+    keep(unlistable_config(state, targets))
+    while targets or state.departed:
+        leaving = Leaving(state, targets)
+        empty_containers(state, leaving)
+        withdraw_registrations(state, leaving)
         if blocked := {ref: why for ref, why in leaving.blocked.items() if ref in targets}:
-            keep(_needed_by(scene, leaving, targets, leaving.owners_of_containers & blocked.keys()) | blocked)
+            keep(_needed_by(state, leaving, targets, leaving.owners_of_containers & blocked.keys()) | blocked)
             continue
-        holders = Holders(scene, leaving, targets)
+        holders = Holders(state, leaving, targets)
         if holders.held or holders.in_use:
             keep(holders.held)
             keep({ref: why for ref, why in holders.in_use.items() if ref in targets}, warn=False)
             continue
-        losses = list(data.losses(scene, leaving))
+        losses = list(data.losses(state, leaving))
         if held := data.unconfirmed(losses, targets):
-            scene.withheld_data += [loss.note for found in held.values() for loss in found]
+            state.withheld_data += [loss.note for found in held.values() for loss in found]
             reasons = {ref: data.why_withheld(found) for ref, found in held.items()}
-            keep(_needed_by(scene, leaving, targets, held) | reasons)
+            keep(_needed_by(state, leaving, targets, held) | reasons)
             continue
         for goal, refusal in holders.refusals:
-            scene.refuse(goal, refusal)
-        scene.warnings += holders.warnings
+            state.refuse(goal, refusal)
+        state.warnings += holders.warnings
         behind = {ref: leaving.target_behind(ref) for ref in leaving.exits}
         return Removal(leaving.exits, behind, holders.passing, losses)
     return Removal()
 
 
 def _needed_by(
-    scene: Scene, leaving: Leaving, targets: dict[Ref, Exit], withheld: Iterable[Ref]
+    state: PlanningState, leaving: Leaving, targets: dict[Ref, Exit], withheld: Iterable[Ref]
 ) -> dict[Ref, str]:
     """The other targets that must wait with these, so that they keep working and can still go later."""
     found = dict.fromkeys(sorted(withheld), "")
     if not found:
         return {}
-    needs = by_subject(need for need in scene.needs_now if need.strength.hard or need.holds)
+    needs = by_subject(need for need in state.needs_now if need.strength.hard or need.holds)
     cascades = defaultdict(list)
     for ref in leaving.exits:
         cascades[leaving.target_behind(ref).ref].append(ref)
     reached = [(ref, root) for root in found for ref in cascades[root]]
     seen = {ref for ref, _ in reached}
     for subject, root in reached:
-        child = scene.snapshot.children.get(subject)
+        child = state.snapshot.children.get(subject)
         # Without its StatefulSet a claim would be a stranger, and no later sync would take it.
-        maker = scene.now.index(stateful_claims).get(subject) if subject not in targets else None
+        maker = state.now.memoised(stateful_claims).get(subject) if subject not in targets else None
         needed = [
             *(need.target for need in needs.get(subject, ())),
             *(child.needs if child else ()),

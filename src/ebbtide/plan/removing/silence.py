@@ -2,27 +2,27 @@
 
 from ebbtide.model.refs import some
 from ebbtide.plan.goals.goal import Goal
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 
-def guard_silence(scene: Scene, goal: Goal, pruned: int) -> None:
+def guard_silence(state: PlanningState, goal: Goal, pruned: int) -> None:
     """Refuse a sync that prunes so many objects, if its source or one of several gave none."""
     app = goal.app
-    if goal.deleting or goal.allow_empty or app.terms.comparing:
+    if goal.deleting or goal.allow_empty or app.policy.comparing:
         return
     # An Application may have a source that is always empty, and must then still be able to apply the rest.
-    prunes = pruned or (not app.terms.instance and (goal.prune or goal.options.on("ConfigGC")))
+    prunes = pruned or (not app.policy.instance and (goal.prune or goal.options.on("ConfigGC")))
     if app.empty_sources and prunes:
-        scene.refusals.append(silence(app.empty_sources, is_application=bool(app.terms.instance)))
+        state.refusals.append(silence(app.empty_sources, is_application=bool(app.policy.instance)))
     elif any(wanted.tracked for wanted in goal.objects.values()):
         return
     elif pruned:
-        scene.refusals.append(
+        state.refusals.append(
             f"the source of {app} is empty, so all of its {pruned} objects would be pruned; "
             "if that is meant, pass --allow-empty"
         )
     else:
-        scene.warnings.append(f"the source of {app} has no objects")
+        state.warnings.append(f"the source of {app} has no objects")
 
 
 def silence(sources: tuple[str, ...], *, is_application: bool) -> str:

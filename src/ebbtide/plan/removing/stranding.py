@@ -8,56 +8,56 @@ from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.objects import number
 from ebbtide.model.refs import Ref, some
 from ebbtide.needs.controllers import Candidate, Controllers, Standing, awaits_controller
+from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.pods import account_of
 from ebbtide.needs.rbac import Rights
 from ebbtide.needs.storage import reserved_for, volume_of
-from ebbtide.needs.world import World
 from ebbtide.plan.removing.removal import Removal, claims_left_behind, purge_would_take
 from ebbtide.plan.removing.targets import Cause, Exit
-from ebbtide.plan.scene import Scene, by_subject
+from ebbtide.plan.state import PlanningState, by_subject
 
 _OVERRIDE = "set AllowStranding=true (--allow-stranding)"
 _RUN_ONCE = frozenset({kinds.JOB, kinds.CRON_JOB})
 
 
-def guard_stranding(scene: Scene, removal: Removal) -> None:
+def guard_stranding(state: PlanningState, removal: Removal) -> None:
     # What is recreated comes back.
     going = {ref: e for ref, e in removal.exits.items() if removal.behind[ref].cause is not Cause.RECREATE}
     if not going:
         return
     staying = [
         ref
-        for ref in sorted(scene.now.objects)
-        if ref not in removal.exits and awaits_controller(ref, scene.now)
+        for ref in sorted(state.now.objects)
+        if ref not in removal.exits and awaits_controller(ref, state.now)
     ]
     stranded: dict[tuple[Ref, str], list[Ref]] = defaultdict(list)
     for lost, role, ref in (
-        *_lost_controllers(scene, going, staying),
-        *_lost_configuration(scene, going, staying),
+        *_lost_controllers(state, going, staying),
+        *_lost_configuration(state, going, staying),
     ):
         stranded[lost, role].append(ref)
     purgeable = {
         ref: (claim, owner)
-        for claim, owner in (claims_left_behind(scene, removal) if stranded else {}).items()
-        if purge_would_take(scene, claim, owner)
-        for ref in (claim, volume_of(scene.now, claim))
+        for claim, owner in (claims_left_behind(state, removal) if stranded else {}).items()
+        if purge_would_take(state, claim, owner)
+        for ref in (claim, volume_of(state.now, claim))
     }
     for (lost, role), refs in stranded.items():
         target = removal.behind[lost]
-        refused = [ref for ref in refs if not _allowed(scene, target, ref)]
-        names = some((_describe(scene, ref) for ref in refused or refs), 20)
+        refused = [ref for ref in refs if not _allowed(state, target, ref)]
+        names = some((_describe(state, ref) for ref in refused or refs), 20)
         if refused:
             owners = [purgeable[ref] for ref in refused if ref in purgeable]
             remedy = f"{_purge_advice(owners)}delete those first, or {_OVERRIDE}"
             reason = f"removing {lost} would strand {names}: it is {role}; {remedy}"
-            scene.refuse(target.goal, reason)
+            state.refuse(target.goal, reason)
             # Purge finds claims by their StatefulSet, so its app must not go ahead alone.
             for instance, owner in {each.goal.app.instance: each for _, each in owners}.items():
-                if instance != target.goal.app.instance and not _allowed(scene, owner, owner.ref):
-                    scene.refuse(owner.goal, reason)
+                if instance != target.goal.app.instance and not _allowed(state, owner, owner.ref):
+                    state.refuse(owner.goal, reason)
         else:
-            scene.warnings.append(f"removing {lost} strands {names}")
-    _guard_unread(scene, going)
+            state.warnings.append(f"removing {lost} strands {names}")
+    _guard_unread(state, going)
 
 
 def _purge_advice(owners: list[tuple[Ref, Exit]]) -> str:
@@ -69,20 +69,20 @@ def _purge_advice(owners: list[tuple[Ref, Exit]]) -> str:
 
 
 def _lost_controllers(
-    scene: Scene, going: dict[Ref, Exit], staying: list[Ref]
+    state: PlanningState, going: dict[Ref, Exit], staying: list[Ref]
 ) -> Iterator[tuple[Ref, str, Ref]]:
     """Compares the outcome with the present, so that renaming a controller or its role strands nothing."""
     if not staying or not any(ref.kind in kinds.WORKLOADS or ref.kind in kinds.RBAC for ref in going):
         return
-    outcome, rights = scene.world_without(going), scene.now.index(Rights)
+    outcome, rights = state.index_without(going), state.now.memoised(Rights)
     for ref in staying:
-        present = [c for c in scene.now.index(Controllers).of(ref.kind, ref.namespace) if c.can_finalize]
+        present = [c for c in state.now.memoised(Controllers).of(ref.kind, ref.namespace) if c.can_finalize]
         real = [c for c in present if c.standing is not Standing.FOREIGN and c.workload.kind not in _RUN_ONCE]
-        remaining = [c for c in outcome.index(Controllers).of(ref.kind, ref.namespace) if c.can_finalize]
+        remaining = [c for c in outcome.memoised(Controllers).of(ref.kind, ref.namespace) if c.can_finalize]
         doubtful = {c.workload for c in present} - {c.workload for c in real}
         only_wildcards = all(c.standing is Standing.WILDCARD for c in real)
         if any(
-            c.workload not in doubtful and _counts(outcome, c, only_wildcards, scene.now) for c in remaining
+            c.workload not in doubtful and _counts(outcome, c, only_wildcards, state.now) for c in remaining
         ):
             continue
         for candidate in real:
@@ -90,14 +90,14 @@ def _lost_controllers(
             if workload in going:
                 yield workload, "the last controller that could finalize them", ref
             elif workload not in {c.workload for c in remaining}:
-                bindings = rights.bindings(account_of(workload, scene.now.templates[workload]))
+                bindings = rights.bindings(account_of(workload, state.now.templates[workload]))
                 for lost in [
                     s for binding in bindings for s in (binding, *rights.roles(binding)) if s in going
                 ][:1]:
                     yield lost, f"what lets {workload} finalize them", ref
 
 
-def _counts(outcome: World, candidate: Candidate, only_wildcards: bool, now: World) -> bool:
+def _counts(outcome: ObjectIndex, candidate: Candidate, only_wildcards: bool, now: ObjectIndex) -> bool:
     """Whether a candidate can be trusted to carry on the work."""
     workload = candidate.workload
     runs = workload.kind not in _RUN_ONCE and number(outcome.objects[workload], "spec.replicas", 1) > 0
@@ -107,9 +107,9 @@ def _counts(outcome: World, candidate: Candidate, only_wildcards: bool, now: Wor
 
 
 def _lost_configuration(
-    scene: Scene, going: dict[Ref, Exit], staying: list[Ref]
+    state: PlanningState, going: dict[Ref, Exit], staying: list[Ref]
 ) -> Iterator[tuple[Ref, str, Ref]]:
-    needs = by_subject(need for need in scene.needs_after if need.rule == "configuration") if staying else {}
+    needs = by_subject(need for need in state.needs_after if need.rule == "configuration") if staying else {}
     for ref in staying:
         reached = [ref]
         for subject in reached:
@@ -120,25 +120,25 @@ def _lost_configuration(
                     reached.append(need.target)
 
 
-def _guard_unread(scene: Scene, going: dict[Ref, Exit]) -> None:
+def _guard_unread(state: PlanningState, going: dict[Ref, Exit]) -> None:
     """A controller does not go while objects that it may be finalizing cannot be seen."""
-    for (kind, namespace), reason in sorted(scene.snapshot.unread.items()):
-        for workload, standing, can_finalize, _ in scene.now.index(Controllers).of(kind, namespace):
+    for (kind, namespace), reason in sorted(state.snapshot.unread.items()):
+        for workload, standing, can_finalize, _ in state.now.memoised(Controllers).of(kind, namespace):
             finalizes = standing is Standing.NAMED and can_finalize and not kind.built_in
-            if finalizes and workload in going and not _allowed(scene, going[workload], workload):
-                scene.refuse(
+            if finalizes and workload in going and not _allowed(state, going[workload], workload):
+                state.refuse(
                     going[workload].goal,
                     f"{workload} finalizes {kind}, which could not be listed ({reason}); "
                     f"to remove it regardless, {_OVERRIDE}",
                 )
 
 
-def _allowed(scene: Scene, target: Exit, stranded: Ref) -> bool:
-    return any(scene.options(target.goal, ref).on("AllowStranding") for ref in (target.ref, stranded))
+def _allowed(state: PlanningState, target: Exit, stranded: Ref) -> bool:
+    return any(state.options(target.goal, ref).on("AllowStranding") for ref in (target.ref, stranded))
 
 
-def _describe(scene: Scene, ref: Ref) -> str:
-    obj = scene.now.objects[ref]
+def _describe(state: PlanningState, ref: Ref) -> str:
+    obj = state.now.objects[ref]
     if ref.kind == kinds.VOLUME and reserved_for(obj).name:
         return f"{ref} (of {reserved_for(obj)})"
     return f"{ref} ({', '.join(added_finalizers(obj))})"

@@ -9,12 +9,12 @@ from ebbtide.model.objects import Obj, labels_of
 from ebbtide.model.record import APP_LABEL
 from ebbtide.model.refs import Ref
 from ebbtide.model.tracking import describe_instance
+from ebbtide.needs.index import ObjectIndex, fits
 from ebbtide.needs.pods import program_names
 from ebbtide.needs.rbac import Rights
-from ebbtide.needs.world import World, fits
 from ebbtide.plan.changing.fields import managers
 from ebbtide.plan.goals.goal import Goal
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 _KUBERNETES = frozenset({"k3s", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet"})
 _IN_EVERY_NAMESPACE = {(kinds.SERVICE_ACCOUNT, "default"), (kinds.CONFIG_MAP, "kube-root-ca.crt")}
@@ -32,16 +32,16 @@ def applied_by_tool(obj: Obj) -> str:
     return next((name for name in sorted(managers(obj)) if _TOOLS.match(name)), "")
 
 
-def is_housekeeping(scene: Scene, ref: Ref, obj: Obj) -> bool:
+def is_housekeeping(state: PlanningState, ref: Ref, obj: Obj) -> bool:
     """Made by Kubernetes for its own use, or by Ebbtide for an app of this plan."""
-    if scene.snapshot.owner(ref):
+    if state.snapshot.owner(ref):
         return False
     if ref.kind in kinds.EVENTS or (ref.kind, ref.name) in _IN_EVERY_NAMESPACE:
         return True
     if APP_LABEL in labels_of(obj):
-        ending = (goal.app for goal in scene.goals if goal.deleting or not (goal.objects or goal.hooks))
+        ending = (goal.app for goal in state.goals if goal.deleting or not (goal.objects or goal.hooks))
         return any((ref.namespace, ref.name) == (app.home, app.record_name) for app in ending)
-    if any(rule.housekeeping and fits(rule.objects, ref, obj) for rule in scene.rules):
+    if any(rule.housekeeping and fits(rule.objects, ref, obj) for rule in state.rules):
         return True
     return ref.kind in (kinds.ENDPOINTS, kinds.ENDPOINT_SLICE) and _only_kubernetes(obj)
 
@@ -50,21 +50,21 @@ def _only_kubernetes(obj: Obj) -> bool:
     return bool(names := managers(obj)) and names <= _KUBERNETES
 
 
-def controller_that_made(scene: Scene, goal: Goal, ref: Ref, obj: Obj) -> Ref | None:
+def controller_that_made(state: PlanningState, goal: Goal, ref: Ref, obj: Obj) -> Ref | None:
     """A workload that may create such objects there, and whose name the object's field managers bear."""
-    resource = scene.catalog.find(ref.kind)
+    resource = state.discovery.find(ref.kind)
     names = {name.lower() for name in managers(obj) - _KUBERNETES}
     if (
         ref.kind == kinds.CLAIM
         or resource is None
         or not names
         or applied_by_tool(obj)
-        or scene.snapshot.owner(ref)
+        or state.snapshot.owner(ref)
     ):
         return None
-    rights, explained, maker = scene.now.index(Rights), set(), None
+    rights, explained, maker = state.now.memoised(Rights), set(), None
     for name in sorted(names):
-        for workload in _bearers(scene.now, name, goal.app.instance, ref):
+        for workload in _bearers(state.now, name, goal.app.instance, ref):
             explained.add(name)
             if rights.may(workload, "create", ref.kind.group, resource.plural, ref.namespace):
                 maker = maker or workload
@@ -72,26 +72,28 @@ def controller_that_made(scene: Scene, goal: Goal, ref: Ref, obj: Obj) -> Ref | 
     return maker if explained == names else None
 
 
-def _bearers(world: World, name: str, instance: str, ref: Ref) -> Iterator[Ref]:
+def _bearers(index: ObjectIndex, name: str, instance: str, ref: Ref) -> Iterator[Ref]:
     """The workloads that a field manager of this name could be."""
     if name not in _FRAMEWORKS:
-        yield from world.index(_by_name).get(name, ())
+        yield from index.memoised(_by_name).get(name, ())
     if name in _FRAMEWORKS or ref.kind == kinds.LEASE:  # A Lease holds nothing but who leads.
-        yield from (workload for workload in world.index(Rights).grants if world.app_of(workload) == instance)
+        yield from (
+            workload for workload in index.memoised(Rights).grants if index.app_of(workload) == instance
+        )
 
 
-def _by_name(world: World) -> dict[str, list[Ref]]:
+def _by_name(index: ObjectIndex) -> dict[str, list[Ref]]:
     found = defaultdict(list)
-    for workload in world.index(Rights).grants:
-        for name in program_names(workload, world.templates[workload]):
+    for workload in index.memoised(Rights).grants:
+        for name in program_names(workload, index.templates[workload]):
             found[name].append(workload)
     return found
 
 
-def describe(scene: Scene, ref: Ref) -> str:
+def describe(state: PlanningState, ref: Ref) -> str:
     """A stranger, with as much as is known of whose it is."""
-    obj = scene.snapshot.objects[ref]
-    if owner := scene.snapshot.owner(ref):
+    obj = state.snapshot.objects[ref]
+    if owner := state.snapshot.owner(ref):
         return f"{ref} (of {describe_instance(owner)})"
     if app := labels_of(obj).get(APP_LABEL):
         return f"{ref} (of app {ref.namespace}/{app})"

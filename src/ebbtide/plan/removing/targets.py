@@ -10,12 +10,12 @@ from ebbtide.model.options import Options
 from ebbtide.model.refs import Ref, some
 from ebbtide.model.selectors import selects
 from ebbtide.model.tracking import describe_instance
-from ebbtide.needs.world import fits
+from ebbtide.needs.index import fits
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.hooks import is_hook, wave_of
 from ebbtide.plan.ownership import by_owner, extras
 from ebbtide.plan.removing.silence import guard_silence
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 HELM_KEEPS = "helm.sh/resource-policy is keep"
 
@@ -49,35 +49,35 @@ class Exit:
     wave: int = 0
 
 
-def choose_targets(scene: Scene) -> dict[Ref, Exit]:
+def choose_targets(state: PlanningState) -> dict[Ref, Exit]:
     targets: dict[Ref, Exit] = {}
-    owned = by_owner(scene.snapshot)
-    for goal in scene.goals:
+    owned = by_owner(state.snapshot)
+    for goal in state.goals:
         if goal.recovering:
             continue
-        spared = _spared(scene, goal)
-        unwanted = list(extras(goal, scene.snapshot, owned))
+        spared = _spared(state, goal)
+        unwanted = list(extras(goal, state.snapshot, owned))
         heirs = _heirs(goal, set(unwanted))
         for ref in unwanted:
-            live = scene.snapshot.objects[ref]
-            if ref in scene.changes:
-                scene.kept[ref] = f"app {scene.changes[ref].goal.app} now has it"
+            live = state.snapshot.objects[ref]
+            if ref in state.changes:
+                state.kept[ref] = f"app {state.changes[ref].goal.app} now has it"
             elif goal.is_recorded_in(ref):
                 targets[ref] = Exit(ref, goal, Cause.DELETE, f"the record of {goal.app}")
             elif ref in spared:
                 continue
             elif ref in goal.skipped:
-                scene.kept[ref] = "it is in the source, marked Skip"
-                scene.unconcerned.add(ref)
+                state.kept[ref] = "it is in the source, marked Skip"
+                state.unconcerned.add(ref)
             elif _is_run_of_hook(goal, ref, live):
                 continue
             elif reason := _out_of_bounds(goal, ref, live, heirs.get(ref, "")):
-                scene.kept[ref] = reason
-                scene.unconcerned.add(ref)
-            elif goal.app.terms.only is not None and ref not in goal.app.terms.only:
-                scene.kept[ref] = "it is not among the objects to sync"
-            elif reason := _reason_to_keep(scene, goal, ref, live):
-                scene.kept[ref] = reason
+                state.kept[ref] = reason
+                state.unconcerned.add(ref)
+            elif goal.app.policy.only is not None and ref not in goal.app.policy.only:
+                state.kept[ref] = "it is not among the objects to sync"
+            elif reason := _reason_to_keep(state, goal, ref, live):
+                state.kept[ref] = reason
             elif goal.deleting:
                 targets[ref] = Exit(
                     ref, goal, Cause.DELETE, "", propagation=_propagation(goal.options_of(live), False)
@@ -87,12 +87,12 @@ def choose_targets(scene: Scene) -> dict[Ref, Exit]:
                 targets[ref] = Exit(
                     ref, goal, Cause.PRUNE, "no longer in the source", propagation=propagation
                 )
-        targets |= {each.ref: each for each in _orphaned_by_recreation(scene, goal)}
+        targets |= {each.ref: each for each in _orphaned_by_recreation(state, goal)}
         guard_silence(
-            scene, goal, 0 if goal.deleting else sum(each.goal is goal for each in targets.values())
+            state, goal, 0 if goal.deleting else sum(each.goal is goal for each in targets.values())
         )
     for ref, target in targets.items():
-        target.wave = wave_of(scene.snapshot.objects[ref])
+        target.wave = wave_of(state.snapshot.objects[ref])
     return targets
 
 
@@ -103,13 +103,13 @@ def is_marked_to_stay(goal: Goal, obj: Obj) -> bool:
     return own.off(switch) or own.off("Delete") or (marked and not own.on(switch))
 
 
-def _spared(scene: Scene, goal: Goal) -> dict[Ref, str]:
+def _spared(state: PlanningState, goal: Goal) -> dict[Ref, str]:
     """What another tool's inventory lists, and has been found not to be for this deletion to take."""
-    if not (custody := goal.app.terms.custody):
+    if not (inventory := goal.app.policy.inventory):
         return {}
-    spared = {**custody.kept, **custody.withheld}
-    scene.kept |= spared
-    scene.withheld.update(custody.withheld)
+    spared = {**inventory.kept, **inventory.withheld}
+    state.kept |= spared
+    state.withheld.update(inventory.withheld)
     return spared
 
 
@@ -128,24 +128,23 @@ def _is_run_of_hook(goal: Goal, ref: Ref, live: Obj) -> bool:
 
 def _heirs(goal: Goal, refs: set[Ref]) -> dict[Ref, str]:
     """Those of the objects that another Application wants, and which."""
-    neighbours = goal.app.terms.neighbours.items() if refs else ()
-    return {ref: name for name, wants in neighbours if wants for ref in refs & wants}
+    return {ref: name for ref in refs if (name := goal.app.policy.neighbours.wanting(ref))}
 
 
 def _out_of_bounds(goal: Goal, ref: Ref, live: Obj, heir: str) -> str:
-    terms = goal.app.terms
-    if not terms.instance:
+    policy = goal.app.policy
+    if not policy.instance:
         return ""
     if ref.kind == kinds.CRD and not goal.options_of(live).on("DeleteCRDs"):
         return "CRDs stay unless DeleteCRDs=true"
-    if ref == terms.itself:
+    if ref == policy.itself:
         return "it is the Application itself"
-    if not terms.cascade and not any(hook.made(ref) for hook in goal.hooks):
+    if not policy.cascade and not any(hook.made(ref) for hook in goal.hooks):
         return "the Application is deleted without its objects"
-    return f"{describe_instance(heir)} now wants it" if heir else terms.forbids(ref)
+    return f"{describe_instance(heir)} now wants it" if heir else policy.forbids(ref)
 
 
-def _reason_to_keep(scene: Scene, goal: Goal, ref: Ref, live: Obj) -> str:
+def _reason_to_keep(state: PlanningState, goal: Goal, ref: Ref, live: Obj) -> str:
     own, options = Options.of(live), goal.options_of(live)
     switch = "Delete" if goal.deleting else "Prune"
     if not (goal.deleting or goal.prune or (ref.kind in kinds.CONFIG and options.on("ConfigGC"))):
@@ -165,23 +164,23 @@ def _reason_to_keep(scene: Scene, goal: Goal, ref: Ref, live: Obj) -> str:
         ref == kinds.NAMESPACE.ref("", goal.app.namespace)
         and options.on("CreateNamespace")
         and ref in goal.record.leftovers
-        and scene.uid(ref) not in goal.record.leaving
+        and state.uid(ref) not in goal.record.leaving
     ):
         return "it has left the source for CreateNamespace=true"
     if ref.kind not in kinds.CONTAINERS:
         return ""
-    if not (reason := container_stays(scene, goal, ref, options)) and (reason := unknown_sharers(scene)):
-        scene.withheld.add(ref)
+    if not (reason := container_stays(state, goal, ref, options)) and (reason := unknown_sharers(state)):
+        state.withheld.add(ref)
     return reason
 
 
-def unknown_sharers(scene: Scene) -> str:
-    if scene.snapshot.records is not None:
+def unknown_sharers(state: PlanningState) -> str:
+    if state.snapshot.records is not None:
         return ""
-    return f"another app may declare it, and not all records could be read: {scene.snapshot.records_error}"
+    return f"another app may declare it, and not all records could be read: {state.snapshot.records_error}"
 
 
-def container_stays(scene: Scene, goal: Goal, ref: Ref, options: Options) -> str:
+def container_stays(state: PlanningState, goal: Goal, ref: Ref, options: Options) -> str:
     """Why a Namespace or CRD stays whatever it holds, be it the app's own or one that its objects own."""
     if ref.kind == kinds.CRD and not options.on("DeleteCRDs"):
         return "CRDs stay unless DeleteCRDs=true (--delete-crds)"
@@ -191,22 +190,22 @@ def container_stays(scene: Scene, goal: Goal, ref: Ref, options: Options) -> str
         return "it holds the app's record"
     others = [
         name
-        for name, record in (scene.snapshot.records or {}).items()
-        if name not in scene.instances and ref in record.objects
+        for name, record in (state.snapshot.records or {}).items()
+        if name not in state.instances and ref in record.objects
     ]
     return f"{some(map(describe_instance, others))} declares it too" if others else ""
 
 
-def _orphaned_by_recreation(scene: Scene, goal: Goal) -> Iterator[Exit]:
+def _orphaned_by_recreation(state: PlanningState, goal: Goal) -> Iterator[Exit]:
     """What a StatefulSet left running for a successor that is now not coming."""
     for old in goal.record.replaced if goal.deleting or goal.prune else ():
         gone = ref_of(old)
         if (
             gone.kind == kinds.STATEFUL_SET
-            and gone not in scene.snapshot.objects
+            and gone not in state.snapshot.objects
             and gone not in goal.objects
         ):
-            for ref, obj in scene.now.of(kinds.POD, kinds.CONTROLLER_REVISION):
+            for ref, obj in state.now.of(kinds.POD, kinds.CONTROLLER_REVISION):
                 named = (ref.namespace, ref.name.rpartition("-")[0]) == (gone.namespace, gone.name)
                 if named and not owner_uids(obj) and selects(dig(old, "spec.selector"), labels_of(obj)):
                     yield Exit(ref, goal, Cause.DRAIN, f"left running by {gone}")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.objects import (
     Obj,
     annotation,

@@ -3,7 +3,7 @@
 import argparse
 from functools import partial
 
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.objects import Obj, owner_uids, ref_of, table, text, uid_of
 from ebbtide.sandbox.cluster import NotYet
 from ebbtide.sandbox.resources import SECRETS

@@ -1,6 +1,6 @@
 """The CRD and the webhook configuration that suit the generic operator."""
 
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.objects import Obj
 from ebbtide.model.refs import Kind
 

@@ -7,7 +7,7 @@ import signal
 from contextlib import suppress
 from functools import partial
 
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.objects import Obj, dig, owner_uids, ref_of, terminating, text, uid_of
 from ebbtide.sandbox.cluster import persist
 from ebbtide.sandbox.resources import CRDS, DEPLOYMENTS, ROLES, SERVICE_ACCOUNTS

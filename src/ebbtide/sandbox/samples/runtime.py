@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.objects import Obj, ref_of, terminating, text, texts
 from ebbtide.sandbox.cloud import Cloud
 from ebbtide.sandbox.cluster import Cluster, open_cluster, persist

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.objects import Obj, dig, tables, text
 from ebbtide.sandbox.cluster import NotYet, persist
 from ebbtide.sandbox.credentials import write_certificate, write_private

@@ -32,7 +32,7 @@ def check(site: Site) -> Iterator[Demand]:
 def _intercepted(site: Site, *operations: str) -> dict[Ref, list[Member]]:
     found = defaultdict(list)
     for member in site.members:
-        requests = (site.world.index(Admission).intercepting(member.ref, each) for each in operations)
+        requests = (site.index.memoised(Admission).intercepting(member.ref, each) for each in operations)
         for registration in {registration for request in requests for registration, _ in request}:
             found[registration].append(member)
     return found

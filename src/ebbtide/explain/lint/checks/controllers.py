@@ -55,7 +55,7 @@ def controllers_of(site: Site, member: Member) -> list[tuple[Member, Severity]]:
         return []
     found = {
         workload: candidate
-        for candidate in site.world.index(Controllers).of(kind, member.ref.namespace)
+        for candidate in site.index.memoised(Controllers).of(kind, member.ref.namespace)
         if candidate.standing is not Standing.FOREIGN
         and candidate.workload.kind not in (kinds.JOB, kinds.CRON_JOB)
         and (workload := site.find(candidate.workload, member))
@@ -70,7 +70,7 @@ def controllers_of(site: Site, member: Member) -> list[tuple[Member, Severity]]:
             (each, Severity.ERROR) for each in sorted(able, key=lambda it: not _NAMED.search(it.ref.name))
         ]
     # A workload that may do anything is taken for the controller only where it ships with the CRD.
-    crd = site.find(site.world.crd_of(kind), member)
+    crd = site.find(site.index.crd_of(kind), member)
     shipped = [each for each in found if shown or (crd and each.bundle is crd.bundle)]
     if len(shipped) == 1 and not named:
         return [(shipped[0], Severity.ERROR)]
@@ -99,8 +99,8 @@ def serves_class(site: Site, workload: Member, ingress: Member) -> bool:
 
 def may(site: Site, workload: Member, member: Member, part: str, verbs: str = "update patch") -> bool:
     """Whether the workload may write the object, or a `part` of it such as `/status`."""
-    kind, rights = member.ref.kind, site.world.index(Rights)
-    resource = site.world.catalog.find(kind)
+    kind, rights = member.ref.kind, site.index.memoised(Rights)
+    resource = site.index.discovery.find(kind)
     return resource is not None and any(
         rights.may(workload.ref, verb, kind.group, resource.plural + part, member.ref.namespace)
         for verb in verbs.split()

@@ -32,7 +32,7 @@ def check(site: Site) -> Iterator[Finding]:
 def taken_along(site: Site) -> Iterator[tuple[Member, Member]]:
     """Each object, with one whose deletion makes Kubernetes delete it."""
     for member in site.members:
-        for container in (*site.namespaces(member), *site.copies(site.world.crd_of(member.ref.kind))):
+        for container in (*site.namespaces(member), *site.copies(site.index.crd_of(member.ref.kind))):
             yield member, container
     for claim, volume, _ in holdings(site):
         if volume.ref.kind == kinds.VOLUME and destroyed_with_claim(volume.body):

@@ -42,9 +42,9 @@ def check(site: Site) -> Iterator[Finding]:
 
 def _misspelt_accounts(site: Site) -> Iterator[Finding]:
     """A controller is known by its rights, so this slip would hide every finding about it."""
-    accounts = {(ref.namespace, _bare(ref.name)): ref for ref, _ in site.world.of(kinds.SERVICE_ACCOUNT)}
-    for ref in site.world.workloads:
-        named = account_of(ref, site.world.templates[ref])
+    accounts = {(ref.namespace, _bare(ref.name)): ref for ref, _ in site.index.of(kinds.SERVICE_ACCOUNT)}
+    for ref in site.index.workloads:
+        named = account_of(ref, site.index.templates[ref])
         meant = accounts.get((ref.namespace, _bare(named.name)))
         for member in site.copies(ref) if meant and not site.copies(named) else ():
             reason = f"{member} runs as {named.name!r}, which is absent, so its rights are unknown"

@@ -22,7 +22,7 @@ def check(site: Site) -> Iterator[Demand]:
             continue
         shown = bool(added_finalizers(member.body))
         controllers = controllers_of(site, member)
-        if not (shown or controllers) and site.copies(site.world.crd_of(member.ref.kind)):
+        if not (shown or controllers) and site.copies(site.index.crd_of(member.ref.kind)):
             continue  # Its product is in sight, and only reads it.
         finalized = shown or any(sure is Severity.ERROR for _, sure in controllers)
         for need, first in links:

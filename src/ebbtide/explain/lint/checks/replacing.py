@@ -57,8 +57,8 @@ def check(site: Site) -> Iterator[Finding]:
 def _claim_of_class(site: Site, volume: Member) -> Member | None:
     """A claim that names no volume, and so may bind this one."""
     wanted = text(volume.body, "spec.storageClassName")
-    for ref, claim in site.world.of(kinds.CLAIM):
-        if dig(claim, "spec.storageClassName") == wanted and not volume_of(site.world, ref):
+    for ref, claim in site.index.of(kinds.CLAIM):
+        if dig(claim, "spec.storageClassName") == wanted and not volume_of(site.index, ref):
             return site.find(ref, volume)
     return None
 

@@ -34,7 +34,7 @@ def check(site: Site) -> Iterator[Demand | Finding]:
                     yield from _after_deletion(member, target, need, severity)
                 yield waiting(site, severity, member, target, need.evidence)
         yield from _reported_on(site, member)
-        if member.ref in site.world.index(Rights).grants:
+        if member.ref in site.index.memoised(Rights).grants:
             yield from _read_at_start(site, member, config[member.ref.namespace])
 
 
@@ -123,7 +123,7 @@ def _reported_on(site: Site, member: Member) -> Iterator[Demand]:
     elif kind == kinds.INGRESS:
         givers = [
             workload
-            for each in site.world.index(Controllers).of(kind, member.ref.namespace)
+            for each in site.index.memoised(Controllers).of(kind, member.ref.namespace)
             if each.standing is Standing.NAMED
             and (workload := site.find(each.workload, member))
             and may(site, workload, member, "/status")
@@ -136,7 +136,7 @@ def _reported_on(site: Site, member: Member) -> Iterator[Demand]:
 
 def _read_at_start(site: Site, workload: Member, config: list[Member]) -> Iterator[Demand]:
     """A controller may read its settings through the API, so a fix does not move it ahead of them."""
-    rights = site.world.index(Rights)
+    rights = site.index.memoised(Rights)
     for each in config:
         plural = f"{each.ref.kind.name.lower()}s"
         if each.bundle is workload.bundle and rights.may(workload.ref, "get", "", plural, each.ref.namespace):

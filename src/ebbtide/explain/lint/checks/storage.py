@@ -26,13 +26,13 @@ def check(site: Site) -> Iterator[Demand | Finding]:
         yield from site.with_sweeps(demand)
         if starts_pods(holder):
             consumers[held].append(holder)
-    rights = site.world.index(Rights)
+    rights = site.index.memoised(Rights)
     provisioners = [
         member for member in site.members if rights.may(member.ref, "create", "", "persistentvolumes")
     ]
     for claim in site.members:
-        if claim.ref.kind == kinds.CLAIM and not volume_of(site.world, claim.ref):
-            storage_class = site.find(class_of(site.world, claim.body), claim)
+        if claim.ref.kind == kinds.CLAIM and not volume_of(site.index, claim.ref):
+            storage_class = site.find(class_of(site.index, claim.body), claim)
             yield from _binding(site, claim, storage_class, consumers[claim])
             if storage_class:
                 yield from _provisioning(site, claim, storage_class, provisioners)

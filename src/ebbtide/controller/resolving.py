@@ -14,16 +14,16 @@ from ebbtide.argo.repositories import credentials_for, lenders_for
 from ebbtide.argo.scripts import Scripts
 from ebbtide.argo.settings import Settings
 from ebbtide.argo.status import plugin_problem
+from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.destinations import RECENT, Destination, Destinations
-from ebbtide.controller.hub import Hub
 from ebbtide.controller.syncs.judging import ScriptedJudge
 from ebbtide.model.app import App
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, kind_of, table
 from ebbtide.model.options import Options
+from ebbtide.model.policy import AppPolicy, Neighbours
 from ebbtide.model.refs import Ref
-from ebbtide.model.terms import Terms
 from ebbtide.sources.remote import Context, Rendered, Repositories
 
 
@@ -42,7 +42,7 @@ class ClusterPaused(InvalidSpec):
 
 
 def vet(
-    hub: Hub,
+    control: ControlPlane,
     application: Application,
     sources: list[Obj] | None = None,
     *,
@@ -54,27 +54,27 @@ def vet(
     `sources` are given for an operation. With `reading`, nothing is going to be written to the cluster.
     """
     try:
-        hub.rules()  # A broken rule may be one that guards something.
-        cluster = hub.cluster_of(application)
-        project = hub.project_of(application)
+        control.rules()  # A broken rule may be one that guards something.
+        cluster = control.cluster_of(application)
+        project = control.project_of(application)
     except EbbtideError as error:
         raise InvalidSpec(str(error)) from None
-    if not reading and (pause := hub.pause_of(application)):
+    if not reading and (pause := control.pause_of(application)):
         raise ClusterPaused(pause)
-    problems = [*hub.settings.problems, hub.parameters.forbids_namespace(application)]
+    problems = [*control.settings.problems, control.parameters.forbids_namespace(application)]
     if leaving:  # A source that has become invalid or forbidden does not bind its removal.
         problems += project.destination_violations(application, cluster)
     else:
         problems += [*application.problems, *project.violations(application, cluster, sources)]
-        problems += _unrenderable(hub, application.source_types, sources or application.sources)
+        problems += _unrenderable(control, application.source_types, sources or application.sources)
         if sources is not None:
-            problems.append(hub.parameters.forbids_operation(table(application.obj, "operation")))
+            problems.append(control.parameters.forbids_operation(table(application.obj, "operation")))
     _refuse_for(problems)
     return cluster, project
 
 
-def _unrenderable(hub: Hub, source_types: Obj, sources: list[Obj]) -> list[str]:
-    return [plugin_problem(source_types, sources), hub.parameters.forbids_sources(sources)]
+def _unrenderable(control: ControlPlane, source_types: Obj, sources: list[Obj]) -> list[str]:
+    return [plugin_problem(source_types, sources), control.parameters.forbids_sources(sources)]
 
 
 def _refuse_for(problems: Iterable[str]) -> None:
@@ -83,20 +83,20 @@ def _refuse_for(problems: Iterable[str]) -> None:
 
 
 @dataclass(frozen=True)
-class Tools:
+class Resolver:
     """What all Applications share."""
 
-    hub: Hub
+    control: ControlPlane
     destinations: Destinations
     repositories: Repositories
     scripts: Scripts
 
 
 @dataclass(frozen=True)
-class Site:
+class ResolvedApp:
     """One Application, with its project and destination found and checked."""
 
-    tools: Tools
+    resolver: Resolver
     application: Application
     settings: Settings
     project: Project
@@ -107,20 +107,20 @@ class Site:
     @classmethod
     async def of(
         cls,
-        tools: Tools,
+        resolver: Resolver,
         application: Application,
         sources: list[Obj] | None = None,
         *,
         leaving: bool = False,
         reading: bool = False,
-    ) -> "Site":
+    ) -> "ResolvedApp":
         """`sources` are those of an operation that overrides the spec's."""
-        settings = tools.hub.settings
-        cluster, project = vet(tools.hub, application, sources, leaving=leaving, reading=reading)
-        destination = await tools.destinations.open(cluster)
-        return cls(tools, application, settings, project, destination, application.source_types)
+        settings = resolver.control.settings
+        cluster, project = vet(resolver.control, application, sources, leaving=leaving, reading=reading)
+        destination = await resolver.destinations.open(cluster)
+        return cls(resolver, application, settings, project, destination, application.source_types)
 
-    def for_keeping(self) -> "Site":
+    def for_keeping(self) -> "ResolvedApp":
         """Without the Application's status, which is most of its size and is soon out of date."""
         obj = {key: value for key, value in self.application.obj.items() if key != "status"}
         return replace(self, application=Application(obj, self.application.control_namespace))
@@ -128,7 +128,7 @@ class Site:
     @property
     def judge(self) -> ScriptedJudge:
         return ScriptedJudge(
-            self.tools.scripts, self.settings, self.application, on_hub=self.destination.is_hub
+            self.resolver.scripts, self.settings, self.application, at_home=self.destination.is_home
         )
 
     @property
@@ -138,19 +138,21 @@ class Site:
 
     @property
     def _may_have_charts(self) -> bool:
-        return self.tools.repositories.may_have_charts(self.application.instance)
+        return self.resolver.repositories.may_have_charts(self.application.instance)
 
     async def resolve(self, sources: list[Obj], max_age: float) -> list[str]:
         """No watch tells of a cluster's upgrade, so for charts it is asked when the repositories are."""
         context = await self._context(max_age if self._may_have_charts else math.inf)
-        return await self.tools.repositories.resolve(sources, context, max_age=max_age)
+        return await self.resolver.repositories.resolve(sources, context, max_age=max_age)
 
     async def render(self, sources: list[Obj], revisions: list[str], *, hard: bool = False) -> Rendered:
         if not all(self.project.permits_source(str(source.get("repoURL"))) for source in sources):
             raise InvalidSpec(f"project {self.application.project} does not permit its sources")
         # A deletion is not vetted for these, and renders the sources if it has hooks to run.
-        _refuse_for([*self.project.distrust, *_unrenderable(self.tools.hub, self.source_types, sources)])
-        return await self.tools.repositories.render(sources, revisions, await self._context(), hard=hard)
+        _refuse_for(
+            [*self.project.distrust, *_unrenderable(self.resolver.control, self.source_types, sources)]
+        )
+        return await self.resolver.repositories.render(sources, revisions, await self._context(), hard=hard)
 
     def excludes(self, manifest: Manifest) -> bool:
         return self.settings.excludes(kind_of(manifest.body), self.destination.cluster.server)
@@ -164,20 +166,26 @@ class Site:
     ) -> App:
         """`operation` gives the terms that are particular to one."""
         application, destination = self.application, self.destination
-        terms = Terms(
+        policy = AppPolicy(
             instance=application.instance,
             home=destination.home,
             tracking=self.settings.tracking,
-            itself=RESOURCE.kind.ref(application.namespace, application.name) if destination.is_hub else None,
+            itself=RESOURCE.kind.ref(application.namespace, application.name)
+            if destination.is_home
+            else None,
             forbids=self._forbids,
-            rules=self.tools.hub.rules() + self.settings.ignore_rules(application),
+            rules=self.resolver.control.rules() + self.settings.ignore_rules(application),
             namespace_metadata=application.namespace_metadata,
-            neighbours=neighbours,
+            neighbours=Neighbours(neighbours),
             **operation,
         )
         included = tuple(manifest for manifest in manifests if not self.excludes(manifest))
         return App(
-            application.name, application.destination.namespace, included, Options.parse(options), terms=terms
+            application.name,
+            application.destination.namespace,
+            included,
+            Options.parse(options),
+            policy=policy,
         )
 
     def _forbids(self, ref: Ref) -> str:
@@ -186,7 +194,7 @@ class Site:
         return self.project.forbids(ref, self.destination.cluster)
 
     async def _context(self, max_age: float = RECENT) -> Context:
-        hub, application = self.tools.hub, self.application
+        control, application = self.resolver.control, self.application
         version, api_versions = await self.destination.capabilities(max_age)
         return Context(
             app_name=application.name,
@@ -195,12 +203,12 @@ class Site:
             project=application.project,
             kube_version=version,
             api_versions=api_versions,
-            credentials=lambda url: credentials_for(url, application.project, hub.secrets),
-            known_hosts=hub.config("argocd-ssh-known-hosts-cm").get("ssh_known_hosts", ""),
-            tls_certificates=hub.config("argocd-tls-certs-cm"),
+            credentials=lambda url: credentials_for(url, application.project, control.secrets),
+            known_hosts=control.config("argocd-ssh-known-hosts-cm").get("ssh_known_hosts", ""),
+            tls_certificates=control.config("argocd-tls-certs-cm"),
             kustomize_build_options=self.settings.kustomize_build_options,
             value_file_schemes=self.settings.value_file_schemes,
             permits=self.project.permits_source,
-            lenders=lambda url: lenders_for(url, application.project, hub.secrets),
+            lenders=lambda url: lenders_for(url, application.project, control.secrets),
             helm_version=self.settings.helm_version,
         )

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Catalog
+from ebbtide.model.discovery import Discovery
 from ebbtide.model.objects import Obj, dig, labels_of, owner_uids, table, text, texts, uid_of
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.rules import Match, Rule, Target
@@ -25,19 +25,19 @@ _TEMPLATES = {
 }
 
 
-class World:
+class ObjectIndex:
     """`declared_by` names the app of each object that carries no tracking annotation, such as a CRD."""
 
     def __init__(
         self,
         objects: Mapping[Ref, Obj],
-        catalog: Catalog,
+        discovery: Discovery,
         rules: Sequence[Rule] = (),
         declared_by: Mapping[Ref, str] | None = None,
         tracking: Tracking | None = None,
     ) -> None:
         self.objects = objects
-        self.catalog = catalog
+        self.discovery = discovery
         self.rules = rules
         self.declared_by = declared_by or {}
         self._tracking = tracking or Tracking()
@@ -46,8 +46,8 @@ class World:
             self.by_kind.setdefault(ref.kind, []).append(ref)
         self._indexes: dict[Any, Any] = {}
 
-    def index(self, build: Callable[["World"], T]) -> T:
-        """What `build` makes of this world, made once. Use it only while you hold the world."""
+    def memoised(self, build: Callable[["ObjectIndex"], T]) -> T:
+        """What `build` makes of this index, made once. Use it only while you hold the index."""
         if build not in self._indexes:
             # With a strong reference, a whole snapshot would linger until a full garbage collection.
             self._indexes[build] = build(weakref.proxy(self))
@@ -65,7 +65,7 @@ class World:
         return self.declared_by.get(ref) or self._tracking.owner(ref, obj) or str(release)
 
     def crd_of(self, kind: Kind) -> Ref | None:
-        resource = self.catalog.find(kind)
+        resource = self.discovery.find(kind)
         if kind.built_in or resource is None:
             return None
         return kinds.CRD.ref("", f"{resource.plural}.{kind.group}")
@@ -124,8 +124,8 @@ class World:
         return [ref for ref in candidates if fits(match, ref, self.objects[ref])]
 
     def kinds_matching(self, match: Match) -> list[Kind]:
-        """The served kinds whose objects could match, whether or not the world has any."""
-        return [resource.kind for resource in self.catalog.preferred() if _kind_fits(match, resource.kind)]
+        """The served kinds whose objects could match, whether or not the index has any."""
+        return [resource.kind for resource in self.discovery.preferred() if _kind_fits(match, resource.kind)]
 
     def targets(self, target: Target, subject: Ref) -> Iterable[Ref]:
         """The objects that `target` describes, as seen from `subject`."""

@@ -18,7 +18,7 @@ from ebbtide.engine.reader import gather
 from ebbtide.engine.records import SECRETS
 from ebbtide.kube import Client
 from ebbtide.model import kinds
-from ebbtide.model.catalog import Resource
+from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, annotation, every, table, terminating, text
 from ebbtide.model.rules import Rule
@@ -41,7 +41,7 @@ def _parsed(files: tuple[tuple[str, str], ...]) -> tuple[Rule, ...]:
     return tuple(rule for key, content in files for rule in parse_rules(content.encode(), f"{_RULES}/{key}"))
 
 
-class Hub:
+class ControlPlane:
     def __init__(self, client: Client, namespace: str) -> None:
         self.client, self.namespace = client, namespace
         self._objects: dict[Selection, dict[str, Obj]] = {

@@ -1,10 +1,10 @@
-"""The terms on which an Application's objects are kept. A command-line app has the defaults."""
+"""How an Application's objects are tracked, limited and synced. A command-line app has the defaults."""
 
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Awaitable, Callable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ebbtide.model.custody import Custody
+from ebbtide.model.inventory import ForeignInventory
 from ebbtide.model.objects import Obj
 from ebbtide.model.record import Outcome
 from ebbtide.model.refs import Ref
@@ -19,8 +19,26 @@ class Precedence(NamedTuple):
     reason: str
 
 
+class Neighbours:
+    """The other Applications, by instance name, with what each wants on this cluster where that is known."""
+
+    def __init__(self, wants: Mapping[str, Set[Ref] | None] | None = None) -> None:
+        self._wants = wants or {}
+        self._wanting = {ref: name for name, refs in self._wants.items() for ref in refs or ()}
+
+    def exists(self, instance: str) -> bool:
+        return instance in self._wants
+
+    def wanted_by(self, instance: str) -> Set[Ref] | None:
+        return self._wants.get(instance)
+
+    def wanting(self, ref: Ref) -> str:
+        """One that wants the object, or the empty string."""
+        return self._wanting.get(ref, "")
+
+
 @dataclass(frozen=True, slots=True)
-class Terms:
+class AppPolicy:
     # Who it is, and where its record is kept.
     instance: str = ""
     home: str = ""
@@ -34,8 +52,7 @@ class Terms:
     rules: tuple[Rule, ...] = ()
     namespace_metadata: Obj = field(default_factory=dict)
 
-    # The other Applications, by instance name, with what each wants on this cluster where that is known.
-    neighbours: Mapping[str, Set[Ref] | None] = field(default_factory=dict)
+    neighbours: Neighbours = field(default_factory=Neighbours)
 
     # What this one operation is.
     only: Set[Ref] | None = None  # A selective sync.
@@ -47,13 +64,15 @@ class Terms:
     reported: Mapping[tuple[Ref, str], Outcome] = field(default_factory=dict)
     retried: bool = False  # It has failed before, so a hook that has ended may be of an earlier try.
     confirmed_data: Set[str] = frozenset()  # The keys of the claims whose data a person has agreed to lose.
-    leased: bool = True  # False where nothing can start another operation, and so one is only waited out.
+    leased: bool = True  # False for the controller, which takes an app's Lease only if one exists.
+    # For a command on an Application: the controller's operation that it must wait for, if there is one.
+    rival: Callable[[], Awaitable[str]] | None = None
     comparing: bool = False  # Nothing runs again merely because this is a sync.
     after: tuple[Precedence, ...] = ()
     whole: bool = False  # None of it goes until the apps that need some of it have.
     cascade: bool = True  # False for a deletion that only runs its hooks.
     idle: bool = False  # Due for deletion, but its objects go early only if another app's wait for them.
-    custody: Custody | None = None  # For the deletion of what another tool installed.
+    inventory: ForeignInventory | None = None  # For the deletion of what another tool installed.
 
     @property
     def routine(self) -> bool:

@@ -12,13 +12,13 @@ from ebbtide.model.plan import Note
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.needs import infer
-from ebbtide.needs.world import World
+from ebbtide.needs.index import ObjectIndex
 from ebbtide.plan.changing.changes import Change, Verb
-from ebbtide.plan.goals.catalog import with_crds
+from ebbtide.plan.goals.discovery import with_crds
 from ebbtide.plan.goals.goal import Goal
 
 
-class Scene:
+class PlanningState:
     """The cluster twice over: `now`, and `after` the applies but before any removal."""
 
     def __init__(self, goals: Sequence[Goal], snapshot: Snapshot, changes: dict[Ref, Change]) -> None:
@@ -26,7 +26,7 @@ class Scene:
         self.instances = {goal.app.instance for goal in goals}
         self.snapshot = snapshot
         self.changes = changes
-        self.catalog = with_crds(snapshot.catalog, (change.body for change in changes.values()))
+        self.discovery = with_crds(snapshot.discovery, (change.body for change in changes.values()))
         self.rules = list({id(rule): rule for goal in goals for rule in goal.rules}.values())
         self.kept: dict[Ref, str] = {}
         self.withheld: set[Ref] = set()
@@ -47,24 +47,24 @@ class Scene:
         self.blamed[goal.app.instance].append(reason)
 
     @cached_property
-    def now(self) -> World:
-        return self._world(self.snapshot.objects)
+    def now(self) -> ObjectIndex:
+        return self._index(self.snapshot.objects)
 
     @cached_property
-    def after(self) -> World:
+    def after(self) -> ObjectIndex:
         coming = {hook.ref: hook.body for goal in self.goals for hook, _ in goal.running_hooks()}
         coming |= {
             ref: _as_applied(change) for ref, change in self.changes.items() if change.verb is not Verb.KEEP
         }
-        return self._world({**self.snapshot.objects, **coming}) if coming else self.now
+        return self._index({**self.snapshot.objects, **coming}) if coming else self.now
 
     @cached_property
     def needs_now(self) -> list[Need]:
-        return self.now.index(infer)
+        return self.now.memoised(infer)
 
     @cached_property
     def needs_after(self) -> list[Need]:
-        return self.after.index(infer)
+        return self.after.memoised(infer)
 
     @cached_property
     def journalled(self) -> dict[str, Goal]:
@@ -82,12 +82,12 @@ class Scene:
         """The sync options of a live object, over its app's."""
         return goal.options_of(self.snapshot.objects[ref])
 
-    def world_without(self, gone: Iterable[Ref]) -> World:
+    def index_without(self, gone: Iterable[Ref]) -> ObjectIndex:
         gone = set(gone)
-        return self._world({ref: obj for ref, obj in self.after.objects.items() if ref not in gone})
+        return self._index({ref: obj for ref, obj in self.after.objects.items() if ref not in gone})
 
-    def _world(self, objects: Mapping[Ref, Obj]) -> World:
-        return World(objects, self.catalog, self.rules, self._crd_apps, self.snapshot.tracking)
+    def _index(self, objects: Mapping[Ref, Obj]) -> ObjectIndex:
+        return ObjectIndex(objects, self.discovery, self.rules, self._crd_apps, self.snapshot.tracking)
 
     @cached_property
     def _crd_apps(self) -> dict[Ref, str]:

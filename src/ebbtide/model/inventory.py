@@ -17,7 +17,7 @@ class Precedence(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Custody:
+class ForeignInventory:
     # The tool's own record of the app. It goes last, and the last object of it last of all.
     records: tuple[Ref, ...] = ()
     finalizers: tuple[str, ...] = ()  # Those on the record that stand for the very work that the plan does.

@@ -3,21 +3,23 @@
 from collections import defaultdict
 from collections.abc import Set
 
-from ebbtide.model.custody import Custody
+from ebbtide.model.inventory import ForeignInventory
 from ebbtide.model.need import Strength
 from ebbtide.model.plan import Action, Step
 from ebbtide.plan.goals.hooks import Phase
 from ebbtide.plan.order.families import Families, Family
 from ebbtide.plan.order.graph import Graph
 from ebbtide.plan.order.schedule import Position, Schedule
-from ebbtide.plan.scene import Scene
+from ebbtide.plan.state import PlanningState
 
 
-def order_custody(
-    scene: Scene, families: Families, last: Set[Family], graph: Graph, schedule: Schedule
+def order_inventory(
+    state: PlanningState, families: Families, last: Set[Family], graph: Graph, schedule: Schedule
 ) -> None:
     """`last` are the records, and what they cannot go without."""
-    held = {g.app.instance: (str(g.app), g.app.terms.custody) for g in scene.goals if g.app.terms.custody}
+    held = {
+        g.app.instance: (str(g.app), g.app.policy.inventory) for g in state.goals if g.app.policy.inventory
+    }
     if not held:
         return
     steps, own_families = defaultdict[str, list[str]](list), defaultdict[str, list[Family]](list)
@@ -36,32 +38,36 @@ def order_custody(
             ]
             above = held[above][1].parent
 
-    for instance, (app, custody) in held.items():
+    for instance, (app, inventory) in held.items():
         own = steps_within[instance]
-        _record_last(app, custody, ends_within[instance], families, graph)
-        _precedences(app, custody, families, graph)
-        if custody.parent in held and own:
-            schedule.place(held[custody.parent][0], "delete", Position(Phase.DELETE, -custody.wave), own, own)
-        for needed in custody.depends_on:
+        _record_last(app, inventory, ends_within[instance], families, graph)
+        _precedences(app, inventory, families, graph)
+        if inventory.parent in held and own:
+            schedule.place(
+                held[inventory.parent][0], "delete", Position(Phase.DELETE, -inventory.wave), own, own
+            )
+        for needed in inventory.depends_on:
             if needed in held:
                 _between(graph, app, own, steps_within[needed], f"{app} depends on {held[needed][0]}")
 
 
-def _record_last(app: str, custody: Custody, ends: list[str], families: Families, graph: Graph) -> None:
+def _record_last(
+    app: str, inventory: ForeignInventory, ends: list[str], families: Families, graph: Graph
+) -> None:
     """Phases say so too, but where waves have to give way to a hard need, this must not."""
-    if not custody.records:
+    if not inventory.records:
         return
-    *earlier, head = custody.records
+    *earlier, head = inventory.records
     why = f"the record of {app} goes last"
-    starts = [start for ref in custody.records for start in families.starts(ref)]
+    starts = [start for ref in inventory.records for start in families.starts(ref)]
     _between(graph, app, ends, starts, f"end of the objects of {app}", Strength.RECORD)
     for start in families.starts(head):
         for end in (end for ref in earlier for end in families.ends(ref)):
             graph.order(end, start, why, Strength.RECORD)
 
 
-def _precedences(app: str, custody: Custody, families: Families, graph: Graph) -> None:
-    for first, then, why in custody.precedences:
+def _precedences(app: str, inventory: ForeignInventory, families: Families, graph: Graph) -> None:
+    for first, then, why in inventory.precedences:
         ends = [end for ref in first for end in families.ends(ref)]
         _between(graph, app, ends, [start for ref in then for start in families.starts(ref)], why)
 

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from msgspec import structs
 
 from ebbtide.engine import records
-from ebbtide.engine.lease import LEASES, Lease
+from ebbtide.engine.lease import LEASES, LOOK_EVERY, Lease
 from ebbtide.engine.reader import gather
 from ebbtide.engine.run import Run, StepError
 from ebbtide.model.app import App
@@ -19,7 +19,7 @@ from ebbtide.model.record import APP_LABEL, JobRun, Outcome, Record
 from ebbtide.plan.goals.goal import Goal
 
 
-class Ledger:
+class RecordStore:
     def __init__(self, run: Run, goals: Sequence[Goal]) -> None:
         self._run, self._goals = run, goals
         self._saving: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -41,22 +41,31 @@ class Ledger:
 
     async def any_left_locked(self, goals: Sequence[Goal]) -> bool:
         """A deletion that was killed after it had removed the record has left the Lease."""
-        apps = [goal.app for goal in goals if goal.deleting and not goal.app.terms.instance]
+        apps = [goal.app for goal in goals if goal.deleting and not goal.app.policy.instance]
         with suppress(ApiError):
             return any(await gather(Lease(self._run.client, app).look() for app in apps))
         return False
 
     async def _to_lock(self, goals: Sequence[Goal]) -> list[Goal]:
-        """A thousand apps that leave together could not keep a Lease each, and take only those that exist."""
-        homes, client = {goal.app.home for goal in goals if not goal.app.terms.leased}, self._run.client
+        """The controller takes only the Leases that exist, which commands hold or have left.
+
+        It has marked the Application first, and a command looks for that mark once it has the Lease. So of
+        two that start together, at least one sees the other.
+        """
+        apps, client = [goal.app for goal in goals if not goal.app.policy.leased], self._run.client
         try:
-            found = await gather(
-                client.list(LEASES, home, labels=APP_LABEL, metadata_only=True) for home in homes
-            )
+            if len(apps) == 1:
+                lease = await client.get(LEASES, apps[0].home, apps[0].record_name, metadata_only=True)
+                found = [[lease] if lease else []]
+            else:
+                homes = {app.home for app in apps}
+                found = await gather(
+                    client.list(LEASES, h, labels=APP_LABEL, metadata_only=True) for h in homes
+                )
         except ApiError:
             return list(goals)
         taken = {ref_of(lease)[1:] for leases in found for lease in leases}
-        return [g for g in goals if g.app.terms.leased or (g.app.home, g.app.record_name) in taken]
+        return [g for g in goals if g.app.policy.leased or (g.app.home, g.app.record_name) in taken]
 
     async def _lock(self, goal: Goal) -> bool:
         app, client = goal.app, self._run.client
@@ -71,6 +80,14 @@ class Ledger:
         self.homeless.discard(app.instance)
         try:
             waited = await lease.acquire(lambda reason: self._run.wait(None, reason), supersedes)
+            while app.policy.rival and (rival := await app.policy.rival()):
+                await lease.release()  # The controller may be waiting for it.
+                while rival:
+                    self._run.wait(None, rival)
+                    await asyncio.sleep(LOOK_EVERY)
+                    rival = await app.policy.rival()
+                await lease.acquire(lambda reason: self._run.wait(None, reason), supersedes)
+                waited = True
         except ApiError as error:
             if error.code != 404 and "being terminated" not in error.message:
                 raise ClusterError(f"cannot take the Lease of app {app}: {error}") from None

@@ -87,7 +87,7 @@ class _Slot:
     holders: int = 0
 
 
-class Shelf:
+class DiskCache:
     """Keeps the most recently used folders, within a count and a size. One that is held always stays."""
 
     def __init__(self, area: Area, *, folders: int, size: int) -> None:

@@ -6,6 +6,8 @@ from functools import cached_property
 
 from ebbtide.model.refs import Kind
 
+_USUAL_VERBS = frozenset({"create", "delete", "get", "list", "patch", "update", "watch"})
+
 
 @dataclass(frozen=True, slots=True)
 class Resource:
@@ -15,7 +17,7 @@ class Resource:
     version: str
     plural: str
     namespaced: bool
-    verbs: frozenset[str] = frozenset({"create", "delete", "get", "list", "patch", "update", "watch"})
+    verbs: frozenset[str] = field(default=_USUAL_VERBS, compare=False)
     singular: str = field(default="", compare=False)
     short_names: tuple[str, ...] = field(default=(), compare=False)
 
@@ -24,7 +26,7 @@ class Resource:
         return f"{self.kind.group}/{self.version}" if self.kind.group else self.version
 
 
-class Catalog:
+class Discovery:
     """Resources by kind. Of a kind's versions, the first given is the preferred one.
 
     `broken` holds each `group/version` that is registered but whose server does not answer.
