@@ -7,8 +7,8 @@ import pytest
 
 from ebbtide.argo.application import Application
 from ebbtide.argo.operation import operation_problems
-from ebbtide.controller.syncs.policy import SUPERSEDED, Verdict, automate
-from ebbtide.controller.syncs.status import Comparison
+from ebbtide.controller.refreshes.policy import SUPERSEDED, Verdict, automate
+from ebbtide.controller.refreshes.status import Comparison
 from ebbtide.model import kinds
 from ebbtide.plan.comparison import Compared
 from support.changing import edited

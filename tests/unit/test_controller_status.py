@@ -6,7 +6,7 @@ import pytest
 
 from ebbtide.argo.application import Application
 from ebbtide.argo.status import is_current
-from ebbtide.controller.syncs.status import Comparison, add_history, record_comparison, set_conditions
+from ebbtide.controller.refreshes.status import Comparison, add_history, record_comparison, set_conditions
 from ebbtide.health import Health, State
 from ebbtide.model import kinds
 from ebbtide.plan.comparison import Compared

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from ebbtide.controller.refreshes.status import LONGEST_MESSAGE
 from ebbtide.controller.syncs.inheriting import awaits_retry, outcomes, retry_notice, with_ended_hooks
-from ebbtide.controller.syncs.status import LONGEST_MESSAGE
 from ebbtide.model.app import Sync
 from ebbtide.model.objects import ref_of
 from ebbtide.model.policy import AppPolicy

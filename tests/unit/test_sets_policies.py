@@ -8,7 +8,7 @@ import yaml
 from ebbtide.argo.application import RESOURCES_FINALIZER, Application
 from ebbtide.argo.sets import rollout
 from ebbtide.argo.sets.applicationset import ApplicationSet
-from ebbtide.argo.sets.removal import losses, turns
+from ebbtide.argo.sets.removal import deletion_steps, losses
 from ebbtide.argo.sets.status import Findings, status_of
 from ebbtide.argo.sets.strategy import Order
 from ebbtide.argo.sets.updating import completed, managed, updated
@@ -48,7 +48,7 @@ def test_an_invalid_strategy_stops_what_it_concerns(strategy, words, up, down):
     assert (bool(found.rollout_problems), bool(found.deletion_problems)) == (up, down)
     assert words in " ".join(found.rollout_problems + found.deletion_problems)
     assert found.rolling or not up, "automation must not take over from a rollout that cannot be read"
-    assert turns(found, {"a": tier("a")}, {})["a"].has_come != down
+    assert deletion_steps(found, {"a": tier("a")}, {})["a"].has_come != down
 
 
 def test_a_strategy_may_be_typed_loosely_or_come_in_annotations():
@@ -82,7 +82,7 @@ def test_any_teardown_keeps_its_steps_and_limits_and_ends(seed):
     }
     sizes, gone, before = {key: sum(name[0] == key for name in leaving) for key in "abcx"}, {}, set()
     while leaving:
-        going = {name for name, turn in turns(strategy, leaving, gone).items() if turn.has_come}
+        going = {name for name, turn in deletion_steps(strategy, leaving, gone).items() if turn.has_come}
         (key,) = {name[0] for name in going}
         assert key == max(name[0] for name in leaving) and before <= going
         limit = {1: 1, 2: 2, "10%": max(sizes[key] // 10, 1), "50%": max(sizes[key] // 2, 1)}.get(most, 99)

@@ -55,6 +55,11 @@ HOOK_FINALIZERS = tuple(
 )
 
 
+def key_of(namespace: str, name: str, control_namespace: str) -> str:
+    """What the controller and its messages call an Application or a set."""
+    return name if namespace in ("", control_namespace) else f"{namespace}/{name}"
+
+
 def owning_set(application: Obj) -> tuple[str, str]:
     """The name and UID of the ApplicationSet that controls it, or empty strings."""
     for owner in tables(application, "metadata.ownerReferences"):
@@ -95,6 +100,10 @@ class Application:
     def namespace(self) -> str:
         return text(self.obj, "metadata.namespace") or self.control_namespace
 
+    @cached_property
+    def key(self) -> str:
+        return key_of(self.namespace, self.name, self.control_namespace)
+
     @property
     def uid(self) -> str:
         return uid_of(self.obj)
@@ -102,11 +111,15 @@ class Application:
     @property
     def instance(self) -> str:
         """The name that marks the app's objects."""
-        return self.name if self.namespace == self.control_namespace else f"{self.namespace}_{self.name}"
+        return self.key.replace("/", "_")
 
     @property
     def set_name(self) -> str:
         return owning_set(self.obj)[0]
+
+    @cached_property
+    def set_key(self) -> str:
+        return self.set_name and key_of(self.namespace, self.set_name, self.control_namespace)
 
     @property
     def project(self) -> str:
@@ -175,13 +188,17 @@ class Application:
         return list(dict.fromkeys(annotation(self.obj, DEPENDS_ON).replace(",", " ").lower().split()))
 
     @property
+    def dependencies(self) -> list[str]:
+        """The keys of those. A name with a slash is a problem, and must not reach into another namespace."""
+        return [
+            key_of(self.namespace, name.replace("/", "%2F"), self.control_namespace)
+            for name in self.depends_on
+        ]
+
+    @property
     def resources(self) -> list[Ref]:
         """Its objects as last compared, those that are yet to be made included."""
         return listed_objects(self.obj)
-
-    def children(self, kind: Kind) -> list[str]:
-        """The names of its objects of that kind in the controller's namespace."""
-        return [ref.name for ref in self.resources if ref[:2] == (kind, self.control_namespace)]
 
     @property
     def history_limit(self) -> int:

@@ -21,7 +21,8 @@ HIDDEN_DIRECTORIES = "reposerver.include.hidden.directories"
 SYNC_TIMEOUT = "controller.sync.timeout.seconds"
 
 _REPLACE_ALLOWED = "server.sync.replace.allowed"
-_NAMESPACES = "application.namespaces"
+APPLICATION_NAMESPACES = "application.namespaces"
+SET_NAMESPACES = "applicationsetcontroller.namespaces"
 _MEDIA_TYPES = "reposerver.oci.layer.media.types"
 _USUAL_MEDIA_TYPES = {
     "application/vnd.oci.image.layer.v1.tar",
@@ -32,8 +33,6 @@ _SCM_CREDENTIALS = "scm-creds"
 
 # By the start of a key, what Ebbtide does in its place.
 _WITHOUT_EFFECT = {
-    _NAMESPACES: "the controller ignores Applications outside its own namespace",
-    "applicationsetcontroller.namespaces": "the controller ignores sets outside its own namespace",
     "controller.self.heal.": "self-healing has its own back-off",
     "controller.sync.wave.delay.seconds": "a wave begins once the one before it is healthy",
     **dict.fromkeys(
@@ -107,12 +106,14 @@ class Parameters:
         return ""
 
     def forbids_namespace(self, application: Application) -> str:
-        allowed, namespace = listed(self.text(_NAMESPACES)), application.namespace
+        allowed, namespace = listed(self.text(APPLICATION_NAMESPACES)), application.namespace
         if namespace == application.control_namespace or not allowed:
             return ""
         if permits.lists_namespace(allowed, namespace):
             return ""
-        return f"{_NAMESPACES} in {PARAMETERS} does not permit Applications in namespace {namespace}"
+        return (
+            f"{APPLICATION_NAMESPACES} in {PARAMETERS} does not permit Applications in namespace {namespace}"
+        )
 
     @property
     def sync_timeout(self) -> int:

@@ -32,8 +32,6 @@ _SHAPE = {
     "syncWindows": [dict],
 }
 
-OTHER_NAMESPACES = "despite sourceNamespaces, the controller ignores Applications outside its own namespace"
-
 
 class Project:
     """A project with all that it inherits. One with `faults` permits nothing."""
@@ -41,7 +39,7 @@ class Project:
     def __init__(self, name: str, spec: Obj, faults: Iterable[str] = ()) -> None:
         self.name = name
         self.faults = list(faults)
-        self._spec = spec
+        self.spec = spec
         self._lists = {key: tables(spec, key) for key in _OBJECT_LISTS}
         self._destinations: dict[tuple[Cluster, str], str] = {}
 
@@ -79,11 +77,9 @@ class Project:
     @property
     def warnings(self) -> list[str]:
         found = []
-        if dig(self._spec, "orphanedResources") is not None:
+        if dig(self.spec, "orphanedResources") is not None:
             found.append("orphanedResources has no effect: Ebbtide does not look for orphans")
-        if self._spec.get("sourceNamespaces"):
-            found.append(OTHER_NAMESPACES)
-        if self._spec.get("roles"):
+        if self.spec.get("roles"):
             found.append("roles have no effect: Kubernetes RBAC decides who may change an Application")
         found += [
             f"{each.label} names no applications, namespaces or clusters, and so applies to none"
@@ -98,7 +94,7 @@ class Project:
         return self.faults or [
             f"project {self.name} asks for {key}, and Ebbtide cannot verify signatures"
             for key in ("signatureKeys", "sourceIntegrity")
-            if self._spec.get(key)
+            if self.spec.get(key)
         ]
 
     def violations(
@@ -122,12 +118,12 @@ class Project:
             return list(self.faults)
         found = []
         if application.namespace != application.control_namespace and not permits.lists_namespace(
-            texts(self._spec, "sourceNamespaces"), application.namespace
+            texts(self.spec, "sourceNamespaces"), application.namespace
         ):
             found.append(
                 f"project {self.name} does not permit Applications in namespace {application.namespace}"
             )
-        if self._spec.get("destinationServiceAccounts"):
+        if self.spec.get("destinationServiceAccounts"):
             found.append(
                 f"project {self.name} asks for destinationServiceAccounts, and Ebbtide cannot impersonate"
             )
@@ -136,7 +132,7 @@ class Project:
         return found
 
     def permits_source(self, url: str) -> bool:
-        return not self.faults and permits.source_permitted(texts(self._spec, "sourceRepos"), url)
+        return not self.faults and permits.source_permitted(texts(self.spec, "sourceRepos"), url)
 
     def forbids(self, ref: Ref, cluster: Cluster) -> str:
         """Why the object is out of bounds, or the empty string. No namespace means cluster-scoped."""
@@ -146,7 +142,7 @@ class Project:
         allowed, denied = f"{scope}ResourceWhitelist", f"{scope}ResourceBlacklist"
         if permits.lists_object(self._lists[denied], ref):
             return f"the {denied} of project {self.name} has {ref.kind}"
-        unlimited = ref.namespace and self._spec.get(allowed) is None
+        unlimited = ref.namespace and self.spec.get(allowed) is None
         if not unlimited and not permits.lists_object(self._lists[allowed], ref):
             return f"the {allowed} of project {self.name} lacks {ref.kind}"
         if not ref.namespace:
@@ -186,15 +182,15 @@ class Project:
 
     @cached_property
     def _windows(self) -> list[windows.Window]:
-        return [windows.Window.parse(entry) for entry in tables(self._spec, "syncWindows")]
+        return [windows.Window.parse(entry) for entry in tables(self.spec, "syncWindows")]
 
     def _forbids_destination(self, cluster: Cluster, namespace: str) -> str:
         if (reason := self._destinations.get((cluster, namespace))) is not None:
             return reason
-        if not permits.destination_permitted(tables(self._spec, "destinations"), cluster, namespace):
+        if not permits.destination_permitted(tables(self.spec, "destinations"), cluster, namespace):
             place = f"namespace {namespace} of {cluster}" if namespace else f"{cluster} with no namespace"
             reason = f"project {self.name} does not permit {place}"
-        elif self._spec.get("permitOnlyProjectScopedClusters") and cluster.project != self.name:
+        elif self.spec.get("permitOnlyProjectScopedClusters") and cluster.project != self.name:
             reason = f"project {self.name} permits only its own clusters, and {cluster} is not one"
         return self._destinations.setdefault((cluster, namespace), reason or "")
 

@@ -23,6 +23,16 @@ from ebbtide.cli import startup
     metavar="[HOST:]PORT",
     help="For probes, metrics and webhooks.",
 )
+@click.option(
+    "--application-namespaces",
+    metavar="GLOBS",
+    help="Other namespaces whose Applications it runs. [default: as argocd-cmd-params-cm says]",
+)
+@click.option(
+    "--applicationset-namespaces",
+    metavar="GLOBS",
+    help="The same for sets. [default: as argocd-cmd-params-cm says]",
+)
 @click.option("--beside-argocd", is_flag=True, help="Take only the Applications that have been handed over.")
 @click.option("--observe", is_flag=True, help="Write nothing, and report what would be done.")
 @click.option(
@@ -53,6 +63,8 @@ def controller(
     context: str | None,
     kubeconfig: str | None,
     listen: str,
+    application_namespaces: str | None,
+    applicationset_namespaces: str | None,
     beside_argocd: bool,
     observe: bool,
     health_scripts: Path | None,
@@ -72,8 +84,10 @@ def controller(
     from contextlib import suppress
 
     from ebbtide import kube
+    from ebbtide.argo.values import listed
     from ebbtide.controller import logs
-    from ebbtide.controller.lifetime import Configuration, run_controller
+    from ebbtide.controller.control_plane import Namespaces
+    from ebbtide.controller.manager import Configuration, run_controller
     from ebbtide.controller.standalone import repository_cache
 
     async def serve() -> None:
@@ -81,6 +95,7 @@ def controller(
         assert task is not None
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signal_number, task.cancel)
+        patterns = application_namespaces, applicationset_namespaces
         chosen = Configuration(
             namespace,
             listen,
@@ -89,6 +104,7 @@ def controller(
             beside_argocd,
             observe,
             allow_local,
+            Namespaces(*(None if each is None else listed(each) for each in patterns)),
         )
         async with kube.connect(kubeconfig, context) as client:
             await run_controller(client, chosen)

@@ -1,10 +1,10 @@
 """What a running plan is waiting for, app by app, as told by its events."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
+from ebbtide.controller.clock import Clock
 from ebbtide.model.errors import ClusterError
 from ebbtide.model.events import Event, Failed, Finished, Planned, Waiting
 from ebbtide.model.plan import Action, Step
@@ -14,12 +14,14 @@ _MOST = 3
 
 
 class Blockers:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._steps: dict[str, Step] = {}
         self._apps: dict[str, str] = {}  # Of every step, barriers included.
         self._done: set[str] = set()
         self._pending: dict[str, set[str]] = {}  # By app.
-        self._waits: dict[str, tuple[Step | None, str, float]] = {}
+        # By app and step, each wait and when it began. The whole operation's is under empty strings.
+        self._waits: dict[str, dict[str, tuple[Step | None, str, float]]] = {}
         self.failures: dict[str, list[str]] = {}  # By app.
 
     def hear(self, event: Event) -> None:
@@ -31,35 +33,43 @@ class Blockers:
                 for name in self._steps.keys() - self._done:
                     self._pending[self._steps[name].app].add(name)
             case Waiting(step, reason):
-                key = step.id if step else ""
-                self._waits[key] = (
-                    step,
-                    reason,
-                    self._waits[key][2] if key in self._waits else time.monotonic(),
-                )
+                waits, key = self._waits.setdefault(step.app if step else "", {}), step.id if step else ""
+                waits[key] = step, reason, waits[key][2] if key in waits else self._clock.monotonic()
             case Finished(step, _):
                 self._done.add(step.id)
                 self._pending.get(step.app, set()).discard(step.id)
-                self._waits = {key: wait for key, wait in self._waits.items() if key not in (step.id, "")}
+                self._end(step.app, step.id)
+                self._end("", "")
             case Failed(step, reason):
-                self._waits.pop(step.id, None)
+                self._end(step.app, step.id)
                 self.failures.setdefault(step.app, []).append(f"{step}: {reason}")
 
     def is_done(self, app: str) -> bool:
         return self._pending.get(app) == set()
 
+    def own(self, app: str) -> str:
+        """Its lasting waits, and the whole operation's."""
+        own = [_describe(step, why) for each in ("", app) for step, why in self._lasting(each)]
+        return "; ".join(own[:_MOST]) + (f"; and {len(own) - _MOST} more" if len(own) > _MOST else "")
+
     def of(self, app: str) -> str:
         """Its own lasting waits, or else why its next step waits for another app."""
-        lasting = [(s, why) for s, why, since in self._waits.values() if time.monotonic() - since > _NOTABLE]
-        own = [_describe(step, why) for step, why in lasting if step is None or step.app == app]
-        if own or not lasting:
-            return "; ".join(own[:_MOST]) + (f"; and {len(own) - _MOST} more" if len(own) > _MOST else "")
+        if (own := self.own(app)) or not any(map(self._lasting, self._waits)):
+            return own
         for name in sorted(self._pending.get(app, ())):
             for wait in self._steps[name].after:
                 other = self._apps[wait.step]
                 if other != app and wait.step not in self._done and not self.is_done(other):
                     return f"waiting for Application {other}, since {wait.reason}"
         return ""
+
+    def _lasting(self, app: str) -> list[tuple[Step | None, str]]:
+        since = self._clock.monotonic() - _NOTABLE
+        return [(step, why) for step, why, began in self._waits.get(app, {}).values() if began < since]
+
+    def _end(self, app: str, key: str) -> None:
+        if self._waits.get(app, {}).pop(key, None) and not self._waits[app]:
+            del self._waits[app]
 
 
 def _describe(step: Step | None, reason: str) -> str:

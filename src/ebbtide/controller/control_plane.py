@@ -1,39 +1,55 @@
-"""What the control-plane namespace holds: Applications, their sets, projects, settings and Secrets."""
+"""What the controller is told to do: Applications, their sets, projects, settings and Secrets."""
 
 import asyncio
 import base64
 import logging
-from collections.abc import Callable, Set
-from functools import lru_cache, partial
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 from ebbtide.api.rules import parse_rules
-from ebbtide.argo.application import DEPENDS_ON, PROJECT_RESOURCE, RESOURCE, SET_RESOURCE, Application
+from ebbtide.argo.application import PROJECT_RESOURCE, RESOURCE, SET_RESOURCE, Application, key_of
 from ebbtide.argo.clusters import Cluster, find_cluster, pause_of
-from ebbtide.argo.parameters import PARAMETERS, Parameters
-from ebbtide.argo.projects import OTHER_NAMESPACES, Project
+from ebbtide.argo.parameters import APPLICATION_NAMESPACES, PARAMETERS, SET_NAMESPACES, Parameters
+from ebbtide.argo.permits import lists_namespace
+from ebbtide.argo.projects import Project
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.settings import ONLY_FOR_THE_API_SERVER, Settings
-from ebbtide.controller.mirror import Listener, Mirror, Selection
+from ebbtide.argo.values import listed
+from ebbtide.controller.applications import Applications
 from ebbtide.engine.reader import gather
 from ebbtide.engine.records import SECRETS
-from ebbtide.kube import Client
+from ebbtide.kube import Client, Entry, Informer, Selection
 from ebbtide.model import kinds
+from ebbtide.model.compaction import Compactor
 from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
-from ebbtide.model.objects import Obj, annotation, every, table, terminating, text
+from ebbtide.model.objects import Obj, drop_managed_fields, ref_of, table, texts
+from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.rules import Rule
 
 _RULES = "ebbtide-rules"
+_OWN_SECRET = "argocd-secret"
 _CONFIG_MAPS = Resource(kinds.CONFIG_MAP, "v1", "configmaps", namespaced=True)
+_CHECK_EVERY = 1.0  # Seconds between checks that nothing that is needed has become unreadable.
 
 log = logging.getLogger("ebbtide")
 
-_APPLICATIONS = Selection(RESOURCE)
-_SETS = Selection(SET_RESOURCE, optional=True)
-_PROJECTS = Selection(PROJECT_RESOURCE)
-_CONFIG = Selection(_CONFIG_MAPS)
-_SECRETS = Selection(SECRETS, labels="argocd.argoproj.io/secret-type")
-_OWN_SECRET = Selection(SECRETS, fields="metadata.name=argocd-secret")
+
+class Change(NamedTuple):
+    """Of an Application or a set, by its key, or of a project, a Secret or settings, by name."""
+
+    kind: Kind
+    key: str
+    old: Obj | None
+    new: Obj | None
+
+
+class Namespaces(NamedTuple):
+    """Patterns for the namespaces that are served besides the controller's. None defers to the ConfigMap."""
+
+    applications: Sequence[str] | None = None
+    sets: Sequence[str] | None = None
 
 
 @lru_cache(maxsize=1)
@@ -42,32 +58,35 @@ def _parsed(files: tuple[tuple[str, str], ...]) -> tuple[Rule, ...]:
 
 
 class ControlPlane:
-    def __init__(self, client: Client, namespace: str) -> None:
-        self.client, self.namespace = client, namespace
-        self._objects: dict[Selection, dict[str, Obj]] = {
-            selection: {} for selection in (_APPLICATIONS, _SETS, _PROJECTS, _CONFIG, _SECRETS, _OWN_SECRET)
-        }
-        self.applications = self._objects[_APPLICATIONS]
-        self.sets = self._objects[_SETS]
-        self.projects = self._objects[_PROJECTS]
+    """A command calls `read`, and the controller `watch`. Its objects share memory, so edit only copies."""
+
+    def __init__(self, client: Client, namespace: str, namespaces: Namespaces | None = None) -> None:
+        self.client, self.namespace, self._flags = client, namespace, namespaces
+        self.applications = Applications()
+        self.sets: dict[str, ApplicationSet] = {}
+        self.projects: dict[str, Obj] = {}
         self.settings = Settings.parse({})
+        self.on_change: Callable[[Change], None] = lambda _: None
+        self._config_maps: dict[str, Obj] = {}
+        self._secrets: dict[str, Obj] = {}
+        self._own_secret: dict[str, Obj] = {}
         self._clusters: dict[tuple[str, str, str], Cluster] = {}
         self._projects: dict[str, Project] = {}
-        self._dependent: set[str] = set()  # The Applications that depend on any other.
-        self.listed = asyncio.Event()  # Everything has been read once.
+        self._informers: list[Informer] = []
+        self._compact = Compactor()
 
     @property
     def secrets(self) -> list[Obj]:
         """Those of clusters and repositories."""
-        return list(self._objects[_SECRETS].values())
+        return list(self._secrets.values())
 
     @property
     def webhook_secrets(self) -> dict[str, str]:
-        data = table(self._objects[_OWN_SECRET].get("argocd-secret"), "data")
+        data = table(self._own_secret.get(_OWN_SECRET), "data")
         return {key: base64.b64decode(value).decode(errors="replace") for key, value in data.items()}
 
     def config(self, name: str) -> dict[str, str]:
-        return table(self._objects[_CONFIG].get(name), "data")
+        return table(self._config_maps.get(name), "data")
 
     @property
     def parameters(self) -> Parameters:
@@ -77,46 +96,49 @@ class ControlPlane:
     def complaints(self) -> list[str]:
         """All that is wrong, or has no effect, in the settings ConfigMaps."""
         policies = [key for key, value in self.config("argocd-rbac-cm").items() if value.strip()]
+        confined = any(
+            i.selection.namespace and self._patterns(i.selection.resource.kind) for i in self._informers
+        )
         return [
             *self.settings.problems,
             *self.settings.warnings,
             *self.parameters.warnings,
             *(f"argocd-rbac-cm: {key} {ONLY_FOR_THE_API_SERVER}" for key in policies if key.endswith(".csv")),
+            *["other namespaces are not served: grant the right to list and watch there, and restart"]
+            * confined,
         ]
 
     def rules(self) -> tuple[Rule, ...]:
         """Each key of the ConfigMap is a rules file. Raises InputError if one is broken."""
         return _parsed(tuple(sorted(self.config(_RULES).items())))
 
-    def application(self, name: str) -> Application | None:
-        obj = self.applications.get(name)
-        return None if obj is None else Application(obj, self.namespace)
+    def serves(self, kind: Kind, namespace: str) -> bool:
+        """Whether the Applications, or the sets, of that namespace are this installation's."""
+        if namespace == self.namespace:
+            return True
+        # A set's Applications are made beside it, so they must be served too.
+        needed = {kind, RESOURCE.kind}
+        return all(lists_namespace(self._patterns(each), namespace) for each in needed)
 
-    def dependants(self, name: str) -> list[Application]:
-        return [other for other in self._declaring() if name in other.depends_on]
+    def key_of(self, ref: Ref) -> str:
+        return key_of(ref.namespace, ref.name, self.namespace)
 
-    def dependants_of(self, names: Set[str]) -> set[str]:
-        """All that depend on any of them, however indirectly."""
-        declaring = self._declaring() if names else ()
-        return {other.name for other in declaring if not names.isdisjoint(self.reached_from(other))}
-
-    def reached_from(self, application: Application) -> set[str]:
-        """All that it depends on, however indirectly. It is among them if it is in a cycle."""
-        names = list(application.depends_on)
-        for name in names:
-            if dependency := self.application(name):
-                names += [each for each in dependency.depends_on if each not in names]
-        return set(names)
-
-    def _declaring(self) -> list[Application]:
-        return list(filter(None, map(self.application, sorted(self._dependent))))
+    def address(self, key: str) -> tuple[str, str]:
+        """The namespace and name that a key stands for."""
+        namespace, _, name = key.rpartition("/")
+        return namespace or self.namespace, name
 
     def view(self, appset: Obj) -> ApplicationSet:
-        return ApplicationSet(appset, self.config(PARAMETERS))
+        return ApplicationSet(appset, self.config(PARAMETERS), self.namespace)
 
     def set_of(self, application: Application) -> ApplicationSet | None:
-        obj = self.sets.get(application.set_name)
-        return appset if obj and (appset := self.view(obj)).owns(application.obj) else None
+        appset = self.sets.get(application.set_key)
+        return appset if appset and appset.owns(application.obj) else None
+
+    def owned_by(self, appset: ApplicationSet) -> dict[str, Application]:
+        """By name. An owner reference counts only within one namespace."""
+        owned = self.applications.of_set(appset.uid)
+        return {each.name: each for each in owned if each.set_key == appset.key}
 
     def cluster_of(self, application: Application) -> Cluster:
         """Raises EbbtideError if its destination is none of the known ones."""
@@ -140,7 +162,7 @@ class ControlPlane:
     def secret_of(self, application: Application) -> Obj:
         """The Secret of its destination, or an empty object."""
         cluster = self.known_cluster(application)
-        return self._objects[_SECRETS].get(cluster.secret, {}) if cluster else {}
+        return self._secrets.get(cluster.secret, {}) if cluster else {}
 
     def pause_of(self, application: Application) -> str:
         """Why nothing may be written to its destination, or the empty string."""
@@ -150,66 +172,127 @@ class ControlPlane:
         """Read it all once, on a cluster that may have none of it."""
 
         async def read_one(selection: Selection) -> None:
-            resource, labels, fields, optional = selection
             try:
-                found = await self.client.list(resource, self.namespace, labels=labels, fields=fields)
+                found = await self.client.list(
+                    selection.resource, selection.namespace, labels=selection.labels, fields=selection.fields
+                )
             except ApiError as error:
-                if error.code != 404 and not (optional and error.code == 403):
+                if error.code == 403 and not selection.namespace:
+                    await read_one(Selection(selection.resource, self.namespace))
+                elif error.code != 404 and not (selection.resource == SET_RESOURCE and error.code == 403):
                     raise
-            else:
-                self._objects[selection].update({text(obj, "metadata.name"): obj for obj in found})
+                found = []
+            for obj in found:
+                self._put(selection, ref_of(obj), obj)
 
-        await gather(map(read_one, self._objects))
-        self.settings = Settings.parse(self.config("argocd-cm"))
-        self._forget_conclusions()
-        self._dependent = {name for name, obj in self.applications.items() if annotation(obj, DEPENDS_ON)}
+        await gather(map(read_one, self._settings_selections()))
+        await gather(
+            read_one(Selection(each, "" if self._patterns(each.kind) else self.namespace))
+            for each in (RESOURCE, SET_RESOURCE)
+        )
 
-    async def follow(
-        self, on_application: Listener, on_set: Listener, on_settings: Callable[[], None]
-    ) -> None:
-        """Keep it all current, for ever. Listeners hear nothing until everything has been read once."""
-        unlisted = set(self._objects)
+    async def watch(self) -> None:
+        """Start the informers, and return when everything has been read once."""
+        await gather(map(self._inform, self._settings_selections()))  # They say how to index the rest.
+        applications, sets = await gather(map(self._inform_widely, (RESOURCE, SET_RESOURCE)))
+        # A lost event would hold a deletion up.
+        applications.is_urgent = lambda: bool(
+            self.applications.deleting() or any(each.deleting for each in self.sets.values())
+        )
+        sets.is_urgent = lambda: bool(self.sets)
+        if sets.error:
+            log.warning("kind ApplicationSet is left alone until it can be read: %s", sets.error)
+        self._raise_if_unreadable()
 
-        def changed(selection: Selection, name: str, old: Obj | None, new: Obj | None) -> None:
-            if selection == _CONFIG and name == "argocd-cm":
-                self.settings = Settings.parse(self.config(name))
-            if selection == _APPLICATIONS:
-                (self._dependent.add if annotation(new or {}, DEPENDS_ON) else self._dependent.discard)(name)
-            if selection in (_CONFIG, _SECRETS, _PROJECTS):
-                self._forget_conclusions()
-            if selection == _PROJECTS and every(new, "spec.sourceNamespaces"):
-                log.warning("project %s: %s", name, OTHER_NAMESPACES)  # Those have no status to say it in.
-            if unlisted:
-                return
-            if selection in (_APPLICATIONS, _SETS):
-                (on_set if selection == _SETS else on_application)(name, old, new)
-            elif selection != _CONFIG or name.startswith("argocd-") or name == _RULES:
-                on_settings()
+    async def guard(self) -> None:
+        """Raises when a kind that the controller cannot do without can no longer be watched."""
+        while True:
+            await asyncio.sleep(_CHECK_EVERY)
+            self._raise_if_unreadable()
 
-        def listed(selection: Selection) -> None:
-            unlisted.discard(selection)
-            if not unlisted:
-                self.listed.set()
+    def _raise_if_unreadable(self) -> None:
+        for informer in self._informers:
+            if (error := informer.error) and informer.selection.resource != SET_RESOURCE:
+                missing = isinstance(error, ApiError) and error.code == 404
+                advice = "; `ebbtide install` adds the CRDs" if missing else ""
+                if isinstance(error, ApiError) and error.code < 429:
+                    raise ClusterError(f"cannot watch namespace {self.namespace}: {error}{advice}")
+                if not informer.has_listed:
+                    raise error
 
-        def mirror(selection: Selection) -> Mirror:
-            tell, ready = partial(changed, selection), partial(listed, selection)
-            urgent = partial(self._is_urgent, selection)
-            return Mirror(
-                self.client, self.namespace, selection, self._objects[selection], tell, ready, urgent
-            )
+    def _settings_selections(self) -> list[Selection]:
+        return [
+            Selection(_CONFIG_MAPS, self.namespace),
+            Selection(PROJECT_RESOURCE, self.namespace),
+            Selection(SECRETS, self.namespace, labels="argocd.argoproj.io/secret-type"),
+            Selection(SECRETS, self.namespace, fields=f"metadata.name={_OWN_SECRET}"),
+        ]
 
-        try:
-            await gather(mirror(selection).run() for selection in self._objects)
-        except ApiError as error:
-            advice = "; `ebbtide install` adds the CRDs" if error.code == 404 else ""
-            raise ClusterError(f"cannot watch namespace {self.namespace}: {error}{advice}") from None
+    def _patterns(self, kind: Kind) -> Sequence[str]:
+        if kind not in (RESOURCE.kind, SET_RESOURCE.kind):
+            return ()
+        is_set = kind == SET_RESOURCE.kind
+        if self._flags and (flag := self._flags.sets if is_set else self._flags.applications) is not None:
+            return flag
+        stated = listed(self.parameters.text(SET_NAMESPACES if is_set else APPLICATION_NAMESPACES))
+        if stated or self._flags:
+            return stated
+        # A command cannot see the controller's flags, so it goes by what the projects admit.
+        return [
+            each for project in self.projects.values() for each in texts(project, "spec.sourceNamespaces")
+        ]
 
-    def _forget_conclusions(self) -> None:
+    async def _inform_widely(self, resource: Resource) -> Informer:
+        """In all namespaces if that is permitted, so that the same informer serves apps of apps."""
+        informer = await self._inform(Selection(resource, indexed=True))
+        if isinstance(informer.error, ApiError) and informer.error.code == 403:
+            self._informers.remove(informer)
+            self.client.cache.release((self, informer.selection))
+            return await self._inform(Selection(resource, self.namespace, indexed=True))
+        return informer
+
+    async def _inform(self, selection: Selection) -> Informer:
+        def changed(old: Entry | None, new: Entry | None) -> None:
+            entry = new or old
+            assert entry is not None
+            self._put(selection, entry.ref, new.decode() if new else None)
+
+        informer = self.client.cache.watch((self, selection), selection)
+        informer.handlers.append(changed)
+        self._informers.append(informer)
+        await informer.settled.wait()
+        return informer
+
+    def _put(self, selection: Selection, ref: Ref, obj: Obj | None) -> None:
+        obj = obj and drop_managed_fields(obj)  # They are half of an Application's size.
+        if ref.kind in (RESOURCE.kind, SET_RESOURCE.kind):
+            self._put_served(ref, obj if self.serves(ref.kind, ref.namespace) else None)
+            return
+        secrets = self._own_secret if selection.fields else self._secrets
+        objects = {kinds.CONFIG_MAP: self._config_maps, kinds.SECRET: secrets}.get(ref.kind, self.projects)
+        old = objects.pop(ref.name, None)
+        objects.update({ref.name: obj} if obj else {})
+        if ref.kind == kinds.CONFIG_MAP and not (ref.name.startswith("argocd-") or ref.name == _RULES):
+            return  # It may be a plugin generator's, which is read when the generator runs.
+        if ref[::2] == (kinds.CONFIG_MAP, "argocd-cm"):
+            tracking, self.settings = self.settings.tracking, Settings.parse(self.config(ref.name))
+            if tracking != self.settings.tracking:
+                self.client.cache.reindex()
         self._clusters.clear()
         self._projects.clear()
+        if ref[::2] == (kinds.CONFIG_MAP, PARAMETERS):  # Other namespaces may be served now.
+            for informer in (each for each in self._informers if each.selection.indexed):
+                for entry in list(informer.entries.values()):
+                    self._put(informer.selection, entry.ref, entry.decode())
+        self.on_change(Change(ref.kind, ref.name, old, obj))
 
-    def _is_urgent(self, selection: Selection) -> bool:
-        """Whether a lost event would hold up a deletion."""
-        if selection == _APPLICATIONS:
-            return any(map(terminating, (*self.sets.values(), *self.applications.values())))
-        return selection == _SETS and bool(self.sets)
+    def _put_served(self, ref: Ref, obj: Obj | None) -> None:
+        key, old = self.key_of(ref), None
+        if ref.kind == RESOURCE.kind:
+            old = known.obj if (known := self.applications.get(key)) else None
+            self.applications.put(key, Application(self._compact(obj), self.namespace) if obj else None)
+        else:
+            old = self.sets.pop(key).obj if key in self.sets else None
+            self.sets.update({key: self.view(obj)} if obj else {})
+        if old != obj:
+            self.on_change(Change(ref.kind, key, old, obj))

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ebbtide.model.objects import Obj, dig, tables, terminating, text, texts
+from ebbtide.model.objects import Obj, dig, number, tables, terminating, text, texts
 from ebbtide.model.refs import Kind
 from ebbtide.sources.urls import shown
 
@@ -96,8 +96,8 @@ class Metrics(Collector):
     def set_reconciled(self, namespace: str, name: str, seconds: float) -> None:
         self._set_reconciles.labels(namespace, name).observe(seconds)
 
-    def forget_set(self, name: str) -> None:
-        self._set_reconciles.remove_by_labels({"name": name})
+    def forget_set(self, namespace: str, name: str) -> None:
+        self._set_reconciles.remove_by_labels({"namespace": namespace, "name": name})
 
     def git_request(self, repo: str, kind: str, seconds: float) -> None:
         """`kind` is fetch or ls-remote."""
@@ -154,7 +154,10 @@ class Metrics(Collector):
                 text(each, "type"): text(each, "reason") for each in tables(appset, "status.conditions")
             }
             info.add_metric((*_address(appset).values(), reasons.get("ResourcesUpToDate", "Unknown")), 1)
-            owned.add_metric(tuple(_address(appset).values()), len(tables(appset, "status.resources")))
+            owned.add_metric(
+                tuple(_address(appset).values()),
+                number(appset, "status.resourcesCount") or len(tables(appset, "status.resources")),
+            )
         yield from (info, owned)
 
 

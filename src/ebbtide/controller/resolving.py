@@ -1,8 +1,8 @@
-"""From an Application to what the engine takes: where it deploys, what it renders, and on which terms."""
+"""From an Application to what the engine takes: where it deploys, what it renders, and under which policy."""
 
 import math
 import time
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any
@@ -15,14 +15,18 @@ from ebbtide.argo.scripts import Scripts
 from ebbtide.argo.settings import Settings
 from ebbtide.argo.status import plugin_problem
 from ebbtide.controller.control_plane import ControlPlane
+from ebbtide.controller.deletions.pending import PendingDeletions
 from ebbtide.controller.destinations import RECENT, Destination, Destinations
+from ebbtide.controller.neighbours import ListedNeighbours
+from ebbtide.controller.replicas.exclusion import RunningOperation
+from ebbtide.controller.scope import Scope
 from ebbtide.controller.syncs.judging import ScriptedJudge
 from ebbtide.model.app import App
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.manifest import Manifest
-from ebbtide.model.objects import Obj, kind_of, table
+from ebbtide.model.objects import Obj, kind_of, table, text
 from ebbtide.model.options import Options
-from ebbtide.model.policy import AppPolicy, Neighbours
+from ebbtide.model.policy import AppPolicy
 from ebbtide.model.refs import Ref
 from ebbtide.sources.remote import Context, Rendered, Repositories
 
@@ -31,6 +35,14 @@ def at_revisions(sources: list[Obj], revisions: Sequence[str]) -> list[Obj]:
     """The sources, each aimed at the revision in its position, where one is given."""
     pairs = zip_longest(sources, revisions[: len(sources)])
     return [{**source, "targetRevision": revision} if revision else source for source, revision in pairs]
+
+
+def lane_of(application: Application | None) -> Hashable:
+    """A lane for each cluster and repository, so that one that hangs holds up no other."""
+    if application is None:
+        return ()
+    place = application.destination
+    return place.server, place.name, *(text(source, "repoURL") for source in application.sources)
 
 
 class InvalidSpec(EbbtideError):
@@ -61,7 +73,9 @@ def vet(
         raise InvalidSpec(str(error)) from None
     if not reading and (pause := control.pause_of(application)):
         raise ClusterPaused(pause)
-    problems = [*control.settings.problems, control.parameters.forbids_namespace(application)]
+    problems = list(control.settings.problems)
+    if not control.serves(RESOURCE.kind, application.namespace):
+        problems.append(control.parameters.forbids_namespace(application))
     if leaving:  # A source that has become invalid or forbidden does not bind its removal.
         problems += project.destination_violations(application, cluster)
     else:
@@ -84,12 +98,28 @@ def _refuse_for(problems: Iterable[str]) -> None:
 
 @dataclass(frozen=True)
 class Resolver:
-    """What all Applications share."""
+    """With no `scope`, it is a command's and not the controller's."""
 
     control: ControlPlane
     destinations: Destinations
     repositories: Repositories
     scripts: Scripts
+    pending: PendingDeletions
+    scope: Scope | None = None
+
+    async def resolve(
+        self,
+        application: Application,
+        sources: list[Obj] | None = None,
+        *,
+        leaving: bool = False,
+        reading: bool = False,
+    ) -> "ResolvedApp":
+        """`sources` are those of an operation that overrides the spec's."""
+        settings = self.control.settings
+        cluster, project = vet(self.control, application, sources, leaving=leaving, reading=reading)
+        destination = await self.destinations.open(cluster)
+        return ResolvedApp(self, application, settings, project, destination, application.source_types)
 
 
 @dataclass(frozen=True)
@@ -104,22 +134,6 @@ class ResolvedApp:
     source_types: Obj  # From the Application's status, which `for_keeping` drops.
     made_at: float = field(default_factory=time.monotonic, compare=False)
 
-    @classmethod
-    async def of(
-        cls,
-        resolver: Resolver,
-        application: Application,
-        sources: list[Obj] | None = None,
-        *,
-        leaving: bool = False,
-        reading: bool = False,
-    ) -> "ResolvedApp":
-        """`sources` are those of an operation that overrides the spec's."""
-        settings = resolver.control.settings
-        cluster, project = vet(resolver.control, application, sources, leaving=leaving, reading=reading)
-        destination = await resolver.destinations.open(cluster)
-        return cls(resolver, application, settings, project, destination, application.source_types)
-
     def for_keeping(self) -> "ResolvedApp":
         """Without the Application's status, which is most of its size and is soon out of date."""
         obj = {key: value for key, value in self.application.obj.items() if key != "status"}
@@ -127,9 +141,11 @@ class ResolvedApp:
 
     @property
     def judge(self) -> ScriptedJudge:
-        return ScriptedJudge(
-            self.resolver.scripts, self.settings, self.application, at_home=self.destination.is_home
-        )
+        return ScriptedJudge(self.resolver.scripts, self.settings, self.application, self.serves)
+
+    def serves(self, namespace: str) -> bool:
+        """Whether this controller runs the Applications in that namespace of the destination."""
+        return self.destination.is_home and self.resolver.control.serves(RESOURCE.kind, namespace)
 
     @property
     def may_render_otherwise(self) -> bool:
@@ -140,7 +156,7 @@ class ResolvedApp:
     def _may_have_charts(self) -> bool:
         return self.resolver.repositories.may_have_charts(self.application.instance)
 
-    async def resolve(self, sources: list[Obj], max_age: float) -> list[str]:
+    async def revisions(self, sources: list[Obj], max_age: float) -> list[str]:
         """No watch tells of a cluster's upgrade, so for charts it is asked when the repositories are."""
         context = await self._context(max_age if self._may_have_charts else math.inf)
         return await self.resolver.repositories.resolve(sources, context, max_age=max_age)
@@ -159,13 +175,12 @@ class ResolvedApp:
 
     def app(
         self,
-        manifests: Sequence[Manifest],
-        options: Sequence[str],
-        neighbours: Mapping[str, Set[Ref] | None],
+        manifests: Sequence[Manifest] = (),
+        options: Sequence[str] = (),
         **operation: Any,
     ) -> App:
-        """`operation` gives the terms that are particular to one."""
-        application, destination = self.application, self.destination
+        """`operation` gives the parts of the policy that are particular to one."""
+        application, destination, resolver = self.application, self.destination, self.resolver
         policy = AppPolicy(
             instance=application.instance,
             home=destination.home,
@@ -176,7 +191,11 @@ class ResolvedApp:
             forbids=self._forbids,
             rules=self.resolver.control.rules() + self.settings.ignore_rules(application),
             namespace_metadata=application.namespace_metadata,
-            neighbours=Neighbours(neighbours),
+            neighbours=ListedNeighbours(
+                resolver.control, resolver.pending, application.key, self._is_near, self._takes
+            ),
+            leased=resolver.scope is None,
+            rival=None if resolver.scope else RunningOperation(resolver.control, application),
             **operation,
         )
         included = tuple(manifest for manifest in manifests if not self.excludes(manifest))
@@ -187,6 +206,13 @@ class ResolvedApp:
             Options.parse(options),
             policy=policy,
         )
+
+    def _is_near(self, other: Application) -> bool:
+        cluster = self.resolver.control.known_cluster(other)
+        return cluster is not None and self.resolver.destinations.is_same(cluster, self.destination)
+
+    def _takes(self, other: Application) -> bool:
+        return self.resolver.scope is not None and self.resolver.scope.takes(other)
 
     def _forbids(self, ref: Ref) -> str:
         if self.settings.excludes(ref.kind, self.destination.cluster.server):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 
 from aiohttp import web
@@ -20,7 +20,7 @@ async def serving(
     address: str,
     metrics: Metrics,
     ready: Callable[[], bool],
-    on_push: Callable[[Mapping[str, str], bytes], int],
+    on_push: Callable[[Mapping[str, str], bytes], Awaitable[int]],
 ) -> AsyncIterator[str]:
     """Listen at HOST:PORT, or at a PORT of loopback, and give the URL. Header names match in any case."""
     host, port = _parse(address)
@@ -35,7 +35,7 @@ async def serving(
         return web.Response(body=metrics.render(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def push(request: web.Request) -> web.Response:
-        return web.Response(status=on_push(request.headers, await request.read()))
+        return web.Response(status=await on_push(request.headers, await request.read()) if ready() else 503)
 
     routes = web.Application(client_max_size=LARGEST_PUSH)
     routes.add_routes(

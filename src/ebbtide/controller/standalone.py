@@ -12,8 +12,9 @@ from ebbtide.api.cluster import Cluster
 from ebbtide.argo.application import Application
 from ebbtide.argo.scripts import Scripts
 from ebbtide.controller.control_plane import ControlPlane
+from ebbtide.controller.deletions.pending import PendingDeletions
 from ebbtide.controller.destinations import Destinations
-from ebbtide.controller.resolving import InvalidSpec, ResolvedApp, Resolver, at_revisions
+from ebbtide.controller.resolving import InvalidSpec, Resolver, at_revisions
 from ebbtide.controller.syncs.children import ParentJudge
 from ebbtide.model.app import Sync
 from ebbtide.model.objects import Obj, table
@@ -48,7 +49,11 @@ async def resolver_on(
         Destinations(control) as destinations,
     ):
         yield Resolver(
-            control, destinations, Repositories(repository_cache(), allow_local=allow_local), scripts
+            control,
+            destinations,
+            Repositories(repository_cache(), allow_local=allow_local),
+            scripts,
+            PendingDeletions(control),
         )
 
 
@@ -74,24 +79,23 @@ async def prepared(
         kube.connect(kubeconfig, context) as client,
         resolver_on(client, namespace, allow_local) as resolver,
     ):
-        if live := resolver.control.application(view.name):
+        if live := resolver.control.applications.get(view.key):
             if live.deleting and not comparing:
                 raise InvalidSpec(f"Application {view.name} is being deleted")
             if live.instance == view.instance and live.source_types:  # A file does not tell of a plugin.
                 view = Application({**view.obj, "status": live.source_types}, namespace)
-        resolved = await ResolvedApp.of(resolver, view, reading=comparing)
+        resolved = await resolver.resolve(view, reading=comparing)
         closed = resolved.project.window_closed(
             view, resolved.destination.cluster, datetime.now(UTC), manual=True
         )
         forbidden = closed or resolver.control.parameters.forbids_manual_sync([*view.sync_options, *options])
         if forbidden and not comparing:
             raise InvalidSpec(forbidden)
-        pinned = await resolved.resolve(at_revisions(view.sources, revisions), 0)
+        pinned = await resolved.revisions(at_revisions(view.sources, revisions), 0)
         rendered = await resolved.render(view.sources, pinned, hard=hard)
         found = await resolved.destination.scan(view.instance, resolved.settings, time.monotonic())
-        neighbours = dict.fromkeys(resolver.control.applications.keys() - {view.name})
         app = resolved.app(
-            rendered.manifests, [*view.sync_options, *options], neighbours, found=found, comparing=comparing
+            rendered.manifests, [*view.sync_options, *options], found=found, comparing=comparing
         )
         yield (
             Cluster(resolved.destination.client, ParentJudge(resolved)),

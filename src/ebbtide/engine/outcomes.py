@@ -10,7 +10,7 @@ from ebbtide.model.objects import Obj, number, text
 from ebbtide.model.record import Outcome
 from ebbtide.model.refs import Kind, Ref
 
-_EVENTS = Resource(Kind("", "Event"), "v1", "events", namespaced=True)
+EVENTS = Resource(Kind("", "Event"), "v1", "events", namespaced=True)
 _FAILURES = frozenset(
     {
         "BackoffLimitExceeded",
@@ -28,9 +28,7 @@ async def read_outcomes(client: Client, jobs: Iterable[tuple[Ref, str]]) -> dict
 
     async def read(ref: Ref, uid: str) -> tuple[str, Outcome]:
         try:
-            return uid, _told_by(
-                await client.list(_EVENTS, ref.namespace, fields=f"involvedObject.uid={uid}")
-            )
+            return uid, _told_by(await client.list(EVENTS, ref.namespace, fields=f"involvedObject.uid={uid}"))
         except ApiError:
             return uid, Outcome.UNKNOWN
 

@@ -67,7 +67,7 @@ async def owner_of(place: Place, obj: Obj, *, cascade: bool) -> Owner:
     try:
         resolver = await _resolver(place, await _control_namespace(place, obj))
         application = Application(obj, resolver.control.namespace)
-        resolved = await ResolvedApp.of(resolver, application, leaving=True)
+        resolved = await resolver.resolve(application, leaving=True)
         there = await _place_of(place, resolved.destination)
         owner = record if there is place else Owner(there, "", title, "")
         await _fill(owner, resolved, cascade)
@@ -87,25 +87,21 @@ async def _fill(owner: Owner, resolved: ResolvedApp, cascade: bool) -> None:
         resolved.settings.tracking,
         resolved.resolver.control,
     )
-    app = resolved.app((), deletion_options(resolved.resolver.control, application), {}, cascade=cascade)
+    app = resolved.app((), deletion_options(resolved.resolver.control, application), cascade=cascade)
     stored = await records.read(resolved.destination.client, app)
     journal = stored.record if stored else Record()
     owner.instance, owner.namespace, owner.keeps = app.instance, app.home, lambda _: ""
     owner.app = replace(app, policy=replace(app.policy, itself=None))
     if not (journal.delete_hooks or owner.place.visit.options.over(app.options).on("SkipHooks")):
         owner.hooks = await _hooks(resolved)
-    others = [
-        each
-        for each in map(control.application, control.applications)
-        if each and each.uid != application.uid
-    ]
+    others = [each for each in control.applications.values() if each.uid != application.uid]
     owner.depends_on = tuple(application.depends_on)
     if not cascade:
         if application.uid in journal.leaving and not application.finalizers:
             await _take_containers(owner, journal)
         return
     owner.needed_by = {
-        each.instance: f"Application {each.name}" for each in others if application.name in each.depends_on
+        each.instance: f"Application {each.name}" for each in others if application.key in each.dependencies
     }
 
     # A CRD has no stamp, so it is the app's by its status or record alone.
@@ -212,7 +208,9 @@ async def _hooks(resolved: ResolvedApp) -> list[Manifest]:
     if not due:
         return []
     try:
-        rendered = await resolved.render(application.sources, await resolved.resolve(application.sources, 0))
+        rendered = await resolved.render(
+            application.sources, await resolved.revisions(application.sources, 0)
+        )
     except EbbtideError as error:
         raise EbbtideError(
             f"its delete hooks cannot be rendered: {error}; -o SkipHooks=true goes on without them"

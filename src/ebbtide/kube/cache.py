@@ -21,7 +21,7 @@ class Cache:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self.transform: Transform = Entry.of
-        self.handlers: list[Handler] = []  # Told of changes to the indexed informers.
+        self.handlers: dict[object, Handler] = {}  # By holder. Told of changes to the indexed informers.
         self._informers: dict[Selection, Informer] = {}
         self._holders: MultiIndex[object] = MultiIndex()  # By selection.
         self._indexed: dict[tuple[Kind, str], Informer] = {}  # By kind and namespace.
@@ -32,11 +32,17 @@ class Cache:
         if selection not in self._informers:
             transform = (lambda ref, obj: self.transform(ref, obj)) if selection.indexed else Entry.of
             informer = self._informers[selection] = Informer(self._transport, selection, transform)
-            if selection.indexed:
-                self._indexed[selection.resource.kind, selection.namespace] = informer
-                informer.handlers.append(self._changed)
-        self._holders.put(holder, (*self._holders.keys_of(holder), selection))
+            informer.handlers += [self._changed] * selection.indexed
+        if holder not in self._holders[selection]:
+            self._holders.put(holder, (*self._holders.keys_of(holder), selection))
+        if selection.indexed:
+            self._indexed[selection.resource.kind, selection.namespace] = self._informers[selection]
         return self._informers[selection]
+
+    def held_by(self, holder: object) -> list[Informer]:
+        return [
+            self._informers[each] for each in self._holders.keys_of(holder) if isinstance(each, Selection)
+        ]
 
     def release(self, holder: object, keeping: Set[Selection] = frozenset()) -> list[asyncio.Task[None]]:
         """Gives the tasks of the informers that this stops."""
@@ -105,5 +111,5 @@ class Cache:
         entry = new or old
         assert entry is not None
         self._index.put(entry.ref, new.keys if new else ())
-        for handler in self.handlers:
+        for handler in self.handlers.values():
             handler(old, new)

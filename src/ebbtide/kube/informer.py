@@ -70,6 +70,7 @@ class Informer:
         self.entries: dict[Ref, Entry] = {}
         self.handlers: list[Handler] = []
         self.settled = asyncio.Event()  # The first list has arrived, or failed.
+        self.has_listed = False
         self.error: ClusterError | None = None  # Why the kind cannot be watched at present.
         self.is_urgent: Callable[[], bool] = bool  # Whether a lost event would hold something up.
         self._stream: Watch[Entry] | None = None
@@ -162,7 +163,7 @@ class Informer:
 
     def _replace_all(self, listed: Listed[Entry]) -> None:
         self._written = {ref: each for ref, each in self._written.items() if each.at > listed.began}
-        self.error = None
+        self.error, self.has_listed = None, True
         found = {entry.ref: entry for entry in listed.objects}
         listed.objects.clear()  # The watch holds on to its last event.
         for ref in self.entries.keys() | found.keys():

@@ -10,7 +10,7 @@ from ebbtide.api.rules import shipped_rules
 from ebbtide.argo import writes
 from ebbtide.argo.application import RESOURCE, Application
 from ebbtide.argo.status import one_or_many
-from ebbtide.controller.resolving import ResolvedApp, Resolver
+from ebbtide.controller.resolving import Resolver
 from ebbtide.controller.standalone import resolver_on
 from ebbtide.controller.syncs.data_loss import confirming
 from ebbtide.controller.syncs.drafting import draft
@@ -51,7 +51,7 @@ class ApplicationPage:
     async def details(self, ref: Ref, connection: Connection) -> Obj:
         async with resolver_on(self._client, self._subject.namespace, self._allow_local) as resolver:
             application = await self._read()
-            resolved = await ResolvedApp.of(resolver, application, leaving=True, reading=True)
+            resolved = await resolver.resolve(application, leaving=True, reading=True)
             here = connection if resolved.destination.is_home else Connection()
             found = await details_of(resolved.destination.client, ref, here, self._censor)
             if (node := _nodes(application).get(ref)) and node.sync == "OutOfSync":
@@ -70,7 +70,7 @@ class ApplicationPage:
             plan, revisions = await self._draft(resolver, application, prune)
             if claims := [claim for claim, _ in plan.withheld_data]:
                 plan, _ = await self._draft(resolver, application, prune, revisions, claims)
-            resolved = await ResolvedApp.of(resolver, application)
+            resolved = await resolver.resolve(application)
             closed = resolved.project.window_closed(
                 application, resolved.destination.cluster, datetime.now(UTC), manual=True
             )
@@ -94,7 +94,7 @@ class ApplicationPage:
         nodes, said = _nodes(application), summaries.conditions_of(application.obj)
         try:
             async with asyncio.timeout(_PATIENCE):
-                resolved = await ResolvedApp.of(resolver, application, leaving=True, reading=True)
+                resolved = await resolver.resolve(application, leaving=True, reading=True)
             reader = await read_live(resolved.destination.client, nodes, hints, self._censor)
             for ref in nodes.keys() - reader.objects.keys():  # The status stands still during a deletion.
                 if (ref.kind, ref.namespace) not in reader.unread:
@@ -122,13 +122,12 @@ class ApplicationPage:
         revisions: list[str] | None = None,
         claims: Sequence[Ref] = (),
     ) -> tuple[ExecutablePlan, list[str]]:
-        resolved = await ResolvedApp.of(resolver, application)
-        revisions = revisions or await resolved.resolve(application.sources, 0)
+        resolved = await resolver.resolve(application)
+        revisions = revisions or await resolved.revisions(application.sources, 0)
         rendered = await resolved.render(application.sources, revisions)
         found = await resolved.destination.scan(application.instance, resolved.settings, time.monotonic())
-        neighbours = dict.fromkeys(resolver.control.applications.keys() - {application.name})
         operation = _operation(application, revisions, prune, claims)
-        plan = await draft(resolved, operation, rendered.manifests, found, neighbours, watched=False)
+        plan = await draft(resolved, operation, rendered, found=found)
         self._censor.learn_from(plan.context.censor)
         return plan, revisions
 
@@ -158,7 +157,7 @@ class ApplicationPage:
                 )
             user, destination = (
                 await writes.user_of(self._client),
-                (await ResolvedApp.of(resolver, shown)).destination,
+                (await resolver.resolve(shown)).destination,
             )
             await self._change(request)
             hints.watch(self._client, RESOURCE, shown.namespace)
@@ -185,8 +184,9 @@ class ApplicationPage:
             return writes.finalizers(obj, cascade=True, policy=None)
 
         def leaving(resolver: Resolver) -> tuple[Obj, list[Application]]:
-            if (obj := resolver.control.applications.get(name)) is None:
+            if name not in resolver.control.applications:
                 raise EbbtideError(f"there is no Application {namespace}/{name}")
+            obj = resolver.control.applications[name].obj
             metadata = obj["metadata"] | table(cascading(obj), "metadata")
             return obj, [Application(obj | {"metadata": metadata}, namespace)]
 

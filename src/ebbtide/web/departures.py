@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE, Application
+from ebbtide.controller.deletions.forecast import Forecast, forecast
 from ebbtide.controller.resolving import ResolvedApp, Resolver
-from ebbtide.controller.sets.forecast import Forecast, forecast
 from ebbtide.controller.standalone import resolver_on
 from ebbtide.kube import Client
 from ebbtide.model.censor import Censor
@@ -61,7 +61,7 @@ async def propose_departure(
                 )
             if problems := [*again.refusals, *again.unknown]:
                 raise EbbtideError("\n".join(problems))
-            resolved_apps = {app.name: await ResolvedApp.of(resolver, app, leaving=True) for app in apps_now}
+            resolved_apps = {app.name: await resolver.resolve(app, leaving=True) for app in apps_now}
             await delete(now)
             while await follow(resolved_apps, hints):
                 await hints.wait(3)

@@ -63,9 +63,9 @@ class SetPage:
         def leaving(resolver: Resolver) -> tuple[Obj, list[Application]]:
             nonlocal keeps
             control = resolver.control
-            appset = control.view(self._found(control.sets.get(name)))
+            appset = control.view(self._found(control.sets[name].obj if name in control.sets else None))
             keeps = appset.keeps_its_applications
-            apps = filter(None, map(control.application, sorted(control.applications)))
+            apps = (app for _, app in sorted(control.applications.items()))
             return appset.obj, [app for app in apps if appset.owns(app.obj) and not keeps]
 
         async def delete(obj: Obj) -> None:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from ebbtide import kube
 from ebbtide.argo.application import Application
-from ebbtide.controller.resolving import ResolvedApp
 from ebbtide.controller.standalone import resolver_on
 from ebbtide.model.errors import EbbtideError
 from parity.twins import Results
@@ -143,8 +142,8 @@ async def _by_ebbtide(argocd, apps):
         application = Application(app, argocd.namespace)
         try:
             async with places:
-                resolved = await ResolvedApp.of(resolver, application, reading=True)
-                revisions = await resolved.resolve(application.sources, 60)
+                resolved = await resolver.resolve(application, reading=True)
+                revisions = await resolved.revisions(application.sources, 60)
                 rendered = await resolved.render(application.sources, revisions)
         except EbbtideError as error:
             return Refusal(str(error))

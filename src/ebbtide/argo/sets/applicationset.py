@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ebbtide.argo.application import RESOURCES_FINALIZERS, SET_RESOURCE, SYNC_OPTIONS, owning_set
+from ebbtide.argo.application import RESOURCES_FINALIZERS, SET_RESOURCE, SYNC_OPTIONS, key_of, owning_set
 from ebbtide.argo.ignoring import Ignored, bad_pointers
 from ebbtide.argo.parameters import PARAMETERS as PARAMETERS
 from ebbtide.argo.parameters import Parameters
@@ -45,13 +45,26 @@ class ApplicationSet:
 
     obj: Obj
     parameters: Mapping[str, str] = field(default_factory=dict)
+    control_namespace: str = ""  # If it is not given, the set's own.
 
     def __str__(self) -> str:
-        return f"ApplicationSet {self.name}"
+        return f"ApplicationSet {self.key}"
 
     @property
     def name(self) -> str:
         return text(self.obj, "metadata.name")
+
+    @property
+    def namespace(self) -> str:
+        return text(self.obj, "metadata.namespace") or self.control_namespace
+
+    @cached_property
+    def key(self) -> str:
+        return self.key_of(self.name)
+
+    def key_of(self, name: str) -> str:
+        """The key of its Application of that name, which is always in the set's own namespace."""
+        return key_of(self.namespace, name, self.control_namespace or self.namespace)
 
     @property
     def uid(self) -> str:

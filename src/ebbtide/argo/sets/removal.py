@@ -1,4 +1,4 @@
-"""Which of a set's Applications leave, and whose turn it is. Pure."""
+"""Which of a set's Applications leave, and in which deletion step. Pure."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Set
@@ -82,7 +82,9 @@ class DeletionStep:
         return f"waiting for its turn, in deletion step {self.step} of ApplicationSet {appset}"
 
 
-def turns(strategy: Strategy, leaving: Mapping[str, Obj], gone: Mapping[str, Obj]) -> dict[str, DeletionStep]:
+def deletion_steps(
+    strategy: Strategy, leaving: Mapping[str, Obj], gone: Mapping[str, Obj]
+) -> dict[str, DeletionStep]:
     """`gone` are those that this teardown has removed already, which a percentage still counts."""
     if strategy.deletion_problems:
         return dict.fromkeys(leaving, DeletionStep(held="; ".join(strategy.deletion_problems)))

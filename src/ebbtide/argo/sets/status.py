@@ -1,6 +1,6 @@
 """A set's `status`, in the shape that other tools read. Pure."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from ebbtide.model.refs import Ref, some
 
 _LONGEST_MESSAGE = 4000
 _MOST = 3
+_MOST_LISTED = 5000  # As in Argo CD. Twice as many would not fit in one object.
 _QUESTION = "DeletionAwaitsConfirmation"
 _ALARMS = ("ErrorOccurred", "InvalidRolloutConfig", _QUESTION, "ClusterDeletionPending")
 _OF_GENERATION = ("ErrorOccurred", "ParametersGenerated", "ResourcesUpToDate")
@@ -33,7 +34,8 @@ class Findings:
     warnings: Sequence[str] = ()
     entries: list[Entry] | None = None  # None to leave them as they are.
     rollout_held: str = ""
-    turns: Mapping[str, DeletionStep] = field(default_factory=dict)
+    steps: Mapping[str, DeletionStep] = field(default_factory=dict)
+    awaiting_others: Set[str] = frozenset()  # Those of the leaving that only wait for another Application.
     remarks: Sequence[str] = ()
     questions: Sequence[str] = ()
     silent: Sequence[str] = ()  # The places of the generators that give nothing.
@@ -72,9 +74,15 @@ def status_of(appset: ApplicationSet, found: Findings, now: str) -> Obj:
     return {
         **_with_conditions(old, conditions, standing, now),
         "applicationStatus": (entries or None) if appset.strategy.rolling else None,
-        "resources": [_resource(name, obj, found) for name, obj in sorted(found.owned.items())] or None,
+        "resources": [_resource(name, found.owned[name], found) for name in _listed(found)] or None,
         "resourcesCount": len(found.owned),
     }
+
+
+def _listed(found: Findings) -> list[str]:
+    """Lost Applications come first, since the status is what remembers them."""
+    lost = found.losses.going | found.losses.unconfirmed
+    return sorted(sorted(found.owned, key=lambda name: (name not in lost, name))[:_MOST_LISTED])
 
 
 def failed(appset: ApplicationSet, message: str, now: str) -> Obj:
@@ -184,7 +192,7 @@ def _deletion(appset: ApplicationSet, found: Findings) -> Iterator[_Condition]:
         question = (
             f"{len(held)} of its {len(found.owned)} Applications are no longer generated: "
             f"{some(sorted(held))}. {cause}"
-            f"If that is meant, run `ebbtide appset confirm-deletion {appset.name}`, "
+            f"If that is meant, run `ebbtide appset confirm-deletion {appset.key}`, "
             f"or list them in the annotation {CONFIRM_DELETION}"
         )
         yield _Condition(
@@ -196,10 +204,10 @@ def _deletion(appset: ApplicationSet, found: Findings) -> Iterator[_Condition]:
 
 def _teardown(appset: ApplicationSet, found: Findings) -> str:
     """The current step, and what holds it up."""
-    if not found.turns:
+    if not found.steps:
         return ""
-    going = {name: turn for name, turn in found.turns.items() if turn.has_come} or found.turns
-    step, steps = min(turn.step for turn in going.values()), len(appset.strategy.deletion_steps)
+    going = {name: each for name, each in found.steps.items() if each.has_come} or found.steps
+    step, steps = min(each.step for each in going.values()), len(appset.strategy.deletion_steps)
     where = (
         f"step {step} of {steps}" if 0 < step <= steps else "apps in no step" if steps and not step else ""
     )
@@ -207,12 +215,10 @@ def _teardown(appset: ApplicationSet, found: Findings) -> str:
         name: going[name].reason(appset.name) or _blocker(found.owned.get(name, {})) for name in sorted(going)
     }
     # An app that only waits for another is not the cause, and one that has said nothing is getting on.
-    causes = [
-        (name, why) for name, why in reasons.items() if why and not why.startswith("waiting for Application")
-    ]
+    causes = [(name, why) for name, why in reasons.items() if why and name not in found.awaiting_others]
     causes = causes or [(name, why) for name, why in reasons.items() if why]
     blockers = _joined([f"Application {name}: {why}" for name, why in causes]) or f"deleting {some(reasons)}"
-    return "; ".join(filter(None, (where, f"{len(found.turns)} to go", blockers)))
+    return "; ".join(filter(None, (where, f"{len(found.steps)} to go", blockers)))
 
 
 def _blocker(obj: Obj) -> str:

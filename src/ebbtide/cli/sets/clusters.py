@@ -104,13 +104,13 @@ def retire(scope: Scope, removal: Removal, *, abandon: bool) -> None:
 async def _tied(resolver: Resolver, cluster: Cluster) -> list[Application]:
     """Those that are generated for the cluster, wherever they deploy."""
     control, around, found = resolver.control, surroundings(resolver, Answers()), list[Application]()
-    for appset in map(control.view, control.sets.values()):
+    for appset in control.sets.values():
         try:
             names = (await tied_to([cluster.secret], appset, around))[cluster.secret]
         except EbbtideError as error:
             warn(f"{appset} cannot be generated here, and may lose more apps than are shown: {error}")
         else:
-            found += [app for app in map(control.application, sorted(names)) if app and appset.owns(app.obj)]
+            found += [app for name, app in sorted(control.owned_by(appset).items()) if name in names]
     return found
 
 
@@ -134,7 +134,7 @@ def _secret(control: ControlPlane, cluster: Cluster) -> Obj:
 
 
 def _applications(control: ControlPlane, cluster: Cluster) -> list[Application]:
-    apps = filter(None, map(control.application, sorted(control.applications)))
+    apps = (app for _, app in sorted(control.applications.items()))
     return [app for app in apps if text(control.secret_of(app), "metadata.name") == cluster.secret]
 
 

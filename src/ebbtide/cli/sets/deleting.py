@@ -31,10 +31,10 @@ def delete(scope: Scope, removal: Removal, cascade: bool) -> None:
             control = resolver.control
             if missing := [str(each) for each in chosen if each.name not in control.sets]:
                 raise EbbtideError(f"there is no ApplicationSet {some(missing)}")
-            sets = {each.name: control.view(control.sets[each.name]) for each in chosen}
+            sets = {each.name: control.sets[each.name] for each in chosen}
             if kept := [name for name, appset in sets.items() if cascade and appset.keeps_its_applications]:
                 warn(f"the policy of {some(kept)} keeps its Applications")
-            apps = filter(None, map(control.application, sorted(control.applications)))
+            apps = (app for _, app in sorted(control.applications.items()))
             leaving = [a for a in apps if cascade and a.set_name in sets.keys() - kept and control.set_of(a)]
             question = f"Delete {some(sets)}, " + (
                 f"with {count(len(leaving), 'Application')}?" if leaving else "and no Application?"

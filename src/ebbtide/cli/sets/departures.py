@@ -12,8 +12,8 @@ from ebbtide.argo.values import listed
 from ebbtide.cli.plan_text import count
 from ebbtide.cli.sets.commands import Removal
 from ebbtide.cli.terminal import ask, paint, warn
+from ebbtide.controller.deletions.forecast import Forecast, forecast
 from ebbtide.controller.resolving import Resolver
-from ebbtide.controller.sets.forecast import Forecast, forecast
 from ebbtide.model.errors import OperationError
 from ebbtide.model.objects import Obj, annotation, uid_of
 from ebbtide.model.refs import some

@@ -1,1 +1,1 @@
-"""Applications that are leaving: each waits for its turn, and those of one cluster go as one graph."""
+"""Applications that are leaving: one order among them all, and one graph for each cluster."""

@@ -1,16 +1,16 @@
-"""One go at the Applications that are leaving a cluster: plan, set aside, finish, run, and plan again."""
+"""One round for the Applications that are leaving a cluster: plan, set aside, finish, run, and plan again."""
 
 import asyncio
-import logging
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence, Set
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence, Set
 from contextlib import aclosing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from ebbtide.api.rules import shipped_rules
 from ebbtide.controller.blockers import Blockers, reporting
-from ebbtide.controller.commons import Commons
-from ebbtide.controller.deletions.departure import Departure, complain, say
+from ebbtide.controller.deletions.pending import PendingDeletions
+from ebbtide.controller.deletions.reporting import ERROR, IN_PROGRESS, Reporter
+from ebbtide.controller.deletions.schedule import Member, Schedule
 from ebbtide.controller.resolving import ResolvedApp
 from ebbtide.engine.operation import run_plan
 from ebbtide.engine.planning import ExecutablePlan, make_plan
@@ -27,50 +27,51 @@ from ebbtide.plan.removing.targets import choose_targets
 _MOST_RETURNS = 3
 _PATIENCE_PER_APP = 0.01  # Seconds.
 
-log = logging.getLogger("ebbtide")
+# By app, the apps that any plan of this deletion has found that it waits for.
+Inferred = dict[str, dict[tuple[str, ...], Precedence]]
 
 
+@dataclass
 class Round:
-    """`steady` is clear while cutting it short would leave a Lease to lapse, or a hook to run twice."""
+    """`retry` asks for another round after a pause. `expects_others` says if more apps are about to join."""
 
-    def __init__(
-        self,
-        commons: Commons,
-        members: dict[str, Departure],
-        inferred: dict[str, dict[tuple[str, ...], Precedence]],
-        finish: Callable[[Departure, Sequence[str]], None],
-        try_again_later: Callable[[], None],
-        expects_others: Callable[[str], bool],
-    ) -> None:
-        self._commons, self._members, self._finish = commons, members, finish
-        self._try_again_later, self._expects_others = try_again_later, expects_others
-        self._inferred = inferred  # By app, what any plan of this teardown has found that it waits for.
-        self._emptied: Counter[str] = Counter()  # By app, the runs that saw all of its steps through.
-        self._pauses = back_off()
-        self.steady = asyncio.Event()
-        self.steady.set()
+    members: dict[str, Member]
+    inferred: Inferred
+    schedule: Schedule
+    pending: PendingDeletions
+    reporter: Reporter
+    finish: Callable[[Sequence[tuple[Member, Sequence[str]]]], Awaitable[None]]
+    retry: Callable[[], None]
+    expects_others: Callable[[], bool]
+    failed: bool = False
+    steady: bool = True  # False while cutting it short would leave a Lease to lapse, or a hook to run twice.
+    finishing: asyncio.Lock = field(
+        default_factory=asyncio.Lock
+    )  # Held while it must not be cut short at all.
+    _emptied: Counter[str] = field(
+        default_factory=Counter
+    )  # By app, the runs that saw all of its steps through.
+    _pauses: Iterator[float] = field(default_factory=back_off)
 
     async def play(self) -> None:
         try:
             while self._active():
                 await self._act_on(await self._plan())
         except Exception as error:
-            if not isinstance(error, EbbtideError):
-                log.exception("the deletion of %s failed", some(self._members))
-            self._try_again_later()
+            self._fail()
             for name in self._active():
-                await complain(self._commons, self._members[name].application, error)
+                await self.reporter.complain(self.members[name].application, error)
 
     async def _act_on(self, plan: ExecutablePlan | None) -> None:
-        if plan and not await self._set_aside(plan) and not self._finish_those_done(plan):
+        if plan and not await self._set_aside(plan) and not await self._finish_those_done(plan):
             await self._run(plan)
 
     def _active(self) -> list[str]:
-        return [name for name, member in self._members.items() if not member.idle]
+        return [name for name, member in self.members.items() if not member.idle]
 
     @property
     def _resolved(self) -> ResolvedApp:
-        return next(member.resolved for member in self._members.values() if not member.idle)
+        return next(member.resolved for member in self.members.values() if not member.idle)
 
     async def _plan(self) -> ExecutablePlan | None:
         """None if some apps could not be planned, and have been set aside so that the others can."""
@@ -80,47 +81,49 @@ class Round:
             raise
         except EbbtideError:
             faults = {}
-            for name, member in self._members.items() if len(self._members) > 1 else ():
+            for name, member in self.members.items() if len(self.members) > 1 else ():
                 try:
-                    await _plan_of(member.resolved, [member.request(self._commons)])
+                    await _plan_of(member.resolved, [member.request()])
                 except EbbtideError as error:
                     faults[name] = error
             if not faults:
                 raise
         for name, fault in faults.items():
-            await complain(self._commons, self._drop(name).application, fault)
+            await self.reporter.complain(self._drop(name).application, fault)
         return None
 
     def _requests(self) -> list[Delete]:
         return [
-            member.request(
-                self._commons, self._inferred.get(name, {}).values() if member.app.policy.whole else ()
-            )
-            for name, member in self._members.items()
+            member.request(*self.inferred.get(name, {}).values() if member.app.policy.whole else ())
+            for name, member in self.members.items()
         ]
 
     def _remembering(self, plan: ExecutablePlan) -> ExecutablePlan:
         """An app waits for all of one that needed it, even once the object that did has gone."""
         for name, found in plan.context.decision.precedences.items():
-            self._inferred.setdefault(name, {}).update({each.apps: each for each in found})
+            self.inferred.setdefault(name, {}).update({each.apps: each for each in found})
         return replace(plan, context=replace(plan.context, requests=self._requests()))
 
-    def _drop(self, name: str) -> Departure:
-        self._try_again_later()
-        return self._members.pop(name)
+    def _fail(self) -> None:
+        self.failed = True
+        self.retry()
+
+    def _drop(self, name: str) -> Member:
+        self._fail()
+        return self.members.pop(name)
 
     async def _set_aside(self, plan: ExecutablePlan) -> bool:
         """Take out the apps that may not go yet. Their objects then stay, which may hold others in turn."""
         state, marked = plan.context.decision.state, {note.ref for note in plan.to_confirm}
-        blamed = self._with_company(state.blamed)
+        blamed = self._with_groups({name.replace("_", "/"): why for name, why in state.blamed.items()})
         due, targets = defaultdict[str, list[Ref]](list), defaultdict[str, list[Ref]](list)
         for step in plan.steps:
             if step.ref and step.action is Action.DELETE:
                 due[step.app].append(step.ref)
         # An idle app has few steps, but the children that it will delete are leaving all the same.
         for ref, target in choose_targets(state).items():
-            targets[target.goal.app.instance].append(ref)
-        for name, member in self._members.items():
+            targets[str(target.goal.app)].append(ref)
+        for name, member in self.members.items():
             unconfirmed = set() if member.confirmed else marked
             if held := [ref for ref in due[name] if ref in unconfirmed]:
                 blamed[name] = [
@@ -129,76 +132,87 @@ class Round:
             elif due[name] and self._emptied[name] >= _MOST_RETURNS:
                 blamed[name] = [f"something keeps creating {some(due[name])} again"]
             elif unconfirmed.isdisjoint(targets[name]):
-                self._commons.doom(member.resolved, targets[name])
+                self.pending.set_children(name, targets[name] if member.resolved.destination.is_home else ())
         if plan.refusals and not blamed:
             raise OperationError(plan.refusals)
         for name, reasons in blamed.items():
             member = self._drop(name)
-            kind = "DeletionInProgress" if self._expects_others(name) else "DeletionError"
-            await say(self._commons, member.application, kind, "; ".join(reasons))
+            kind = IN_PROGRESS if self.expects_others() else ERROR
+            await self.reporter.say(member.application, kind, "; ".join(reasons))
         return bool(blamed)
 
-    def _with_company(self, blamed: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    def _with_groups(self, blamed: Mapping[str, list[str]]) -> dict[str, list[str]]:
         """A guard that refuses one app of a set stops the rest too, while there is still a way back."""
-        culprits = {self._members[name].company: name for name in sorted(blamed, reverse=True)}
+        culprits = {self.members[name].position.group: name for name in sorted(blamed, reverse=True)}
         return {
             name: blamed.get(name) or [f"Application {culprit} cannot go: {'; '.join(blamed[culprit])}"]
-            for name, member in self._members.items()
-            if (culprit := name if name in blamed else member.company and culprits.get(member.company))
+            for name, member in self.members.items()
+            if (
+                culprit := name
+                if name in blamed
+                else member.position.group and culprits.get(member.position.group)
+            )
         }
 
-    def _finish_those_done(self, plan: ExecutablePlan) -> bool:
+    async def _finish_those_done(self, plan: ExecutablePlan) -> bool:
         """A fresh plan with no step for an app is the proof that all of it has gone."""
         busy = {step.app for step in plan.steps if step.action is not Action.BARRIER}
         done = [name for name in self._active() if name not in busy]
-        recorded = {
-            goal.app.instance: goal.recorded for goal in plan.context.goals if str(goal.app) not in busy
-        }
+        recorded = {str(goal.app): goal.recorded for goal in plan.context.goals if str(goal.app) not in busy}
+        finished = []
         for name in done:
             withheld = [f"{ref} stays: {why}" for ref, why in plan.withheld if ref in recorded[name]]
-            if withheld and self._expects_others(name):  # The strangers may be theirs.
+            if withheld and self.expects_others():  # The strangers may be theirs.
                 self._drop(name)
             else:
-                self._finish(self._members.pop(name), withheld)
+                finished.append((self.members[name], withheld))
+        if finished:
+            async with self.finishing:
+                await self.finish(finished)
+        for member, _ in finished:
+            del self.members[member.application.key]
+            self.inferred.pop(member.application.key, None)
         return bool(done)
 
     async def _run(self, plan: ExecutablePlan) -> None:
         """Returns soon after some app is done, so that a slow finalizer of another does not hold it up."""
-        blockers, said, active = Blockers(), dict[str, str](), self._active()
+        blockers, said, active = Blockers(self.reporter.clock), dict[str, str](), self._active()
 
         async def report() -> None:
             for name in active:
                 failures = "; ".join(blockers.failures.get(name, ()))
                 if (message := failures or blockers.of(name)) and said.get(name) != message:
-                    kind = "DeletionError" if failures else "DeletionInProgress"
-                    await say(self._commons, self._members[name].application, kind, message)
+                    waits = self.schedule.awaiting_others
+                    (waits.discard if failures or blockers.own(name) else waits.add)(name)
+                    kind = ERROR if failures else IN_PROGRESS
+                    await self.reporter.say(self.members[name].application, kind, message)
                     said[name] = message
             if blockers.failures:
-                self._try_again_later()
+                self._fail()
 
         async def approve(_: object) -> bool:
-            """What is marked was confirmed app by app, so anything further calls for another look."""
+            """What is marked was confirmed app by app, so anything further calls for another plan."""
             return not plan.to_confirm
 
         client = self._resolved.destination.client
         events = run_plan(client, plan, timeout=None, confirmed=bool(plan.to_confirm), approve=approve)
-        self.steady.clear()
+        self.steady = False
         try:
             async with reporting(report), aclosing(events):
                 await self._follow(events, blockers, set(active))
             self._emptied.update(filter(blockers.is_done, active))
         except OperationError:
-            self.steady.set()
+            self.steady = True
             await report()
-            for name in blockers.failures.keys() & self._members.keys():
+            for name in blockers.failures.keys() & self.members.keys():
                 if name not in active:
                     reasons = "; ".join(blockers.failures[name])
-                    await say(self._commons, self._members[name].application, "DeletionError", reasons)
+                    await self.reporter.say(self.members[name].application, ERROR, reasons)
                 self._drop(name)
             if not blockers.failures:  # The cluster has moved, and the next plan will say whose fault it is.
                 await asyncio.sleep(next(self._pauses))
         finally:
-            self.steady.set()
+            self.steady = True
 
     async def _follow(self, events: AsyncIterator[Event], blockers: Blockers, active: Set[str]) -> None:
         """Planning again costs more for more apps, so a crowd is given longer to finish together."""
@@ -213,8 +227,8 @@ class Round:
                     busy = writing.hear(event)
                     if not limit.expired():
                         limit.reschedule(None if busy else until)
-                    (self.steady.clear if busy else self.steady.set)()
-        self.steady.clear()  # Any Leases are about to be given back.
+                    self.steady = not busy
+        self.steady = False  # Any Leases are about to be given back.
 
 
 class _Writing:

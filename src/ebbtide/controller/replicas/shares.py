@@ -10,29 +10,30 @@ import json
 import logging
 import secrets
 import time
-from collections.abc import Mapping, Set
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Protocol
 
 import msgspec
 
 from ebbtide.argo.application import Application
 from ebbtide.argo.clusters import clusters_in
 from ebbtide.controller.control_plane import ControlPlane
-from ebbtide.controller.mirror import Mirror, Selection
+from ebbtide.controller.deletions.pending import PendingDeletions
 from ebbtide.controller.replicas import election
 from ebbtide.controller.replicas.election import Tenure, leading
 from ebbtide.controller.store import MANAGER
 from ebbtide.engine.lease import LEASES
 from ebbtide.engine.reader import gather
-from ebbtide.kube import Client
+from ebbtide.kube import Client, Entry, Selection
 from ebbtide.model.errors import ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, annotation, labels_of, table, text
 
 LEADER = "ebbtide-controller"
 ROLE = "ebbtide.dev/lease"  # A label: "replica" or "cluster".
 SERVER = "ebbtide.dev/server"
-DOOMED = "ebbtide.dev/doomed"  # On a replica's Lease: by parent, the Applications that it is about to delete.
+PENDING = (
+    "ebbtide.dev/doomed"  # On a replica's Lease: by parent, the Applications that it is about to delete.
+)
 
 _TICK, _RESIGN_WITHIN = 0.25, 3.0  # Seconds.
 _LOST = "this controller could not renew its Lease, and has stopped"
@@ -40,18 +41,12 @@ _LOST = "this controller could not renew its Lease, and has stopped"
 log = logging.getLogger("ebbtide")
 
 
-class Work(Protocol):
-    def share_changed(self) -> None: ...
-    def is_at_work_on(self, server: str) -> bool: ...
-    def doomed_here(self) -> Mapping[str, Set[str]]: ...
-    def doomed_elsewhere(self, doomed: Mapping[str, Set[str]]) -> None: ...
-
-
 class Shares:
     """`client` is for the Leases alone. With none, this replica has everything and claims nothing."""
 
-    def __init__(self, control: ControlPlane, client: Client | None) -> None:
-        self._control, self._client = control, client
+    def __init__(self, control: ControlPlane, pending: PendingDeletions, client: Client | None) -> None:
+        self._control, self._pending, self._client = control, pending, client
+        self.on_change: Callable[[], None] = lambda: None  # Told when this replica's share changes.
         self._name = f"ebbtide-replica-{secrets.token_hex(5)}"
         self._tenures: list[Tenure] = []
         self._leases: dict[str, Obj] = {}
@@ -60,7 +55,7 @@ class Shares:
         self._servers: dict[str, str] = {}  # By the name of its claim.
         self._mine: set[str] = set()  # Servers.
         self._yielding: set[str] = set()  # Claims that are being given up.
-        self._woken, self._needed = asyncio.Event(), asyncio.Event()
+        self._changed, self._needed = asyncio.Event(), asyncio.Event()
         self.leads = client is None
 
     def holds(self, application: Application) -> bool:
@@ -80,47 +75,57 @@ class Shares:
         }
         if self._servers:
             self._needed.set()
-        self.wake()
+        self._changed.set()
 
-    def wake(self) -> None:
-        self._woken.set()
-
-    async def run(self, work: Work, stopped: asyncio.Event) -> None:
+    async def run(self, is_at_work_on: Callable[[str], bool], stopped: asyncio.Event) -> None:
         """It gives its Leases up only when cancelled. `stopped` is set as soon as all work must end."""
         if client := self._client:
-            await gather([self._lead(client, work, stopped), self._take_part(client, work, stopped)])
+            await gather([self._lead(client, stopped), self._take_part(client, is_at_work_on, stopped)])
 
     async def _hold(self, tenure: Tenure, stopped: asyncio.Event) -> None:
         await tenure.wait()
         stopped.set()
         await asyncio.Future()
 
-    async def _lead(self, client: Client, work: Work, stopped: asyncio.Event) -> None:
+    async def _lead(self, client: Client, stopped: asyncio.Event) -> None:
         def stand_by(holder: str) -> None:
             log.info("standing by while %s leads", holder)
 
         async with leading(client, self._control.namespace, LEADER, stand_by) as tenure:
             self._tenures.append(tenure)
             self.leads = True
-            work.share_changed()
-            self.wake()
+            self.on_change()
+            self._changed.set()
             await self._hold(tenure, stopped)
 
-    async def _take_part(self, client: Client, work: Work, stopped: asyncio.Event) -> None:
+    async def _take_part(
+        self, client: Client, is_at_work_on: Callable[[str], bool], stopped: asyncio.Event
+    ) -> None:
         await self._needed.wait()
-        listed, namespace = asyncio.Event(), self._control.namespace
+        namespace = self._control.namespace
+        informer = client.cache.watch(self, Selection(LEASES, namespace, labels=ROLE))
 
-        def changed(name: str, old: Obj | None, new: Obj | None) -> None:
-            if new and labels_of(new)[ROLE] == "replica" and table(old, "spec") != table(new, "spec"):
+        def changed(old: Entry | None, new: Entry | None) -> None:
+            entry, lease = new or old, new and new.decode()
+            assert entry is not None
+            before = self._leases.pop(name := entry.ref.name, None)
+            self._leases.update({name: lease} if lease else {})
+            if (
+                lease
+                and labels_of(lease)[ROLE] == "replica"
+                and table(before, "spec") != table(lease, "spec")
+            ):
                 self._heard[name] = time.monotonic()
-                self._proven.update([name] if listed.is_set() else [])
-            self.wake()
+                self._proven.update([name] if informer.settled.is_set() else [])
+            self._changed.set()
 
-        mirror = Mirror(client, namespace, Selection(LEASES, ROLE), self._leases, changed, listed.set, bool)
+        informer.handlers.append(changed)
         try:
             async with leading(client, namespace, self._name, log.warning, {ROLE: "replica"}) as tenure:
                 self._tenures.append(tenure)
-                await gather([mirror.run(), self._hold(tenure, stopped), self._balance(client, work, listed)])
+                await gather(
+                    [self._hold(tenure, stopped), self._balance(client, is_at_work_on, informer.settled)]
+                )
         finally:
             with suppress(ClusterError, TimeoutError):  # They lapse by themselves.
                 async with asyncio.timeout(_RESIGN_WITHIN):
@@ -128,21 +133,23 @@ class Shares:
                     await gather(self._delete(client, each) for each in claims if _holder(each) == self._name)
                     await client.delete(LEASES, namespace, self._name)
 
-    async def _balance(self, client: Client, work: Work, listed: asyncio.Event) -> None:
+    async def _balance(
+        self, client: Client, is_at_work_on: Callable[[str], bool], listed: asyncio.Event
+    ) -> None:
         await listed.wait()
         while True:
-            self._woken.clear()
-            self._take_stock(work)
+            self._changed.clear()
+            self._take_stock()
             try:
-                await self._adjust(client, work)
+                await self._adjust(client, is_at_work_on)
             except ClusterError as error:  # Most often, another replica was quicker.
                 log.debug("a claim has to wait: %s", error)
                 await asyncio.sleep(_TICK)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_TICK):
-                    await self._woken.wait()
+                    await self._changed.wait()
 
-    def _take_stock(self, work: Work) -> None:
+    def _take_stock(self) -> None:
         held = {name for name, lease in self._leases.items() if _holder(lease) == self._name}
         self._yielding &= held
         quota = self._quota()
@@ -156,16 +163,16 @@ class Shares:
                 len(self._servers),
                 extra={"clusters": sorted(mine)},
             )
-            work.share_changed()
+            self.on_change()
         others = (self._leases[name] for name in self._replicas() if name != self._name)
-        work.doomed_elsewhere(
-            {parent: set(names) for each in others for parent, names in _doomed(each).items()}
+        self._pending.set_elsewhere(
+            {parent: set(names) for each in others for parent, names in _pending_in(each).items()}
         )
 
-    async def _adjust(self, client: Client, work: Work) -> None:
+    async def _adjust(self, client: Client, is_at_work_on: Callable[[str], bool]) -> None:
         self.check()  # One that wakes from a freeze takes all the others for dead.
         namespace, leases = self._control.namespace, self._leases
-        done = [leases[n] for n in self._yielding if not work.is_at_work_on(annotation(leases[n], SERVER))]
+        done = [leases[n] for n in self._yielding if not is_at_work_on(annotation(leases[n], SERVER))]
         dead = [
             lease
             for name, lease in leases.items()
@@ -180,9 +187,9 @@ class Shares:
                 *(self._claim(client, name) for name in vacant[: max(room, 0)]),
             ]
         )
-        doomed = {parent: sorted(names) for parent, names in work.doomed_here().items()}
-        if self._name in leases and doomed != _doomed(leases[self._name]):
-            patch = {"metadata": {"annotations": {DOOMED: json.dumps(doomed)}}}
+        pending = {parent: sorted(names) for parent, names in self._pending.by_parent.items()}
+        if self._name in leases and pending != _pending_in(leases[self._name]):
+            patch = {"metadata": {"annotations": {PENDING: json.dumps(pending)}}}
             await client.patch(LEASES, namespace, self._name, patch, manager=MANAGER)
 
     def _quota(self) -> int:
@@ -243,7 +250,7 @@ def _holder(lease: Obj | None) -> str:
     return text(lease, "spec.holderIdentity")
 
 
-def _doomed(lease: Obj) -> dict[str, list[str]]:
+def _pending_in(lease: Obj) -> dict[str, list[str]]:
     with suppress(msgspec.DecodeError):
-        return msgspec.json.decode(annotation(lease, DOOMED), type=dict[str, list[str]])
+        return msgspec.json.decode(annotation(lease, PENDING), type=dict[str, list[str]])
     return {}

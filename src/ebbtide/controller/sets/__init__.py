@@ -1,5 +1,1 @@
-"""Running ApplicationSets. The order in which objects go is still the planner's."""
-
-from ebbtide.controller.sets.dispatch import Sets
-
-__all__ = ["Sets"]
+"""Running ApplicationSets. They choose which Applications leave, and `deletions` decides in what order."""

@@ -10,16 +10,19 @@ from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.generators import tree
 from ebbtide.argo.sets.removal import recorded_losses
 from ebbtide.controller.resolving import Resolver
-from ebbtide.controller.sets.generating import Generation
+from ebbtide.controller.sets.states import Generation
 from ebbtide.controller.syncs.children import ResolvingChildFinder
 from ebbtide.engine.children import Forecast
 from ebbtide.engine.observe import plan_deletion
-from ebbtide.model.objects import Obj, table
+from ebbtide.model.objects import table
 from ebbtide.model.refs import Ref
 
 
 async def data_at_stake(
-    resolver: Resolver, appset: ApplicationSet, owned: Mapping[str, Obj], generation: Generation | None
+    resolver: Resolver,
+    appset: ApplicationSet,
+    owned: Mapping[str, Application],
+    generation: Generation | None,
 ) -> dict[str, list[Ref]]:
     """By Application, the claims whose data nobody has yet agreed to lose."""
     if generation is None or not generation.is_sound or not appset.may_delete:
@@ -30,7 +33,7 @@ async def data_at_stake(
     undecided = sorted(names - recorded_losses(appset).going - appset.approved)
     lost = [
         application.obj
-        for application in (Application(owned[name], control.namespace) for name in undecided)
+        for application in map(owned.__getitem__, undecided)
         if application.cascades
         and not application.deleting
         and not (is_retiring(secret := control.secret_of(application)) or is_abandoned(secret))

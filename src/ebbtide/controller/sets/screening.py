@@ -19,9 +19,7 @@ class Screening:
     def __init__(self, control: ControlPlane, appset: ApplicationSet) -> None:
         self._control = control
         self._from_git = "git" in dict(tree.walk(table(appset.obj, "spec")))
-        self.owned = [
-            Application(obj, control.namespace) for obj in control.applications.values() if appset.owns(obj)
-        ]
+        self.owned = list(control.owned_by(appset).values())
 
     def against_writing(self, generated: Application) -> str:
         control, name = self._control, generated.name
@@ -33,7 +31,7 @@ class Screening:
             control.cluster_of(generated)
         except EbbtideError as error:
             return f"Application {name}: {error}"
-        live = control.application(name)
+        live = control.applications.get(generated.key)
         return self.distrust(generated) or (self.distrust(live) if live else self._needs_plugin(generated))
 
     def distrust(self, application: Application) -> str:

@@ -1,1 +1,1 @@
-"""An Application that is staying: compare it, decide whether to sync, and do so."""
+"""Carrying out an Application's `operation`."""

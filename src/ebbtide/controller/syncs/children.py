@@ -22,14 +22,14 @@ from ebbtide.plan.goals.resolve import resolve
 class ParentJudge(ScriptedJudge):
     def __init__(self, resolved: ResolvedApp) -> None:
         at_home = resolved.destination.is_home
-        super().__init__(resolved.resolver.scripts, resolved.settings, resolved.application, at_home=at_home)
+        super().__init__(resolved.resolver.scripts, resolved.settings, resolved.application, resolved.serves)
         self.children = ResolvingChildFinder(
             resolved.resolver, resolved.destination.client if at_home else resolved.resolver.control.client
         )
 
 
 class ResolvingChildFinder(ChildFinder):
-    """`hub_client` is a connection to the controller's own cluster."""
+    """`home_client` is a connection to the controller's own cluster."""
 
     def __init__(self, resolver: Resolver, home_client: Client) -> None:
         self._resolver, self._control = resolver, resolver.control
@@ -41,36 +41,27 @@ class ResolvingChildFinder(ChildFinder):
         if not self._is_run_here(client, application):
             return await super().deployed_by(client, application)
         child = Application(application, self._control.namespace)
-        resolved = await ResolvedApp.of(self._resolver, child, leaving=True, reading=True)
+        resolved = await self._resolver.resolve(child, leaving=True, reading=True)
         there = resolved.destination.client
         self._servers[there] = resolved.destination.cluster.server
         self._home_clients.update([there] if resolved.destination.is_home else [])
-        return there, resolved.app(
-            (), deletion_options(self._control, child), {}, found=tuple(child.resources)
-        )
+        return there, resolved.app((), deletion_options(self._control, child), found=tuple(child.resources))
 
     async def wanted_by(
         self, client: Client, there: Client, staying: Sequence[Obj]
     ) -> Mapping[str, Set[Ref]]:
         if there not in self._servers:
             return await super().wanted_by(client, there, staying)
-        known = {
-            name: Application(obj, self._control.namespace)
-            for name, obj in self._control.applications.items()
-        }
-        coming = {
-            ref_of(obj).name: Application(
-                self._control.applications.get(ref_of(obj).name, {}) | obj, self._control.namespace
-            )
-            for obj in staying
-            if self._is_run_here(client, obj)
-        }
+        control, coming = self._control, dict[str, Application]()
+        for obj in (each for each in staying if self._is_run_here(client, each)):
+            live = control.applications.get(key := control.key_of(ref_of(obj)))
+            coming[key] = Application((live.obj if live else {}) | obj, control.namespace)
         wants = {}
-        for name, other in (known | coming).items():
+        for name, other in {**control.applications, **coming}.items():
             cluster = self._control.known_cluster(other)
             if cluster and cluster.server == self._servers[there] and not other.deleting:
                 uncompared = name in coming and not (is_current(other) and other.resources)
-                wants[name] = (
+                wants[other.instance] = (
                     await self._rendered(other) if uncompared else set(listed_objects(other.obj, wanted=True))
                 )
         return wants
@@ -78,15 +69,15 @@ class ResolvingChildFinder(ChildFinder):
     async def _rendered(self, application: Application) -> set[Ref]:
         """One that cannot be rendered is not relied on to take anything over."""
         with suppress(EbbtideError):
-            resolved = await ResolvedApp.of(self._resolver, application)
+            resolved = await self._resolver.resolve(application)
             rendered = await resolved.render(
                 application.sources,
-                await resolved.resolve(application.sources, time.monotonic() - self._began),
+                await resolved.revisions(application.sources, time.monotonic() - self._began),
             )
             _, discovery = await resolved.destination.served()
-            (goal,) = resolve([Sync(resolved.app(rendered.manifests, (), {}))], discovery, {})
+            (goal,) = resolve([Sync(resolved.app(rendered.manifests))], discovery, {})
             return set(goal.objects)
         return set()
 
     def _is_run_here(self, client: Client, application: Obj) -> bool:
-        return client in self._home_clients and ref_of(application).namespace == self._control.namespace
+        return client in self._home_clients and self._control.serves(*ref_of(application)[:2])

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ebbtide.argo.application import AUTOMATED_RETRY, DELETION_APPROVED, Application
 from ebbtide.argo.status import one_or_many
 from ebbtide.argo.values import moment
-from ebbtide.controller.syncs.status import LONGEST_MESSAGE, Comparison
+from ebbtide.controller.refreshes.status import LONGEST_MESSAGE, Comparison
 from ebbtide.engine.planning import ExecutablePlan
 from ebbtide.model.objects import Obj, annotation, table, tables, text
 from ebbtide.model.refs import Ref, some

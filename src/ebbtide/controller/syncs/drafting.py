@@ -1,61 +1,44 @@
 """From an operation to a plan."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Set
 from dataclasses import replace
+from typing import Any
 
 from ebbtide.api.rules import shipped_rules
 from ebbtide.controller.resolving import ResolvedApp
 from ebbtide.controller.syncs.children import ParentJudge
 from ebbtide.controller.syncs.data_loss import confirmed_in
-from ebbtide.controller.syncs.inheriting import outcomes
 from ebbtide.engine.planning import ExecutablePlan, make_plan
 from ebbtide.model.app import Sync
-from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, dig, table, tables, text, texts
 from ebbtide.model.refs import Kind, Ref
+from ebbtide.sources.remote import Rendered
 
 
 async def draft(
-    resolved: ResolvedApp,
-    operation: Obj,
-    manifests: Sequence[Manifest],
-    found: tuple[Ref, ...],
-    neighbours: Mapping[str, Set[Ref] | None],
-    *,
-    watched: bool,
-    attempt: str = "",
-    resumes: bool = False,
-    resumed_from: str = "",
-    inherited: Sequence[Obj] = (),
-    retried: bool = False,
-    empty_sources: Sequence[str] = (),
+    resolved: ResolvedApp, operation: Obj, rendered: Rendered, *, cached: bool = False, **particulars: Any
 ) -> ExecutablePlan:
+    """`particulars` are further fields of the app's policy."""
     sync, policy = table(operation, "sync"), resolved.application.policy
     strategy, options = table(sync, "syncStrategy"), texts(sync, "syncOptions")
     if dig(strategy, "apply.force") or dig(strategy, "hook.force"):
         options.append("Force=true")
     only = selection(sync, resolved.application.destination.namespace)
+    hooks, confirmed = strategy.get("apply") is None, confirmed_in(operation)
     app = resolved.app(
-        manifests,
-        options,
-        neighbours,
-        found=found,
-        watched=watched,
-        only=only,
-        hooks=strategy.get("apply") is None,
-        attempt=attempt,
-        resumes=resumes,
-        resumed_from=resumed_from,
-        reported=outcomes(inherited),
-        retried=retried,
-        confirmed_data=confirmed_in(operation),
+        rendered.manifests, options, only=only, hooks=hooks, confirmed_data=confirmed, **particulars
     )
-    app = replace(app, empty_sources=tuple(empty_sources))
+    app = replace(app, empty_sources=tuple(rendered.empty_sources))
     allow_empty = not dig(operation, "initiatedBy.automated") or bool(policy and policy.allow_empty)
     request = Sync(app, prune=bool(sync.get("prune")), wait=False, allow_empty=allow_empty)
     recent = await resolved.destination.recent_discovery()
     return await make_plan(
-        resolved.destination.client, [request], shipped_rules(), ParentJudge(resolved), recent=recent
+        resolved.destination.client,
+        [request],
+        shipped_rules(),
+        ParentJudge(resolved),
+        recent=recent,
+        cached=cached,
     )
 
 

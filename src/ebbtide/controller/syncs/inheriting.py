@@ -2,31 +2,12 @@
 
 from collections.abc import Sequence
 
-from ebbtide.controller.syncs.status import LONGEST_MESSAGE
 from ebbtide.model.applications import listed_ref
-from ebbtide.model.objects import Obj, number, tables, text
+from ebbtide.model.objects import Obj, text
 from ebbtide.model.record import Outcome
 from ebbtide.model.refs import Ref
 
 _OUTCOMES = {"Succeeded": Outcome.SUCCEEDED, "Failed": Outcome.FAILED, "Error": Outcome.FAILED}
-
-
-def retry_notice(failure: str, retry: int, delay: float) -> str:
-    notice = f"{_follows(retry)} {delay:g} s"
-    return failure[: LONGEST_MESSAGE - len(notice)] + notice
-
-
-def awaits_retry(state: Obj) -> bool:
-    """If so, its results are those of a try that is over. Argo CD shows that by `finishedAt`."""
-    return bool(state.get("finishedAt")) or _follows(number(state, "retryCount")) in text(state, "message")
-
-
-def _follows(retry: int) -> str:
-    return f"; retry {retry} follows in"
-
-
-def results_of(state: Obj) -> list[Obj]:
-    return list(tables(state, "syncResult.resources"))
 
 
 def outcomes(entries: Sequence[Obj]) -> dict[tuple[Ref, str], Outcome]:

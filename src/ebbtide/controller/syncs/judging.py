@@ -1,5 +1,7 @@
 """Health and ignored differences, as argocd-cm and the Application say."""
 
+from collections.abc import Callable
+
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE, Application
 from ebbtide.argo.scripts import Scripts
 from ebbtide.argo.settings import Settings
@@ -13,11 +15,13 @@ _OURS = (RESOURCE.kind, SET_RESOURCE.kind)
 
 
 class ScriptedJudge(Judge):
+    """`serves` says whether this controller runs the Applications in a namespace of the destination."""
+
     def __init__(
-        self, scripts: Scripts, settings: Settings, application: Application, *, at_home: bool
+        self, scripts: Scripts, settings: Settings, application: Application, serves: Callable[[str], bool]
     ) -> None:
         self._scripts, self._settings, self._application = scripts, settings, application
-        self._at_home = at_home
+        self._serves = serves
 
     def overrides(self, kind: Kind) -> bool:
         return kind in _OURS or self._scripts.has_check(self._settings, kind)
@@ -27,9 +31,9 @@ class ScriptedJudge(Judge):
             return await self._scripts.health(self._settings, obj)
         if kind == SET_RESOURCE.kind:
             return _set_health(obj)
-        child = Application(obj, self._application.namespace)
+        child = Application(obj, self._application.control_namespace)
         # An Application cannot wait for itself, nor for a child that perhaps nobody reconciles.
-        elsewhere = not self._at_home or child.namespace != self._application.control_namespace
+        elsewhere = not self._serves(child.namespace)
         unattended = (child.skips_reconcile and not child.managed) or (elsewhere and not is_current(child))
         return None if unattended or child.uid == self._application.uid else _child_health(child)
 

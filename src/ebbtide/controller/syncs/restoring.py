@@ -1,6 +1,7 @@
 """Bringing back what a sync stopped or deleted, when no sync is going to."""
 
 import asyncio
+from dataclasses import replace
 
 from ebbtide.api.rules import shipped_rules
 from ebbtide.controller.resolving import ResolvedApp
@@ -12,11 +13,13 @@ _WITHIN = 20.0  # Seconds, of which the Lease of a controller that was killed ta
 
 async def restore_stopped(resolved: ResolvedApp) -> str:
     """Why something is still down, or the empty string."""
+    app = resolved.app()
+    app = replace(
+        app, policy=replace(app.policy, leased=True)
+    )  # No operation is Running to keep commands off.
     try:
         async with asyncio.timeout(_WITHIN):
-            await restore(
-                resolved.destination.client, resolved.app((), (), {}), shipped_rules(), resolved.judge
-            )
+            await restore(resolved.destination.client, app, shipped_rules(), resolved.judge)
     except TimeoutError:
         return "what an unfinished sync stopped or deleted has yet to be put back"
     except EbbtideError as error:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ebbtide.controller.syncs.status import identity
+from ebbtide.controller.refreshes.status import identity
 from ebbtide.engine.planning import ExecutablePlan
 from ebbtide.model.errors import Problem
 from ebbtide.model.events import Event, Failed, Finished, Planned, Started

@@ -1,0 +1,186 @@
+"""The controller from start to stop: its parts, and how they are wired together."""
+
+import asyncio
+import logging
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ebbtide.argo.scripts import Scripts
+from ebbtide.controller import caching, logs
+from ebbtide.controller.clock import Clock
+from ebbtide.controller.control_plane import Change, ControlPlane, Namespaces
+from ebbtide.controller.deletions.ordering import OrderReconciler
+from ebbtide.controller.deletions.pending import PendingDeletions
+from ebbtide.controller.deletions.preparing import Preparer
+from ebbtide.controller.deletions.reconciler import DeletionReconciler
+from ebbtide.controller.deletions.reporting import Reporter
+from ebbtide.controller.deletions.schedule import Schedule
+from ebbtide.controller.destinations import ConnectionReconciler, Destinations
+from ebbtide.controller.metrics import Metrics
+from ebbtide.controller.projects import ProjectReconciler
+from ebbtide.controller.queue import Reconciler, Work, WorkQueue
+from ebbtide.controller.recorder import Recorder
+from ebbtide.controller.refreshes.comparing import Comparer
+from ebbtide.controller.refreshes.drift import DriftReconciler
+from ebbtide.controller.refreshes.polling import PollReconciler
+from ebbtide.controller.refreshes.publishing import Publisher
+from ebbtide.controller.refreshes.reconciler import RefreshReconciler
+from ebbtide.controller.refreshes.states import AppStates
+from ebbtide.controller.replicas.shares import Shares, stop_when
+from ebbtide.controller.resolving import Resolver
+from ebbtide.controller.scope import Scope
+from ebbtide.controller.serving import serving
+from ebbtide.controller.sets.credentials import CredentialsReconciler
+from ebbtide.controller.sets.generating import GenerationReconciler
+from ebbtide.controller.sets.reconciler import SetReconciler
+from ebbtide.controller.sets.removing import Remover
+from ebbtide.controller.sets.rolling import Roller
+from ebbtide.controller.sets.states import SetStates
+from ebbtide.controller.sets.store import SetStore
+from ebbtide.controller.sets.writing import Writer
+from ebbtide.controller.store import Store
+from ebbtide.controller.syncs.reconciler import SyncReconciler
+from ebbtide.controller.triggers import Triggers
+from ebbtide.controller.webhooks import Webhooks
+from ebbtide.engine.reader import gather
+from ebbtide.kube import Client
+from ebbtide.model import kinds
+from ebbtide.model.discovery import Resource
+from ebbtide.model.errors import EbbtideError
+from ebbtide.model.objects import labels_of, number, ref_of
+from ebbtide.sources.remote import Repositories
+
+_ARGO_CD_RUNS_AS = (
+    Resource(kinds.STATEFUL_SET, "v1", "statefulsets", namespaced=True),
+    Resource(kinds.DEPLOYMENT, "v1", "deployments", namespaced=True),
+)
+
+log = logging.getLogger("ebbtide")
+
+
+@dataclass(frozen=True)
+class Configuration:
+    namespace: str
+    listen: str
+    cache: Path
+    health_scripts: Path | None = None
+    beside_argocd: bool = False
+    observe: bool = False
+    allow_local: bool = False
+    namespaces: Namespaces = field(default_factory=Namespaces)
+
+
+class Manager:
+    """Makes the reconcilers, each with just what it needs."""
+
+    def __init__(self, resolver: Resolver, scope: Scope, queue: WorkQueue, metrics: Metrics) -> None:
+        control, pending, clock = resolver.control, resolver.pending, queue.clock
+        store = Store(control, read_only=scope.read_only)
+        recorder = Recorder(None if scope.read_only else control.client, metrics, clock)
+        states, sets, schedule = AppStates(queue), SetStates(control, queue), Schedule(queue)
+        comparer, publisher = Comparer(resolver, states, queue), Publisher(store, recorder, states, clock)
+        reporter = Reporter(store, clock)
+        preparer = Preparer(resolver, scope, schedule, reporter, clock)
+        self.triggers = Triggers(control, scope, store, states, sets, schedule, metrics, queue)
+        self.webhooks = Webhooks(control, scope, resolver.repositories, states, sets)
+        self.reconcilers: dict[Work, Reconciler] = {
+            Work.REFRESH: RefreshReconciler(
+                resolver, scope, store, states, comparer, publisher, preparer, queue
+            ),
+            Work.DRIFT: DriftReconciler(control, states, queue),
+            Work.POLL: PollReconciler(control, states, clock),
+            Work.ORDER: OrderReconciler(control, scope, store, recorder, pending, schedule, states, queue),
+            Work.GENERATION: GenerationReconciler(resolver, sets, clock),
+            Work.CONNECTIONS: ConnectionReconciler(resolver.destinations),
+            Work.SET: SetReconciler(
+                resolver,
+                scope,
+                SetStore(control, recorder, clock, scope.read_only),
+                sets,
+                Writer(resolver, store, recorder),
+                Roller(resolver, store, states, clock),
+                Remover(control, store, recorder, sets, pending, schedule),
+                clock,
+            ),
+        }
+        if not scope.read_only:
+            self.reconcilers |= {
+                Work.SYNC: SyncReconciler(
+                    resolver, scope, store, recorder, states, comparer, publisher, queue
+                ),
+                Work.DELETION: DeletionReconciler(
+                    control, scope, pending, schedule, reporter, recorder, queue
+                ),
+                Work.CREDENTIALS: CredentialsReconciler(control, scope, sets),
+                Work.PROJECT: ProjectReconciler(control, scope),
+            }
+
+
+async def run_controller(client: Client, chosen: Configuration) -> None:
+    """Until it is cancelled, or loses a Lease."""
+    if not (chosen.beside_argocd or chosen.observe):
+        await _refuse_beside_argo_cd(client, chosen.namespace)
+    control, queue = ControlPlane(client, chosen.namespace, chosen.namespaces), WorkQueue(Clock())
+    client.cache.transform = caching.transform(control)
+    logs.hide_values_of(lambda: control.secrets)
+    async with AsyncExitStack() as stack:
+        pending = PendingDeletions(control, lambda: queue.add(Work.ORDER))
+        # Renewals must not queue behind a thousand Applications' requests.
+        shares = Shares(
+            control, pending, None if chosen.observe else await stack.enter_async_context(client.twin())
+        )
+        client.fence(shares.check)
+        scope = Scope(control, shares, chosen.beside_argocd, chosen.observe)
+        metrics = Metrics(
+            lambda: (each.obj for each in control.applications.values() if shares.holds(each)),
+            lambda: (each.obj for each in control.sets.values() if shares.leads),
+        )
+        scripts = await stack.enter_async_context(Scripts(chosen.health_scripts, log.warning))
+        repositories = Repositories(
+            chosen.cache, allow_local=chosen.allow_local, on_request=metrics.git_request
+        )
+        destinations = await stack.enter_async_context(Destinations(control, shares.check, metrics.cluster))
+        manager = Manager(
+            Resolver(control, destinations, repositories, scripts, pending, scope), scope, queue, metrics
+        )
+        destinations.on_open, ready, stopped = manager.triggers.subscribe, asyncio.Event(), asyncio.Event()
+        url = await stack.enter_async_context(
+            serving(chosen.listen, metrics, ready.is_set, manager.webhooks.receive)
+        )
+        log.info("listening on %s", url, extra={"url": url})
+
+        def changed(change: Change) -> None:
+            if change.kind == kinds.SECRET:
+                shares.clusters_changed()
+            manager.triggers.changed(change)
+
+        async def work() -> None:
+            await control.watch()
+            log.info("watching %d Applications in %s", len(control.applications), control.namespace)
+            queue.start(manager.reconcilers)
+            control.on_change, shares.on_change = changed, manager.triggers.everything
+            shares.clusters_changed()
+            manager.triggers.everything()
+            ready.set()
+            await control.guard()
+
+        sharing = asyncio.create_task(shares.run(manager.triggers.is_at_work_on, stopped))
+        try:
+            await gather([work(), stop_when(stopped, sharing)])
+        finally:  # The work stops before the Leases go.
+            await queue.stop()
+            sharing.cancel()
+            await asyncio.wait([sharing])
+
+
+async def _refuse_beside_argo_cd(client: Client, namespace: str) -> None:
+    for workloads in await gather(client.list(resource, namespace) for resource in _ARGO_CD_RUNS_AS):
+        for workload in workloads:
+            names = (ref_of(workload).name, str(labels_of(workload).get("app.kubernetes.io/name")))
+            running = number(workload, "spec.replicas", 1) or number(workload, "status.replicas")
+            if running and any(name.endswith("argocd-application-controller") for name in names):
+                raise EbbtideError(
+                    f"Argo CD's controller is running here, as {ref_of(workload)}, and two would fight; "
+                    "scale it to zero, or use --beside-argocd or --observe"
+                )
