@@ -162,3 +162,12 @@ def test_renaming_many_controllers_costs_edges_in_proportion():
     assert many.waits("delete Deployment/ns/old0", "create Deployment/ns/new39")
     waits = [sum(len(step.after) for step in order.plan.steps) for order in (few, many)]
     assert waits[1] <= 4 * waits[0]
+
+
+def test_a_refusal_has_a_code_an_object_and_an_app():
+    plan = deletion(operator("op"), others=[THEIRS]).plan
+    ((code, message, ref, app),) = plan.refused
+    assert (code, ref.kind.name, (message,), (app,)) == ("stranding", "Deployment", plan.refusals, plan.apps)
+    assert plan.to_dict()["refused"] == [
+        {"code": "stranding", "message": message, "object": ref.to_dict(), "app": app}
+    ]

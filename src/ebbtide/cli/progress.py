@@ -13,7 +13,17 @@ import click
 
 from ebbtide.cli.terminal import paint, warn
 from ebbtide.model.app import Delete, Request
-from ebbtide.model.events import Event, Failed, Finished, Planned, Skipped, Started, Waiting, Warned
+from ebbtide.model.events import (
+    NO_STATUS,
+    Event,
+    Failed,
+    Finished,
+    Planned,
+    Skipped,
+    Started,
+    Waiting,
+    Warned,
+)
 from ebbtide.model.plan import Action, Plan, Step
 
 # In seconds: when a wait becomes worth a line, and when it becomes worth advice.
@@ -56,7 +66,7 @@ class Progress:
                 self._end(step)
                 if (
                     step.ref
-                    and outcome != "no status"
+                    and outcome != NO_STATUS
                     and not step.incidental
                     and (step.action is not Action.AWAIT_GONE or step.id in self._said)
                 ):

@@ -10,6 +10,7 @@ from ebbtide.engine.run import Obstructed, Outdated, Run, StepError, back_off
 from ebbtide.engine.server_warnings import listening
 from ebbtide.model import kinds
 from ebbtide.model.errors import ApiError
+from ebbtide.model.events import WaitCode
 from ebbtide.model.objects import Obj, resource_version_of, text, uid_of
 from ebbtide.model.plan import Action, Step
 from ebbtide.model.tracking import describe_instance
@@ -42,7 +43,7 @@ async def apply(run: Run, step: Step) -> str:
             raise
         except ApiError as error:
             if _is_passing(run, step, error, tries):
-                run.wait(step, error.message)
+                run.wait(step, error.message, WaitCode.RETRY)
                 await asyncio.sleep(delay)
             elif any(words in error.message for words in _TAKEN):
                 raise Obstructed(error.message) from None

@@ -8,6 +8,7 @@ from ebbtide.health import Health, State, assess
 from ebbtide.health.status import UNSEEN
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Resource
+from ebbtide.model.events import NO_STATUS, WaitCode
 from ebbtide.model.objects import (
     Obj,
     conditions,
@@ -53,7 +54,7 @@ async def await_ready(run: Run, step: Step) -> str:
                     at_work = number(obj, "status.ready") or text(obj, "status.phase") == "Running"
                     (run.busy.add if at_work else run.busy.discard)(step.id)
                 if awaited := _report_due(run, step, obj, health):
-                    run.wait(step, awaited)
+                    run.wait(step, awaited, WaitCode.STATUS)
                     patience.reschedule(
                         patience.when() or asyncio.get_running_loop().time() + FIRST_STATUS_WITHIN
                     )
@@ -61,7 +62,7 @@ async def await_ready(run: Run, step: Step) -> str:
                 patience.reschedule(None)
                 if health is None or _passes(run, step, health):
                     run.ready.add(ref)
-                    return _OUTCOMES[health.state] if health else "no status"
+                    return _OUTCOMES[health.state] if health else NO_STATUS
     except TimeoutError:
         if health and not health.guess:
             _passes(run, step, health)  # The controller has had its time, so the script's word stands.
@@ -69,7 +70,7 @@ async def await_ready(run: Run, step: Step) -> str:
             return "ready"
         missing = "no sign of readiness" if health else "no status"
         run.warn(f"{ref} showed {missing} within {FIRST_STATUS_WITHIN:.0f} s, and was taken as ready")
-    return "no status"
+    return NO_STATUS
 
 
 def _report_due(run: Run, step: Step, obj: Obj, health: Health | None) -> str:
@@ -98,7 +99,7 @@ def _passes(run: Run, step: Step, health: Health) -> bool:
         health.state is State.SUSPENDED and not (step.work.gates or step.work.hook)
     ):
         return True
-    run.wait(step, message)
+    run.wait(step, message, WaitCode.HEALTH)
     return False
 
 
@@ -126,7 +127,10 @@ async def until_gone(run: Run, step: Step, resource: Resource, ref: Ref, uid: st
         async for obj in states:
             if obj is None:
                 break
-            run.wait(step, _blocker(obj, ref) if ref == step.ref else f"its owner {ref} has yet to go")
+            if ref == step.ref:
+                run.wait(step, _blocker(obj, ref), WaitCode.DELETION)
+            else:
+                run.wait(step, f"its owner {ref} has yet to go", WaitCode.OWNER)
     run.gone.add(uid)
 
 
@@ -156,7 +160,7 @@ async def await_kind(run: Run, step: Step) -> str:
             for delay in back_off():  # Discovery has no watch.
                 if (await run.client.discover()).find(kind, version):
                     break
-                run.wait(step, f"{kind} is not yet served at {version}")
+                run.wait(step, f"{kind} is not yet served at {version}", WaitCode.KIND)
                 await asyncio.sleep(delay)
     except TimeoutError:
         raise StepError(f"nothing has provided {kind} at {version} within {KIND_WITHIN:.0f} s") from None

@@ -9,6 +9,7 @@ from ebbtide.kube import Client
 from ebbtide.model.censor import Censor
 from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError
+from ebbtide.model.events import WaitCode
 from ebbtide.model.finalizers import RUNNING_HOOK_FINALIZER
 from ebbtide.model.objects import Obj, annotation, owner_uids, ref_of, terminating, text, texts, uid_of
 from ebbtide.model.options import SYNC_OPTIONS
@@ -94,7 +95,7 @@ async def _remove(run: Run, step: Step, planned: Obj, *, wait: bool) -> str:
             # The plan read only a Secret's metadata, and the user may have no right to list Secrets.
             message = Censor([live]).hide(error.message, ref)
             if "failed calling webhook" in message:
-                run.wait(step, message)
+                run.wait(step, message, WaitCode.RETRY)
                 await asyncio.sleep(next(delays))
             elif "denied" in message:  # An operator may refuse while the object has dependants.
                 raise Obstructed(message) from None

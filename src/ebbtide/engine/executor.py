@@ -13,7 +13,7 @@ from ebbtide.engine.frontier import Frontier
 from ebbtide.engine.releasing import releasing
 from ebbtide.engine.run import Obstructed, Outdated, Run, StepError
 from ebbtide.model.errors import ApiError
-from ebbtide.model.events import Failed, Finished, Skipped, Started
+from ebbtide.model.events import Failed, Finished, Skipped, Started, WaitCode
 from ebbtide.model.plan import Action, Step
 
 _PERFORM: dict[Action, Callable[[Run, Step], Awaitable[str]]] = {
@@ -165,7 +165,7 @@ class Executor:
                 del self._obstructed[name]
                 self._fail(step, error)
             else:
-                self._run.wait(step, f"to be tried again after other deletions: {error}")
+                self._run.wait(step, f"to be tried again after other deletions: {error}", WaitCode.RETRY)
 
     def _fail(self, step: Step, error: Exception) -> None:
         hint = f" ({step.work.hint})" if step.action is Action.APPLY and step.work.hint else ""

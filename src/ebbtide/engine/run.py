@@ -13,7 +13,7 @@ from ebbtide.kube import Client
 from ebbtide.kube.retry import backoff
 from ebbtide.model.discovery import Discovery, Resource
 from ebbtide.model.errors import EbbtideError
-from ebbtide.model.events import Event, Waiting, Warned
+from ebbtide.model.events import Event, WaitCode, Waiting, Warned
 from ebbtide.model.objects import Obj, version_of
 from ebbtide.model.plan import Step
 from ebbtide.model.refs import Ref
@@ -85,11 +85,11 @@ class Run:
                 await lease.confirm()
             yield self.client
 
-    def wait(self, step: Step | None, reason: str) -> None:
+    def wait(self, step: Step | None, reason: str, code: WaitCode = WaitCode.OPERATION) -> None:
         key = step.id if step else ""
         if key not in self.waiting or self.waiting[key][1] != reason:
             self.waiting[key] = step, reason
-            self.emit(Waiting(step, reason))
+            self.emit(Waiting(step, reason, code))
 
     def warn(self, *messages: str) -> None:
         for message in messages:

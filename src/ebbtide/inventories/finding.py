@@ -12,6 +12,7 @@ from ebbtide.model.errors import EbbtideError, InputError, OperationError
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, ref_of, uid_of
 from ebbtide.model.options import Options
+from ebbtide.model.plan import Refusal, RefusalCode
 from ebbtide.model.refs import Ref, some
 from ebbtide.model.rules import Rule
 from ebbtide.model.tracking import Tracking, describe_instance
@@ -50,7 +51,7 @@ class Found:
     owners: list[Owner] = field(default_factory=list)
     pauses: list[Pause] = field(default_factory=list)  # Each after whatever would undo it.
     warnings: list[str] = field(default_factory=list)
-    refusals: list[str] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)  # A sentence for each owner of which there is no trace.
     whole: bool = True  # Every owner that was asked for is still there.
 
@@ -188,10 +189,9 @@ class _Search:
                 await self._pause(place, owner.records[-1], "it would restore its objects", head)
         staying = [title for name, title in owner.needed_by.items() if not self._goes(name)]
         if staying and not options_of(owner).on("AllowStranding"):
-            self.found.refusals.append(
-                f"{some(staying)} depends on {owner.title}; "
-                "take that down too, or set AllowStranding=true (--allow-stranding)"
-            )
+            remedy = "take that down too, or set AllowStranding=true (--allow-stranding)"
+            said = f"{some(staying)} depends on {owner.title}; {remedy}"
+            self.found.refusals.append(Refusal(RefusalCode.STRANDING, said))
 
     def _has(self, owner: Owner, instance: str) -> bool:
         return (owner.place, instance) in self._by_instance

@@ -10,7 +10,7 @@ from ebbtide.inventories.place import Place
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Resource
 from ebbtide.model.objects import dig
-from ebbtide.model.plan import Action
+from ebbtide.model.plan import Action, Refusal, RefusalCode
 from ebbtide.model.refs import Kind, Ref, some
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -80,13 +80,14 @@ async def _may(place: Place, verb: str, resource: Resource, namespace: str, name
     return dig(await place.client.request("POST", _REVIEWS, body=review), "status.allowed") is True
 
 
-def blind_spots(plan: ExecutablePlan) -> tuple[list[str], list[str]]:
+def blind_spots(plan: ExecutablePlan) -> tuple[list[Refusal], list[str]]:
     """Refusals and warnings for what the guards could not list where objects go."""
     unread = plan.context.decision.state.snapshot.unread
     concerned = {ref.namespace for ref in plan.deletions} - {""}
     # With workloads unseen, nobody can say that an object's descendants have gone, or that it is unused.
+    harm = "so the guards cannot see what is in use"
     refusals = [
-        f"you may not list {some(blind)} in namespace {namespace}, so the guards cannot see what is in use"
+        Refusal(RefusalCode.UNREADABLE, f"you may not list {some(blind)} in namespace {namespace}, {harm}")
         for namespace in sorted(concerned)
         if (blind := sorted(kind for kind in kinds.WORKLOADS if (kind, namespace) in unread))
     ]

@@ -28,7 +28,7 @@ from ebbtide.model import kinds
 from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.events import Event, Finished, Planned, Started, Warned
 from ebbtide.model.objects import ref_of, terminating, text, uid_of
-from ebbtide.model.plan import Action, Note, Plan, Step
+from ebbtide.model.plan import Action, Note, Plan, Refusal, RefusalCode, Step
 
 _UNMARKED = (
     "you may not write a Secret in a namespace that stays, "
@@ -81,7 +81,8 @@ class Teardown:
             )
             found.warnings += (f"{said}; {why}" for said in found.missing)
         else:
-            found.refusals += (f"{said}; --ignore-not-found would go on without it" for said in found.missing)
+            remedy = "--ignore-not-found would go on without it"
+            found.refusals += (Refusal(RefusalCode.MISSING, f"{said}; {remedy}") for said in found.missing)
         # A cluster goes before the one that led to it, which holds its Applications and its credentials.
         for place in reversed(dict.fromkeys(owner.place for owner in found.owners)):
             owners = [owner for owner in found.owners if owner.place is place]
@@ -90,9 +91,14 @@ class Teardown:
             found.pauses = [p for p in found.pauses if p.place is not place or not going.isdisjoint(p.causes)]
             refusals, warnings = blind_spots(plan)
             found.warnings += warnings
-            found.refusals += await missing_rights(place, plan, [p for p in found.pauses if p.place is place])
+            lacking = await missing_rights(place, plan, [p for p in found.pauses if p.place is place])
+            found.refusals += (Refusal(RefusalCode.NOT_PERMITTED, said) for said in lacking)
             found.refusals += refusals + [
-                f"{step.ref} cannot go: {step.refusal}" for step in plan.steps if step.refusal
+                Refusal(
+                    RefusalCode.CANNOT_DELETE, f"{step.ref} cannot go: {step.refusal}", step.ref, step.app
+                )
+                for step in plan.steps
+                if step.refusal
             ]
             self._parts.append(_Part(place, owners, plan))
         self.plan = self._whole()
@@ -120,7 +126,7 @@ class Teardown:
             steps=tuple(steps),
             notes=tuple(notes),
             warnings=tuple(dict.fromkeys(warnings)),
-            refusals=(*found.refusals, *(refusal for plan in plans for refusal in plan.refusals)),
+            refused=(*found.refusals, *(refusal for plan in plans for refusal in plan.refused)),
             **lists,
         )
 

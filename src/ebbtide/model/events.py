@@ -1,8 +1,23 @@
 """What a running operation reports. The engine never prints."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 from ebbtide.model.plan import Plan, Step
+
+NO_STATUS = "no status"  # The outcome of waiting for an object that never reported on its health.
+
+
+class WaitCode(StrEnum):
+    """What a step waits for. Users' programs read these values (docs/python-api.md), so they never change."""
+
+    OPERATION = "operation"  # Another operation on the same app.
+    STATUS = "status"  # The first report of the object's controller.
+    HEALTH = "health"
+    KIND = "kind"
+    OWNER = "owner"
+    DELETION = "deletion"
+    RETRY = "retry"  # The API server has refused the write for now.
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +38,7 @@ class Waiting:
 
     step: Step | None
     reason: str
+    code: WaitCode = WaitCode.OPERATION
 
 
 @dataclass(frozen=True, slots=True)

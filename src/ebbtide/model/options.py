@@ -52,12 +52,13 @@ class Options:
 
     values: Mapping[str, str] = field(default_factory=dict)
     complaints: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()  # The complaints, without the safe values that Ebbtide takes instead.
 
     @classmethod
     def parse(cls, items: Iterable[str]) -> "Options":
         """Read `Name=value` items, each possibly a comma list, in any letter case. The last one wins."""
         values: dict[str, str] = {}
-        complaints = []
+        complaints, faults = [], []
         for item in filter(None, (part.strip() for listed in items for part in listed.split(","))):
             written, _, value = (part.strip() for part in item.partition("="))
             name, value = _NAMES.get(written.lower(), ""), value.lower()
@@ -69,11 +70,12 @@ class Options:
             else:
                 name = nearest(written, VALUES)
                 complaint = f"unknown sync option {item!r}" + (f"; did you mean {name}?" if name else "")
+            faults.append(complaint)
             if name in _SAFE:
                 values[name] = _SAFE[name]
                 complaint += f" (taken as {name}={_SAFE[name]}, to be safe)"
             complaints.append(complaint)
-        return cls(values, tuple(complaints))
+        return cls(values, tuple(complaints), tuple(faults))
 
     @classmethod
     def of(cls, obj: Obj) -> "Options":

@@ -105,6 +105,31 @@ class Note(NamedTuple):
     reason: str
 
 
+class RefusalCode(StrEnum):
+    """Users' programs read these values (docs/python-api.md), so they never change."""
+
+    SHARED = "shared"  # Another app has the object, and TakeOver=true would take it.
+    SHARING_FORBIDDEN = "sharing-forbidden"  # Likewise, under FailOnSharedResource=true.
+    NOT_PERMITTED = "not-permitted"
+    UNREADABLE = "unreadable"
+    MISSING = "missing"
+    EMPTY_SOURCE = "empty-source"
+    IN_USE = "in-use"
+    STRANDING = "stranding"
+    DATA_LOSS = "data-loss"
+    CANNOT_RECREATE = "cannot-recreate"
+    CANNOT_DELETE = "cannot-delete"
+
+
+class Refusal(NamedTuple):
+    """One reason why a plan does not run. `app` is spelt as in `Step.app`."""
+
+    code: RefusalCode
+    message: str
+    ref: Ref | None = None
+    app: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class Plan:
     apps: tuple[str, ...]
@@ -118,7 +143,11 @@ class Plan:
     withheld_data: tuple[Note, ...] = ()  # Those whose data a prune would destroy, once that is confirmed.
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    refusals: tuple[str, ...] = ()  # A plan that has any does not run.
+    refused: tuple[Refusal, ...] = ()  # A plan that has any does not run.
+
+    @property
+    def refusals(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(each.message for each in self.refused))
 
     @property
     def has_changes(self) -> bool:
@@ -153,6 +182,10 @@ class Plan:
             "notes": list(self.notes),
             "warnings": [*self.warnings, *self.closing_warnings],
             "refusals": list(self.refusals),
+            "refused": [
+                {"code": code.value, "message": message, "object": ref and ref.to_dict(), "app": app}
+                for code, message, ref, app in self.refused
+            ],
         }
 
 

@@ -2,6 +2,7 @@
 
 from ebbtide.model import kinds
 from ebbtide.model.objects import terminating
+from ebbtide.model.plan import RefusalCode
 from ebbtide.model.refs import Ref, some
 from ebbtide.needs import pods
 from ebbtide.needs.declared import DELETE_AFTER, DEPENDS_ON, named_in
@@ -10,6 +11,7 @@ from ebbtide.plan.changing import fields
 from ebbtide.plan.changing.changes import Verb
 from ebbtide.plan.changing.handover import doubtful_keys
 from ebbtide.plan.changing.merging import without
+from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.removing.removal import Removal, claims_left_behind, purge_would_take
 from ebbtide.plan.removing.targets import Cause
 from ebbtide.plan.state import PlanningState
@@ -20,16 +22,15 @@ def check_places(state: PlanningState) -> None:
     for goal in state.goals:
         wanted = [*goal.objects.values(), *goal.hooks] if not goal.deleting else []
         for each in wanted:
-            for key, findings in ((DEPENDS_ON, state.refusals), (DELETE_AFTER, state.warnings)):
+            for key in (DEPENDS_ON, DELETE_AFTER):
                 for ref in named_in(each.body, key)[0]:
                     if _is_missing(state, ref) and all(ref != other.ref for other in goal.hooks):
-                        findings.append(
-                            f"{each.origin}: {key} of {each.ref} names {ref}, "
-                            "which is neither in the app nor on the cluster"
-                        )
+                        named = f"{each.origin}: {key} of {each.ref} names {ref}"
+                        said = f"{named}, which is neither in the app nor on the cluster"
+                        _report_missing(state, goal, ref, said, refuse=key == DEPENDS_ON)
         if not (goal.deleting or goal.recovering or goal.app.policy.routine):
             for name in sorted({goal.app.home, *(each.ref.namespace for each in wanted)} - {""}):
-                _check_namespace(state, kinds.NAMESPACE.ref("", name), name == goal.app.home)
+                _check_namespace(state, goal, kinds.NAMESPACE.ref("", name))
         for (kind, namespace), reason in state.snapshot.unread.items():
             if any(
                 (ref.kind, ref.namespace) == (kind, namespace) and ref not in state.snapshot.objects
@@ -37,7 +38,7 @@ def check_places(state: PlanningState) -> None:
             ):
                 unseen = f"the app may have {kind} objects, so run this as a user who can see them: {reason}"
                 if goal.deleting:
-                    state.refuse(goal, unseen)
+                    state.refuse(RefusalCode.UNREADABLE, goal, None, unseen)
                 else:
                     state.warnings.append(unseen)
 
@@ -80,26 +81,32 @@ def check_delete_hooks(state: PlanningState) -> None:
                 and (need.target.kind, need.target.namespace) not in state.snapshot.unread
             )
             if need.subject in hooks and need.strength.hard and absent and need.target in goal.recorded:
-                state.refuse(
-                    goal,
-                    f"the delete hook {need.evidence}, which is absent; sync, or set SkipHooks=true",
-                )
+                said = f"the delete hook {need.evidence}, which is absent; sync, or set SkipHooks=true"
+                state.refuse(RefusalCode.MISSING, goal, need.target, said)
 
 
-def _check_namespace(state: PlanningState, ref: Ref, holds_record: bool) -> None:
-    live = state.snapshot.objects.get(ref)
-    if ref in state.changes or any(hook.ref == ref for goal in state.goals for hook in goal.hooks):
+def _check_namespace(state: PlanningState, goal: Goal, ref: Ref) -> None:
+    """Only the Namespace that holds the record is a reason to refuse."""
+    if ref in state.changes or any(hook.ref == ref for each in state.goals for hook in each.hooks):
         return
-    findings = state.refusals if holds_record else state.warnings
-    if live is not None and terminating(live):
-        findings.append(f"{ref} is being deleted, so nothing can be created in it")
+    is_home = ref == goal.home
+    if terminating(state.snapshot.objects.get(ref, {})):
+        said = f"{ref} is being deleted, so nothing can be created in it"
+        _report_missing(state, goal, ref, said, refuse=is_home)
     elif _is_missing(state, ref):
-        advice = (
-            "set CreateNamespace=true (-o)"
-            if holds_record
-            else f"sync with -n {ref.name} -o CreateNamespace=true"
+        fix = (
+            "set CreateNamespace=true (-o)" if is_home else f"sync with -n {ref.name} -o CreateNamespace=true"
         )
-        findings.append(f"{ref} does not exist; add it to the source, or {advice}")
+        _report_missing(
+            state, goal, ref, f"{ref} does not exist; add it to the source, or {fix}", refuse=is_home
+        )
+
+
+def _report_missing(state: PlanningState, goal: Goal, ref: Ref, message: str, *, refuse: bool) -> None:
+    if refuse:
+        state.refuse(RefusalCode.MISSING, goal, ref, message)
+    else:
+        state.warnings.append(message)
 
 
 def _is_missing(state: PlanningState, ref: Ref) -> bool:

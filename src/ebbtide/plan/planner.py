@@ -128,5 +128,5 @@ def _plan(state: PlanningState, removal: Removal, hooks: HookRemoval, graph: Gra
         withheld_data=tuple(sorted(set(state.withheld_data))),
         notes=tuple(sorted({*state.notes, *graph.notes})),
         warnings=tuple(sorted({*state.warnings, *state.doubts, *graph.warnings})),
-        refusals=tuple(sorted(set(state.refusals))),
+        refused=tuple(sorted(dict.fromkeys(state.refusals), key=lambda each: each.message)),
     )

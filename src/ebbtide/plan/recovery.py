@@ -53,4 +53,4 @@ def failure_hooks(goal: Goal, snapshot: Snapshot) -> Goal:
 
 
 def _tidying(goal: Goal) -> Goal:
-    return replace(goal, recovering=True, prune=False, warnings=())
+    return replace(goal, recovering=True, prune=False, warnings=(), repeats=())

@@ -8,7 +8,7 @@ from ebbtide.model import kinds
 from ebbtide.model.need import Need
 from ebbtide.model.objects import Obj, table, uid_of
 from ebbtide.model.options import Options
-from ebbtide.model.plan import Note
+from ebbtide.model.plan import Note, Refusal, RefusalCode
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.needs import infer
@@ -34,17 +34,24 @@ class PlanningState:
         # Pruned claims that must go first, for a new one to have their volume.
         self.vacated: set[Ref] = set()
         self.notes: list[str] = []
-        self.warnings: list[str] = [warning for goal in goals for warning in goal.warnings]
+        self.warnings: list[str] = [each for goal in goals for each in (*goal.warnings, *goal.repeats)]
         self.doubts: list[str] = []  # Warnings that hold even where there is nothing to sync.
-        self.refusals: list[str] = []
-        # By instance name, the refusals of its removal.
-        self.blamed: dict[str, list[str]] = defaultdict(list)
+        self.refusals: list[Refusal] = []
+        self.opted_out: set[Ref] = set()  # Kept by a Prune=false or Delete=false that is spelt correctly.
         self.in_use: dict[Ref, list[Ref]] = {}  # Config that collection keeps, and its users.
         self.unconcerned: set[Ref] = set()  # Extra objects that the app is not the one to remove.
 
-    def refuse(self, goal: Goal, reason: str) -> None:
-        self.refusals.append(reason)
-        self.blamed[goal.app.instance].append(reason)
+    def refuse(self, code: RefusalCode, goal: Goal, ref: Ref | None, message: str) -> None:
+        self.refusals.append(Refusal(code, message, ref, str(goal.app)))
+
+    @property
+    def blamed(self) -> dict[str, list[str]]:
+        """The messages of each app's refusals, by instance name."""
+        instances = {str(goal.app): goal.app.instance for goal in self.goals}
+        found = defaultdict(list)
+        for refusal in self.refusals:
+            found[instances[refusal.app]].append(refusal.message)
+        return dict(found)
 
     @cached_property
     def now(self) -> ObjectIndex:

@@ -26,7 +26,7 @@ def run(flags: Flags, repositories: Mapping[str, Path], *, helm: bool, fix: bool
     app = App(flags.name.strip(), (flags.namespace or "default").strip())
     options = Options.parse(flags.options)
     if options.complaints:
-        raise click.UsageError(options.complaints[0].partition(" (taken as")[0])
+        raise click.UsageError(options.faults[0])
     chart = ChartSettings(app.name, app.namespace, flags.values, flags.settings)
     rules = (*shipped_rules(), *read_rules(flags.rules))
     tool = Tool.HELM if helm else Tool.ARGO_CD

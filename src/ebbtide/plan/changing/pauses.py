@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ebbtide.health import Health, State
 from ebbtide.model import kinds
 from ebbtide.model.objects import number, terminating, text
+from ebbtide.model.plan import RefusalCode
 from ebbtide.model.refs import Ref
 from ebbtide.needs.pods import has_finished
 from ebbtide.plan.changing.changes import Change
@@ -69,7 +70,8 @@ def free_claims(
                 holder = (
                     f"{workload}, which --prune would remove," if own else strangers.describe(state, workload)
                 )
-                state.refusals.append(f"{claim} cannot be replaced while {holder} mounts it")
+                said = f"{claim} cannot be replaced while {holder} mounts it"
+                state.refuse(RefusalCode.IN_USE, goal, claim, said)
     return pauses
 
 
@@ -90,6 +92,5 @@ def _check_pause(state: PlanningState, goal: Goal, workload: Ref, claim: Ref) ->
         if state.options(goal, workload).on("AllowDataLoss"):
             state.warnings.append(loss)
         else:
-            state.refusals.append(
-                f"{loss}; sync that as Retain first, or set AllowDataLoss=true (--allow-data-loss)"
-            )
+            remedy = "sync that as Retain first, or set AllowDataLoss=true (--allow-data-loss)"
+            state.refuse(RefusalCode.DATA_LOSS, goal, workload, f"{loss}; {remedy}")

@@ -6,6 +6,7 @@ from ebbtide.model import kinds
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import dig, terminating, text, uid_of
 from ebbtide.model.options import Options
+from ebbtide.model.plan import RefusalCode
 from ebbtide.model.refs import Ref, some
 from ebbtide.model.snapshot import Trial
 from ebbtide.needs.pods import has_finished
@@ -136,10 +137,9 @@ def _awaits_creation(state: PlanningState, refusal: ApiError) -> bool:
 def _recreate(state: PlanningState, change: Change, why: str, targets: dict[Ref, Exit]) -> None:
     ref, live = change.ref, change.live
     if objection := _objection(state, change):
-        state.refusals.append(f"{ref} would be recreated, but the new one is not valid: {objection.message}")
-    replicas = (
-        dig(change.agreed, "spec.replicas") if ref.kind in kinds.SCALABLE else None
-    )  # They may be ignored.
+        _refuse(state, change, f"{ref} would be recreated, but the new one is not valid: {objection.message}")
+    # The agreed body has the live replicas where a rule ignores them.
+    replicas = dig(change.agreed, "spec.replicas") if ref.kind in kinds.SCALABLE else None
     change.verb, change.why, change.body = Verb.RECREATE, "anew", with_replicas(change.wanted.body, replicas)
     change.put, change.adopt, change.client_side, change.leftovers = None, frozenset(), False, ()
     targets[ref] = Exit(ref, change.goal, Cause.RECREATE, f"to be recreated: {why}", wave=change.wanted.wave)
@@ -161,13 +161,10 @@ def _free_volume(state: PlanningState, volume: Ref, targets: dict[Ref, Exit]) ->
     change = state.changes.get(claim)
     if change and permitted(change):
         _recreate(state, change, f"it holds {volume}", targets)
-    elif change:
-        state.refusals.append(
-            f"{volume} cannot be recreated while {claim} holds it; give that claim {_PERMIT} too"
-        )
     else:
-        holder = strangers.describe(state, claim)
-        state.refusals.append(f"{volume} cannot be recreated while {holder} holds it")
+        holder = claim if change else strangers.describe(state, claim)
+        remedy = f"; give that claim {_PERMIT} too" if change else ""
+        _refuse(state, state.changes[volume], f"{volume} cannot be recreated while {holder} holds it{remedy}")
 
 
 def _check_fit(state: PlanningState, claim: Change) -> None:
@@ -178,13 +175,17 @@ def _check_fit(state: PlanningState, claim: Change) -> None:
     offers = {ref: change.body for ref, change in state.changes.items() if ref.kind == kinds.VOLUME}
     obj = offers.get(volume) or state.now.objects.get(volume)
     if obj is None:
-        state.refusals.append(f"{claim.ref} would be recreated, but {volume}, which it names, does not exist")
+        _refuse(state, claim, f"{claim.ref} would be recreated, but {volume}, which it names, does not exist")
     elif reason := misfit(claim.body, obj):
         if named or (volume in offers and all(misfit(claim.body, offer) for offer in offers.values())):
-            state.refusals.append(
-                f"{claim.ref} would be recreated, but would never bind to {volume}: {reason}"
+            _refuse(
+                state, claim, f"{claim.ref} would be recreated, but would never bind to {volume}: {reason}"
             )
         elif not destroyed_with_claim(obj):
             state.warnings.append(
                 f"the new {claim.ref} gets another volume, since {reason}; its data stays in {volume}"
             )
+
+
+def _refuse(state: PlanningState, change: Change, message: str) -> None:
+    state.refuse(RefusalCode.CANNOT_RECREATE, change.goal, change.ref, message)

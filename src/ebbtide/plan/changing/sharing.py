@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ebbtide.model import kinds
+from ebbtide.model.plan import RefusalCode
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.model.tracking import describe_instance, is_ebbtide
@@ -35,7 +36,8 @@ def check_owners(state: PlanningState) -> None:
                 continue
             touched = wanted.tracked or (winner is not None and winner.verb is not Verb.KEEP)
             if touched and (forbidden := goal.app.policy.forbids(wanted.ref)):
-                state.refusals.append(f"{wanted.ref} is not permitted: {forbidden}")
+                said = f"{wanted.ref} is not permitted: {forbidden}"
+                state.refuse(RefusalCode.NOT_PERMITTED, goal, wanted.ref, said)
             if winner and winner.goal is not goal:
                 if wanted.ref.kind not in kinds.CONTAINERS:
                     state.warnings.append(
@@ -61,10 +63,10 @@ def _check_owner(state: PlanningState, goal: Goal, wanted: Wanted) -> None:
                 "unless another cluster has it"
             )
     elif options.on("FailOnSharedResource"):
-        state.refusals.append(
-            f"{ref} belongs to {described}, and FailOnSharedResource=true forbids sharing it"
-        )
+        said = f"{ref} belongs to {described}, and FailOnSharedResource=true forbids sharing it"
+        state.refuse(RefusalCode.SHARING_FORBIDDEN, goal, ref, said)
     elif options.on("TakeOver"):
         state.warnings.append(f"{ref} is taken over from {described}")
     elif ref.kind not in kinds.CONTAINERS:
-        state.refusals.append(f"{ref} belongs to {described}; to take it, set TakeOver=true (--take-over)")
+        said = f"{ref} belongs to {described}; to take it, set TakeOver=true (--take-over)"
+        state.refuse(RefusalCode.SHARED, goal, ref, said)

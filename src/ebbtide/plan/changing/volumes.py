@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ebbtide.model import kinds
 from ebbtide.model.objects import Obj, dig, ref_of, terminating, text, texts, uid_of
+from ebbtide.model.plan import RefusalCode
 from ebbtide.model.refs import Ref
 from ebbtide.needs.storage import destroyed_with_claim, reserved_for
 from ebbtide.plan.changing.changes import Change, Verb, reserved
@@ -63,13 +64,11 @@ def vacated_claims(state: PlanningState, targets: dict[Ref, Exit]) -> Iterator[R
         if old == claim.ref or old not in targets or old in still_mounted:
             continue
         if destroyed_with_claim(live):
-            state.refusals.append(
-                f"pruning {old} would destroy {volume}, which {claim.ref} names; make its policy Retain"
-            )
+            loss = f"pruning {old} would destroy {volume}, which {claim.ref} names; make its policy Retain"
+            state.refuse(RefusalCode.DATA_LOSS, claim.goal, old, loss)
         elif reason := misfit(claim.body, state.changes[volume].body if volume in state.changes else live):
-            state.refusals.append(
-                f"{claim.ref} is to take over from {old}, but would never bind to {volume}: {reason}"
-            )
+            said = f"{claim.ref} is to take over from {old}, but would never bind to {volume}: {reason}"
+            state.refuse(RefusalCode.CANNOT_RECREATE, claim.goal, claim.ref, said)
         yield old
 
 

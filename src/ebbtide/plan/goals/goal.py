@@ -62,6 +62,7 @@ class Goal:
     recovering: bool = False  # Tidying up after a failed sync, which takes nothing else away.
     suffix: str = ""  # Tells this operation's hooks from earlier ones, and ends generated names.
     warnings: tuple[str, ...] = ()
+    repeats: tuple[str, ...] = ()  # A warning for each object that the sources give more than once.
 
     @property
     def home(self) -> Ref:

@@ -24,7 +24,6 @@ from ebbtide.plan.goals.goal import Goal, Wanted, revision_of
 from ebbtide.plan.goals.hooks import DELETE_PHASES, SUCCEEDED, Phase, hook_of, runs_on_deletion, wave_of
 from ebbtide.plan.goals.normalise import normalise
 
-REPEATED = "is in the sources more than once"
 _NAMING = "GROUP/namespaces/NAMESPACE/KIND/NAME or GROUP/KIND/NAME"
 _LONGEST_NAME = 63  # A Job's name becomes a label of its Pods.
 
@@ -72,7 +71,7 @@ def _goal(
         if policy.instance and app.manifests:
             stored = [each for each in app.manifests if runs_on_deletion(each.body)]
         suffix = record.hook_suffix if record.operation == "delete" and record.hook_suffix else suffix
-        hooks = _wanted(app, stored, options, discovery, suffix, problems, [])
+        hooks, _ = _wanted(app, stored, options, discovery, suffix, problems, [])
         phases = frozenset(
             phase
             for phase in DELETE_PHASES
@@ -92,7 +91,7 @@ def _goal(
             warnings=tuple(warnings),
         )
     suffix = record.hook_suffix if _resumes(request, record) else suffix
-    wanted = _wanted(app, app.manifests, app.options, discovery, suffix, problems, warnings)
+    wanted, repeated = _wanted(app, app.manifests, app.options, discovery, suffix, problems, warnings)
     hooked = not app.options.on("SkipHooks") and policy.hooks and policy.only is None and not policy.comparing
     goal = Goal(
         app,
@@ -109,6 +108,7 @@ def _goal(
         allow_empty=request.allow_empty,
         suffix=suffix,
         warnings=tuple(warnings),
+        repeats=tuple(f"{ref} is in the sources more than once, and the last one counts" for ref in repeated),
     )
     return _with_created_namespace(goal, discovery)
 
@@ -132,10 +132,8 @@ def _with_created_namespace(goal: Goal, discovery: Discovery) -> Goal:
         names.append(goal.app.namespace)
     objects = dict(goal.objects)
     for ref in (kinds.NAMESPACE.ref("", name) for name in names if name):
-        body, resource = (
-            normalise({"metadata": goal.app.policy.namespace_metadata}, ref, "v1", {}),
-            discovery.find(kinds.NAMESPACE),
-        )
+        body = normalise({"metadata": goal.app.policy.namespace_metadata}, ref, "v1", {})
+        resource = discovery.find(kinds.NAMESPACE)
         objects.setdefault(
             ref, Wanted(ref, body, Origin("CreateNamespace=true"), resource, Options(), tracked=False)
         )
@@ -150,7 +148,9 @@ def _wanted(
     suffix: str,
     problems: list[Problem],
     warnings: list[str],
-) -> list[Wanted]:
+) -> tuple[list[Wanted], list[Ref]]:
+    """The app's objects and hooks, and which of them a later source overrides."""
+    repeated: list[Ref] = []
     found: dict[Ref, Wanted] = {}
     skipped: list[Wanted] = []
     for manifest in manifests:
@@ -168,9 +168,8 @@ def _wanted(
                 faults.append("only a hook may have generateName in place of a name")
         namespace = text(body, "metadata.namespace") or app.namespace
         kind = resource.kind if resource else kind
-        scoped = resource or discovery.find(
-            kind
-        )  # A kind has one scope, whichever of its versions are served.
+        # A kind has one scope, whichever of its versions are served.
+        scoped = resource or discovery.find(kind)
         ref = Ref(kind, namespace if scoped is None or scoped.namespaced else "", name)
         for key in (declared.DEPENDS_ON, declared.DELETE_AFTER):
             for item in declared.named_in(body, key)[1]:
@@ -185,13 +184,13 @@ def _wanted(
             earlier = found.setdefault(ref, wanted)
             if earlier is not wanted and app.policy.instance:  # Several sources override one another so.
                 found[ref] = wanted
-                warnings.append(f"{ref} {REPEATED}, and the last one counts")
+                repeated.append(ref)
             elif earlier is not wanted and earlier.body != sent:
                 faults.append(f"it is also at {earlier.origin}, with different content")
         if faults or own.complaints:
             problems += [Problem(f"{ref}: {fault}", manifest.origin) for fault in faults]
             warnings += [f"{manifest.origin}: {ref}: {complaint}" for complaint in own.complaints]
-    return [*found.values(), *skipped]
+    return [*found.values(), *skipped], repeated
 
 
 def providers(index: ObjectIndex, kind: Kind) -> list[Ref]:

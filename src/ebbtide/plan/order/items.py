@@ -8,7 +8,7 @@ from ebbtide.health import State, assess, has_check
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import RUNNING_HOOK_FINALIZER
 from ebbtide.model.objects import Obj, annotation, dig, ref_of, terminating, text, texts, uid_of
-from ebbtide.model.plan import Action, Step, Work
+from ebbtide.model.plan import Action, RefusalCode, Step, Work
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.plan.changing.changes import Change, Verb, manager_for
@@ -128,7 +128,8 @@ class Items:
         orphaning = "`kubectl delete --cascade=orphan` deletes the run alone"
         reason = f"its previous run must stay: {objection}; {orphaning}"
         if not run.goal.recovering:  # The other SyncFail hooks should still run.
-            self._state.refuse(run.goal, f"the hook {run.ref} cannot run again, since {reason}")
+            said = f"the hook {run.ref} cannot run again, since {reason}"
+            self._state.refuse(RefusalCode.CANNOT_RECREATE, run.goal, run.ref, said)
         return reason
 
     def _is_scratch(self, goal: Goal, hook: Ref) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ebbtide.model import kinds
 from ebbtide.model.objects import annotation, tables, terminating, text
-from ebbtide.model.plan import Note
+from ebbtide.model.plan import Note, RefusalCode
 from ebbtide.model.refs import Ref, some
 from ebbtide.needs.storage import destroyed_with_claim, volume_of
 from ebbtide.plan.changing.changes import Verb
@@ -95,7 +95,8 @@ def guard_recreation(state: PlanningState, found: list[Loss]) -> None:
             if loss.allowed:
                 state.warnings.append(said)
             else:
-                state.refusals.append(f"{said}; make its reclaim policy Retain first, or {_OPTION}")
+                said += f"; make its reclaim policy Retain first, or {_OPTION}"
+                state.refuse(RefusalCode.DATA_LOSS, loss.target.goal, loss.claim, said)
 
 
 def _destroyed_volume(state: PlanningState, claim: Ref) -> Ref | None:

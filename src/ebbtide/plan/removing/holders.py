@@ -7,9 +7,9 @@ from ebbtide.health import State, assess
 from ebbtide.model import kinds
 from ebbtide.model.need import Need, Strength
 from ebbtide.model.objects import dig, number, terminating, text
+from ebbtide.model.plan import Refusal, RefusalCode
 from ebbtide.model.refs import Ref, some
 from ebbtide.plan.changing.changes import Verb
-from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.removing.leaving import Leaving
 from ebbtide.plan.removing.targets import Cause, Exit
 from ebbtide.plan.state import PlanningState, by_subject
@@ -36,7 +36,7 @@ class Holders:
         self.passing: list[Passing] = []
         self.held: dict[Ref, str] = {}
         self.in_use: dict[Ref, str] = {}  # Config that collection keeps, which is no cause for a warning.
-        self.refusals: list[tuple[Goal, str]] = []
+        self.refusals: list[Refusal] = []
         self.warnings: list[str] = []
         for ref, users in self._users().items():
             target = leaving.target_behind(ref)
@@ -89,9 +89,8 @@ class Holders:
         elif plain_prune or (allowed and ref.kind not in _PROTECTED):
             self.warnings.append(f"{ref} goes although it is in use by {names}")
         elif goal.deleting and target.ref.kind not in kinds.CONTAINERS and not all(map(self._is_own, tops)):
-            self.refusals.append(
-                (goal, f"{ref} is in use by {names}; remove those first{_override_for(ref)}")
-            )
+            said = f"{ref} is in use by {names}; remove those first{_override_for(ref)}"
+            self.refusals.append(Refusal(RefusalCode.IN_USE, said, ref, str(goal.app)))
         else:
             self.held[target.ref] = reason
 

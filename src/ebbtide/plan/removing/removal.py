@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ebbtide.model import kinds
-from ebbtide.model.plan import Note
+from ebbtide.model.plan import Note, RefusalCode
 from ebbtide.model.refs import Ref
 from ebbtide.needs.storage import stateful_claims
 from ebbtide.plan.removing import data
@@ -74,8 +74,10 @@ def settle(state: PlanningState, targets: dict[Ref, Exit]) -> Removal:
     def keep(held: dict[Ref, str], *, warn: bool = True) -> None:
         for ref, why in held.items():
             state.kept[ref] = why
-            if targets.pop(ref).cause is Cause.RECREATE:
-                state.refusals.append(f"{ref} cannot be recreated: {why}")
+            if (target := targets.pop(ref)).cause is Cause.RECREATE:
+                state.refuse(
+                    RefusalCode.CANNOT_RECREATE, target.goal, ref, f"{ref} cannot be recreated: {why}"
+                )
             elif warn:
                 state.withheld.add(ref)
 
@@ -98,8 +100,7 @@ def settle(state: PlanningState, targets: dict[Ref, Exit]) -> Removal:
             reasons = {ref: data.why_withheld(found) for ref, found in held.items()}
             keep(_needed_by(state, leaving, targets, held) | reasons)
             continue
-        for goal, refusal in holders.refusals:
-            state.refuse(goal, refusal)
+        state.refusals += holders.refusals
         state.warnings += holders.warnings
         behind = {ref: leaving.target_behind(ref) for ref in leaving.exits}
         return Removal(leaving.exits, behind, holders.passing, losses)

@@ -1,5 +1,6 @@
 """A source that gives nothing may have failed, and is no order to delete what it used to give."""
 
+from ebbtide.model.plan import RefusalCode
 from ebbtide.model.refs import some
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.state import PlanningState
@@ -13,14 +14,13 @@ def guard_silence(state: PlanningState, goal: Goal, pruned: int) -> None:
     # An Application may have a source that is always empty, and must then still be able to apply the rest.
     prunes = pruned or (not app.policy.instance and (goal.prune or goal.options.on("ConfigGC")))
     if app.empty_sources and prunes:
-        state.refusals.append(silence(app.empty_sources, is_application=bool(app.policy.instance)))
+        said = silence(app.empty_sources, is_application=bool(app.policy.instance))
+        state.refuse(RefusalCode.EMPTY_SOURCE, goal, None, said)
     elif any(wanted.tracked for wanted in goal.objects.values()):
         return
     elif pruned:
-        state.refusals.append(
-            f"the source of {app} is empty, so all of its {pruned} objects would be pruned; "
-            "if that is meant, pass --allow-empty"
-        )
+        said = f"the source of {app} is empty, so all of its {pruned} objects would be pruned"
+        state.refuse(RefusalCode.EMPTY_SOURCE, goal, None, f"{said}; if that is meant, pass --allow-empty")
     else:
         state.warnings.append(f"the source of {app} has no objects")
 

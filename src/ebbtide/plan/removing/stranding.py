@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.objects import number
+from ebbtide.model.plan import RefusalCode
 from ebbtide.model.refs import Ref, some
 from ebbtide.needs.controllers import Candidate, Controllers, Standing, awaits_controller
 from ebbtide.needs.index import ObjectIndex
@@ -50,11 +51,11 @@ def guard_stranding(state: PlanningState, removal: Removal) -> None:
             owners = [purgeable[ref] for ref in refused if ref in purgeable]
             remedy = f"{_purge_advice(owners)}delete those first, or {_OVERRIDE}"
             reason = f"removing {lost} would strand {names}: it is {role}; {remedy}"
-            state.refuse(target.goal, reason)
+            state.refuse(RefusalCode.STRANDING, target.goal, lost, reason)
             # Purge finds claims by their StatefulSet, so its app must not go ahead alone.
             for instance, owner in {each.goal.app.instance: each for _, each in owners}.items():
                 if instance != target.goal.app.instance and not _allowed(state, owner, owner.ref):
-                    state.refuse(owner.goal, reason)
+                    state.refuse(RefusalCode.STRANDING, owner.goal, lost, reason)
         else:
             state.warnings.append(f"removing {lost} strands {names}")
     _guard_unread(state, going)
@@ -126,11 +127,9 @@ def _guard_unread(state: PlanningState, going: dict[Ref, Exit]) -> None:
         for workload, standing, can_finalize, _ in state.now.memoised(Controllers).of(kind, namespace):
             finalizes = standing is Standing.NAMED and can_finalize and not kind.built_in
             if finalizes and workload in going and not _allowed(state, going[workload], workload):
-                state.refuse(
-                    going[workload].goal,
-                    f"{workload} finalizes {kind}, which could not be listed ({reason}); "
-                    f"to remove it regardless, {_OVERRIDE}",
-                )
+                unseen = f"{workload} finalizes {kind}, which could not be listed ({reason})"
+                said = f"{unseen}; to remove it regardless, {_OVERRIDE}"
+                state.refuse(RefusalCode.UNREADABLE, going[workload].goal, workload, said)
 
 
 def _allowed(state: PlanningState, target: Exit, stranded: Ref) -> bool:

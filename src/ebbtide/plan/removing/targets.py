@@ -151,8 +151,11 @@ def _reason_to_keep(state: PlanningState, goal: Goal, ref: Ref, live: Obj) -> st
         if "ignoreextraneous" in annotation(live, "argocd.argoproj.io/compare-options").lower():
             return "it is marked IgnoreExtraneous"
         return "it is no longer in the source; --prune would remove it"
+    if options.off(switch) and own.complaints:
+        return f"{switch}=false: {own.complaints[0]}"
     if options.off(switch):
-        return f"{switch}=false" + (f": {own.complaints[0]}" if own.complaints else "")
+        state.opted_out.add(ref)
+        return f"{switch}=false"
     if helm_keeps(live) and not own.on(switch):
         return HELM_KEEPS
     if (reason := goal.keeps(live)) and not own.on(switch):

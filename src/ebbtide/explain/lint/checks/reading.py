@@ -79,7 +79,7 @@ def _complaints(member: Member) -> list[str]:
     for item in (*(member.options if argo else ()), *(member.child.options if member.child else ())):
         read = Options.parse([item])
         if read.complaints:
-            found.append(read.complaints[0].partition(" (taken as")[0])
+            found.append(read.faults[0])
         elif [item] != read.spelt():
             found.append(f"Argo CD ignores the sync option {item!r}; write {', '.join(read.spelt())}")
     for key in (DEPENDS_ON, DELETE_AFTER):
