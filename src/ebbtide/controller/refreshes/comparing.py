@@ -26,6 +26,7 @@ from ebbtide.model.applications import listed_ref
 from ebbtide.model.errors import EbbtideError, InputError
 from ebbtide.model.objects import kind_of, ref_of, table, tables, text
 from ebbtide.model.options import Options
+from ebbtide.model.plan import RefusalCode
 from ebbtide.model.record import Outcome
 from ebbtide.model.refs import Ref, some
 from ebbtide.model.tracking import describe_instance
@@ -34,7 +35,6 @@ from ebbtide.plan.changing.jobs import expired_health
 from ebbtide.plan.changing.pauses import STOPPED
 from ebbtide.plan.comparison import Compared, compared
 from ebbtide.plan.goals.hooks import runs_on_deletion
-from ebbtide.plan.goals.resolve import REPEATED
 from ebbtide.sources.remote import Rendered
 
 _CACHE_LAG = 0.05  # Seconds that the cache is given to catch up with a live read.
@@ -189,13 +189,10 @@ def _managed_namespace(application: Application, context: Context) -> Iterator[C
 
 def _contested(plan: ExecutablePlan, resources: list[Compared]) -> str:
     """With FailOnSharedResource, a sync is meant to fail, and not to wait."""
-    goal = plan.context.goals[0]
-    shared = tuple(
-        f"{each.ref} belongs to "
-        for each in resources
-        if each.rival and not goal.objects[each.ref].options.on("FailOnSharedResource")
+    shared = {each.ref for each in resources if each.rival}
+    return some(
+        each.message for each in plan.refused if each.code is RefusalCode.SHARED and each.ref in shared
     )
-    return some(refusal for refusal in plan.refusals if refusal.startswith(shared))
 
 
 def _warnings(
@@ -208,8 +205,8 @@ def _warnings(
         if each.rival and not each.synced
     ]:
         yield "SharedResourceWarning", some(shared)
-    if repeated := [warning for warning in goal.warnings if REPEATED in warning]:
-        yield "RepeatedResourceWarning", some(repeated)
+    if goal.repeats:
+        yield "RepeatedResourceWarning", some(goal.repeats)
     if excluded := [ref_of(manifest.body) for manifest in rendered.manifests if resolved.excludes(manifest)]:
         yield "ExcludedResourceWarning", f"argocd-cm excludes {some(excluded)}"
     unsupported = (
@@ -219,8 +216,8 @@ def _warnings(
         *rendered.warnings,
         *goal.warnings,
     )
-    if others := [warning for warning in unsupported if REPEATED not in warning]:
-        yield "UnsupportedFieldWarning", "; ".join(others[:10])
+    if unsupported:
+        yield "UnsupportedFieldWarning", "; ".join(unsupported[:10])
     if doubts := plan.context.decision.state.doubts:
         yield "SelectorWarning", "; ".join(doubts[:10])
     if awaits_decision(secret := resolved.resolver.control.secret_of(resolved.application)):

@@ -94,7 +94,7 @@ class Results:
             return
         if not (self._goal.prune or ref in self._state.in_use or ref in self._state.withheld):
             reason = "requires pruning"
-        elif reason == "Prune=false":
+        elif ref in self._state.opted_out:
             reason = "no prune"
         self._note(ref, live, "PruneSkipped", f"ignored ({reason})", untouched=True)
 
