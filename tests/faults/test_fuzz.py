@@ -11,9 +11,10 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 from ebbtide.api.rules import parse_rules
-from ebbtide.argo import globs, urls, values
+from ebbtide.argo import values
 from ebbtide.engine import records
 from ebbtide.inventories import flux, helm, kapp
+from ebbtide.model import globs
 from ebbtide.model.errors import EbbtideError, InputError
 from ebbtide.model.objects import ref_of
 from ebbtide.model.options import VALUES, Options
@@ -21,7 +22,7 @@ from ebbtide.model.refs import Kind
 from ebbtide.model.tracking import TRACKING_ID, Tracking
 from ebbtide.needs.declared import DEPENDS_ON, named_in
 from ebbtide.sources import ChartSettings, documents, read, versions
-from ebbtide.sources.urls import GitFolder, normalise_url, shown
+from ebbtide.sources.urls import GitFolder, host_and_path, is_misleading, normalise_url, shown
 from support import inventories as tool
 from support import objects as make
 from support.planning import creation, deletion, finalized
@@ -225,7 +226,7 @@ def test_addresses_versions_and_patterns(fuzz):
 
     @fuzz(text_of(*signs, most=10))
     def check(text):
-        for parse in (GitFolder.parse, normalise_url, urls.normalised, urls.misleading, values.duration):
+        for parse in (GitFolder.parse, normalise_url, host_and_path, is_misleading, values.duration):
             parse(text)
         assert SECRET not in shown(f"https://me:{SECRET}@example.com/{text}")
         assert versions.highest(text, ["1.0.0", "junk", text]) in (None, "1.0.0", text)

@@ -4,12 +4,11 @@ from datetime import datetime
 
 import pytest
 
-from ebbtide.argo import globs
 from ebbtide.argo.application import Application
 from ebbtide.argo.clusters import Cluster
 from ebbtide.argo.projects import Project
 from ebbtide.argo.settings import Settings
-from ebbtide.model import kinds
+from ebbtide.model import globs, kinds
 from ebbtide.model.errors import EbbtideError
 
 PROD = Cluster("prod", "https://prod.example.com")

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ebbtide.argo import globs
 from ebbtide.argo.configmap import ConfigMap
 from ebbtide.argo.ignoring import IGNORE_SHAPE, Ignored, bad_pointers
 from ebbtide.argo.shapes import misfits, unknown
+from ebbtide.model import globs
 from ebbtide.model.options import nearest
 
 _KEY = "resource.customizations"

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from ebbtide.argo import globs
 from ebbtide.argo.configmap import ConfigMap
-from ebbtide.model import kinds
+from ebbtide.model import globs, kinds
 from ebbtide.model.objects import texts
 from ebbtide.model.refs import Kind
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ebbtide.argo import globs
+from ebbtide.model import globs
 from ebbtide.model.objects import Obj, text, texts
 from ebbtide.model.refs import Ref
 from ebbtide.model.rules import Ignore, Match, Rule

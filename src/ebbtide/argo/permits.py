@@ -4,36 +4,40 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ebbtide.argo import globs, urls
 from ebbtide.argo.clusters import Cluster
+from ebbtide.model import globs
 from ebbtide.model.objects import Obj, text
 from ebbtide.model.refs import Ref
+from ebbtide.sources.urls import host_and_path, is_misleading, normalise_url
 
 
 def source_permitted(patterns: Iterable[str], url: str) -> bool:
     """As in Argo CD, a pattern that denies admits all that it does not deny."""
     patterns = [pattern.strip() for pattern in patterns]
     denials = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
-    if urls.misleading(url):
+    if is_misleading(url):
         return "*" in patterns and not denials
     if denials:
         return not any(_denies_source(pattern, url) for pattern in denials)
     return any(
-        pattern == "*" or globs.matches_path(urls.normalised(pattern), urls.normalised(url))
-        for pattern in patterns
+        pattern == "*" or globs.matches_path(_normalised(pattern), _normalised(url)) for pattern in patterns
     )
+
+
+def _normalised(url: str) -> str:
+    return normalise_url(url, keep_login=True)
 
 
 def _denies_source(pattern: str, url: str) -> bool:
     """A user name, a port or an escape in the address does not get round a denial."""
-    glob, address = urls.normalised(pattern), urls.normalised(url)
+    glob, address = _normalised(pattern), _normalised(url)
     if globs.matches_path(glob, address):
         return True
     scheme, separator, _ = address.partition("://")
     if separator:
-        return globs.matches_path(glob, scheme + separator + urls.place(url))
+        return globs.matches_path(glob, scheme + separator + host_and_path(url))
     over_ssh = "@" in address and "@" in glob and "://" not in glob
-    return globs.matches_path(urls.place(pattern) if over_ssh else glob, urls.place(url))
+    return globs.matches_path(host_and_path(pattern) if over_ssh else glob, host_and_path(url))
 
 
 def destination_permitted(entries: Iterable[Obj], cluster: Cluster, namespace: str) -> bool:

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import cached_property
 
-from ebbtide.argo import globs, permits, windows
+from ebbtide.argo import permits, windows
 from ebbtide.argo.application import Application
 from ebbtide.argo.clusters import Cluster, clusters_in
 from ebbtide.argo.repositories import project_repositories
 from ebbtide.argo.settings import Settings
 from ebbtide.argo.shapes import misfits
+from ebbtide.model import globs
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, dig, every, labels_of, table, tables, text, texts
 from ebbtide.model.refs import Ref

@@ -9,9 +9,9 @@ from urllib.parse import parse_qs
 
 import msgspec
 
-from ebbtide.argo.urls import place
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, dig, text
+from ebbtide.sources.urls import host_and_path
 
 _GITHUB_URLS = ("repository.html_url", "repository.clone_url", "repository.ssh_url")
 _GITLAB_URLS = ("project.web_url", "project.git_http_url", "project.git_ssh_url")
@@ -32,7 +32,7 @@ class Push:
     def concerns(self, source: Obj) -> bool:
         """Whether the source may now resolve to another commit."""
         # Both hosts also take SSH on port 443, under another name.
-        where = place(text(source, "repoURL"))
+        where = host_and_path(text(source, "repoURL"))
         if text(source, "chart") or not {where, re.sub(r"^(alt)?ssh\.", "", where)} & self.places:
             return False
         revision = text(source, "targetRevision").strip()
@@ -116,7 +116,7 @@ def _pull_change(host: str, payload: Any, *fields: str) -> PullChange | None:
 
 
 def _push(payload: Any, url_fields: tuple[str, ...], default_branch: str) -> Push:
-    places = frozenset(place(url) for field in url_fields if (url := text(payload, field)))
+    places = frozenset(host_and_path(url) for field in url_fields if (url := text(payload, field)))
     if not (places and text(payload, "ref")):
         raise Rejected("the push names no repository or no ref")
     return Push(places, text(payload, "ref"), text(payload, default_branch))

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from ebbtide.argo.urls import misleading, normalised, spelt_alike
 from ebbtide.argo.values import secrets_of_type, switch
 from ebbtide.model.objects import Obj
-from ebbtide.sources.urls import host_of, scheme_of
+from ebbtide.sources.urls import host_of, is_misleading, repository_key, scheme_of, spelt_alike
 
-_PROOFS = (
+_CREDENTIALS = (
     *("username", "password", "bearerToken", "sshPrivateKey", "tlsClientCertData"),
     *("githubAppPrivateKey", "gcpServiceAccountKey"),
 )
@@ -24,7 +23,7 @@ def credentials_for(url: str, project: str, secrets: Iterable[Obj]) -> Mapping[s
         url = next((each["url"] for each in usable if each.get("name") == url[1:]), url)
     named = [each for each in _usable("repository", project, secrets) if _key(each["url"]) == _key(url)]
     own = named[0] if named else {}
-    if any(name in own for name in _PROOFS) or switch(own.get("useAzureWorkloadIdentity", "")):
+    if any(name in own for name in _CREDENTIALS) or switch(own.get("useAzureWorkloadIdentity", "")):
         return own
     templates = [each for each in _usable("repo-creds", project, secrets) if _is_prefix(each["url"], url)]
     if not templates:
@@ -64,14 +63,14 @@ def _usable(secret_type: str, project: str, secrets: Iterable[Obj]) -> list[dict
 
 
 def _key(url: str) -> str:
-    return normalised(url).removeprefix("oci://")
+    return repository_key(url, keep_login=True)
 
 
 def _is_prefix(template: str, url: str) -> bool:
     """Unlike in Argo CD, a template for `example.com` does not serve `example.com.example.org`."""
     prefix = spelt_alike(template).removeprefix("oci://").removesuffix(".git")
     whole = _key(url) + "/"
-    if misleading(url) or not whole.startswith(prefix):
+    if is_misleading(url) or not whole.startswith(prefix):
         return False
     past_host = "/" in prefix.rpartition("://")[2] or prefix.endswith("://")
     return past_host or bool(_END_OF_HOST.match(whole, len(prefix)))

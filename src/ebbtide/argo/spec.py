@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ebbtide.argo import globs
 from ebbtide.argo.ignoring import IGNORE_SHAPE, bad_pointers
 from ebbtide.argo.retry import retry_problems
 from ebbtide.argo.shapes import misfits
+from ebbtide.model import globs
 from ebbtide.model.objects import Obj, dig, table, tables, text
 
 SOURCE_SHAPE = {

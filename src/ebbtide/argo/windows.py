@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 
 from croniter import croniter
 
-from ebbtide.argo import globs
 from ebbtide.argo.shapes import misfits
 from ebbtide.argo.values import duration
+from ebbtide.model import globs
 from ebbtide.model.objects import Obj, text, texts
 
 _SELECTORS = ("applications", "namespaces", "clusters")

@@ -18,7 +18,7 @@ from ebbtide.sources.remote.spec import Source
 from ebbtide.sources.remote.store import Store
 from ebbtide.sources.remote.supply import Supply
 from ebbtide.sources.trees import Tree, real
-from ebbtide.sources.urls import normalise_url, shown
+from ebbtide.sources.urls import repository_key, shown
 
 
 def no_checkout(url: str) -> InputError:
@@ -30,7 +30,7 @@ class Checkouts:
 
     def __init__(self, folders: Mapping[str, Path], cache: Path) -> None:
         self.folders = folders
-        self._by_url = {_plain(url): folder for url, folder in folders.items()}
+        self._by_url = {repository_key(url): folder for url, folder in folders.items()}
         self._trees: dict[Path, Tree] = {}
         self._store = Store(cache, None)
 
@@ -44,7 +44,7 @@ class Checkouts:
 
     def tree(self, url: str, chart: str = "") -> Tree:
         """For a chart repository, the folder is the chart, or holds one folder for each chart."""
-        folder = self._by_url.get(_plain(url))
+        folder = self._by_url.get(repository_key(url))
         if folder is None:
             raise no_checkout(url)
         if chart and not (folder / helm.FILE).is_file():
@@ -79,10 +79,6 @@ class _LocalSupply(Supply):
 
     async def download(self, url: str) -> NoReturn:
         raise InputError([Problem(f"it needs {shown(url)}, {NO_NETWORK}")])
-
-
-def _plain(url: str) -> str:
-    return normalise_url(url).removeprefix("oci://")
 
 
 def _inner_links(root: Path) -> tuple[Path, ...]:

@@ -6,6 +6,8 @@ from urllib.parse import parse_qsl, unquote
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 _SCP = re.compile(r"(\w[\w.+-]*@\w[\w.-]*|\w[\w-]*(?:\.[\w-]+)+):(?!:|//)(.+)")
+_SCP_WITH_USER = re.compile(r"([^/:@]*@[^/:@]+):/*")
+_HOST_AND_PATH = re.compile(r"(?:[a-z+]+://)?(?:[^/]*@)?(\[[^\]]*\]|[^/:]*)(?::[0-9]*)?(.*)", re.DOTALL)
 _LOGIN = re.compile(r"(?<=://)([^/\s]*)@")
 _HOST = re.compile(r"(?:[^/]*://)?(?:[^/]*@)?(\[[^]]*\]|[^/:?#]*)")
 _REPOSITORY = re.compile(r"(.*?/_git/[^/]+|.*?(?=//)|.*?\.git(?=/|$))/*(.*)")
@@ -42,19 +44,41 @@ def split_login(url: str) -> tuple[str, str, str]:
 def shown(url: str) -> str:
     """Without the login and the query, either of which may hold a token."""
     scheme, separator, rest = split_login(url)[0].partition("?")[0].rpartition("://")
-    if re.match(
-        r"[^/@]*:(?!\d+/)[^@]*@", rest
-    ):  # A password with a slash in it, or with no scheme before it.
+    # A password with a slash in it, or with no scheme before it.
+    if re.match(r"[^/@]*:(?!\d+/)[^@]*@", rest):
         rest = rest.rpartition("@")[2]
     return "".join(c if c.isprintable() else "?" for c in scheme + separator + rest)
 
 
-def normalise_url(url: str) -> str:
-    """As Argo CD compares addresses: in lower case, without `.git`, and with SSH's two spellings alike."""
-    url = split_login(url.strip())[0].lower().rstrip("/").removesuffix(".git")
-    if (scp := _SCP.fullmatch(url)) and "@" in scp[1]:  # With no user, it may be a registry and its port.
-        return f"{scp[1]}/{scp[2].lstrip('/')}"
+def spelt_alike(url: str) -> str:
+    """In lower case, with both spellings of an SSH address as `user@host/path`."""
+    url = url.strip().lower()
+    if scp := _SCP_WITH_USER.match(url):  # With no user, it may be a registry and its port.
+        return f"{scp[1]}/{url[scp.end() :]}"
     return url.removeprefix("ssh://")
+
+
+def normalise_url(url: str, *, keep_login: bool = False) -> str:
+    """As Argo CD compares addresses: spelt alike, and without a final `.git` or slash."""
+    return spelt_alike(url if keep_login else split_login(url.strip())[0]).rstrip("/").removesuffix(".git")
+
+
+def repository_key(url: str, *, keep_login: bool = False) -> str:
+    """The normalised address, in which a registry is the same with and without `oci://`."""
+    return normalise_url(url, keep_login=keep_login).removeprefix("oci://")
+
+
+def host_and_path(url: str) -> str:
+    """`host/path`: the repository, by whichever scheme, user and port it is reached."""
+    parts = _HOST_AND_PATH.fullmatch(spelt_alike(url))
+    host, path = parts.groups() if parts else ("", "")
+    return normalise_url(host.rstrip(".") + re.sub("/+", "/", unquote(path)))
+
+
+def is_misleading(url: str) -> bool:
+    """Whether the address may lead elsewhere than it reads, so that no pattern or prefix can vouch for it."""
+    url = url.strip()
+    return bool(re.search(r"[?#\\\x00-\x1f]", url) or {".", ".."} & set(re.split("[/:]", unquote(url))))
 
 
 @dataclass(frozen=True, slots=True)

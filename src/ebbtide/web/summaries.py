@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 
-from yarl import URL
-
 from ebbtide.argo.application import Application
 from ebbtide.argo.status import listed
 from ebbtide.health import State, worst
 from ebbtide.model.objects import Obj, ref_of, tables, terminating, text
+from ebbtide.sources.urls import shown
 from ebbtide.web.picture import Node, Remark, Subject, remarks
 
 _GOOD_CONDITIONS = ("ParametersGenerated", "ResourcesUpToDate")
@@ -55,13 +54,13 @@ def node_of(app: Obj) -> Node:
 
 def destination_of(application: Application) -> str:
     place = application.destination
-    cluster = place.name or _public(place.server).replace("https://kubernetes.default.svc", "in-cluster")
+    cluster = place.name or shown(place.server).replace("https://kubernetes.default.svc", "in-cluster")
     return " / ".join(filter(None, (cluster, place.namespace)))
 
 
 def facts_of(application: Application) -> dict[str, str]:
     sources = (
-        f"{_public(text(each, 'repoURL'))} {text(each, 'path') or text(each, 'chart')}"
+        f"{shown(text(each, 'repoURL'))} {text(each, 'path') or text(each, 'chart')}"
         for each in application.sources
     )
     facts = {
@@ -78,11 +77,3 @@ def facts_of(application: Application) -> dict[str, str]:
 
 def short(revisions: Iterable[str]) -> str:
     return ", ".join(each[:8] if len(each) == 40 else each for each in map(str, revisions))
-
-
-def _public(address: str) -> str:
-    """Without the credentials that some people put in one."""
-    try:
-        return str(URL(address).with_user(None).with_query(None)) if "://" in address else address
-    except ValueError:
-        return "(not a valid address)"

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from ebbtide.argo import globs
 from ebbtide.lua.folders import read_folder
+from ebbtide.model import globs
 from ebbtide.model.refs import Kind
 
 

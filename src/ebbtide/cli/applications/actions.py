@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 
 import click
 
-from ebbtide.argo.urls import normalised
 from ebbtide.argo.writes import user_of
 from ebbtide.cli.applications import operations, reading, views, waiting
 from ebbtide.cli.applications.flags import Scope
@@ -16,14 +15,15 @@ from ebbtide.kube import Client
 from ebbtide.model.errors import OperationError
 from ebbtide.model.objects import Obj, dig, tables, terminating, text
 from ebbtide.model.refs import some
+from ebbtide.sources.urls import normalise_url
 
 
 def show_all(scope: Scope, output: str, repo: str, cluster: str, all_namespaces: bool) -> None:
     def wanted(app: Obj) -> bool:
-        repositories = [normalised(text(each, "repoURL")) for each in reading.view(app).sources]
-        destinations = [normalised(text(app, f"spec.destination.{key}")) for key in ("server", "name")]
-        return (not repo or normalised(repo) in repositories) and (
-            not cluster or normalised(cluster) in destinations
+        repositories = [normalise_url(text(each, "repoURL")) for each in reading.view(app).sources]
+        destinations = [normalise_url(text(app, f"spec.destination.{key}")) for key in ("server", "name")]
+        return (not repo or normalise_url(repo) in repositories) and (
+            not cluster or normalise_url(cluster) in destinations
         )
 
     namespace = "" if all_namespaces else scope.home

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ebbtide.model import globs
 from ebbtide.model.errors import Origin, Problem
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import text
 from ebbtide.sources import limits, opaque
 from ebbtide.sources.document import Document
 from ebbtide.sources.files import content
-from ebbtide.sources.remote import globs, jsonnet
+from ebbtide.sources.remote import jsonnet
 from ebbtide.sources.remote.job import Job
 from ebbtide.sources.remote.sharing import in_thread
 from ebbtide.sources.stream import parse, searchable
@@ -52,12 +53,10 @@ def _chosen(job: Job) -> Iterator[Path]:
     options = job.source.directory
     job.note_spaces("directory.include", options.include)
     job.note_spaces("directory.exclude", options.exclude)
-    include = globs.alternatives(options.include or "*")
-    exclude = globs.alternatives(options.exclude)
+    include = globs.without_braces(options.include or "*")
+    exclude = globs.without_braces(options.exclude)
     for module in job.tree.submodules if options.recurse else ():
-        if module.is_relative_to(job.folder) and not globs.matches(
-            f"{module.relative_to(job.folder)}/", exclude
-        ):
+        if module.is_relative_to(job.folder) and not _matches(f"{module.relative_to(job.folder)}/", exclude):
             job.tree.require_whole(module)
     paths = (
         (Path(entry.path) for entry in entries(job.folder))
@@ -66,13 +65,11 @@ def _chosen(job: Job) -> Iterator[Path]:
     )
     for path in paths:
         name = str(path.relative_to(job.folder))
-        if globs.matches(name, exclude):
+        if _matches(name, exclude):
             continue
-        if not globs.matches(name, include):
+        if not _matches(name, include):
             # The space may be a slip, and must not cost the objects of the file that was meant.
-            missed = (
-                each for each in include if each != each.strip() and globs.matches(name, [each.strip()])
-            )
+            missed = (each for each in include if each != each.strip() and _matches(name, [each.strip()]))
             named = (f"what {each!r} in directory.include matches" for each in missed)
             job.empty_sources.extend(each for each in named if each not in job.empty_sources)
             continue
@@ -124,3 +121,7 @@ def _one_object(path: Path, data: bytes, found: list[Document | Problem]) -> lis
 def _is_sealed_whole(value: Any) -> bool:
     """SOPS leaves keys in the clear, except where it took the file for binary."""
     return isinstance(value, dict) and value.keys() == {"data", "sops"} and bool(opaque.cause_in(value))
+
+
+def _matches(path: str, patterns: list[str]) -> bool:
+    return any(globs.matches_in_shell(pattern, path) for pattern in patterns)

@@ -13,7 +13,7 @@ from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj
 from ebbtide.sources import references
 from ebbtide.sources.helm import plain_version
-from ebbtide.sources.remote import globs
+from ebbtide.sources.remote.globbing import matching_paths
 from ebbtide.sources.remote.helm_program import helm_program
 from ebbtide.sources.remote.job import Job
 from ebbtide.sources.remote.sharing import in_thread
@@ -67,7 +67,7 @@ def _components(job: Job, written: str) -> list[str]:
         return []
     if is_remote or not is_pattern:
         return [written]
-    matched = globs.paths(job.tree, re.sub(r"\*+", "*", written), job.folder)
+    matched = matching_paths(job.tree, re.sub(r"\*+", "*", written), job.folder)
     return [os.path.relpath(path, job.folder) for path in matched] or [written]
 
 

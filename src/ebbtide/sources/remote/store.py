@@ -10,7 +10,7 @@ from ebbtide.sources.limits import MIB
 from ebbtide.sources.remote.access import Access
 from ebbtide.sources.remote.disk_cache import Area, DiskCache
 from ebbtide.sources.remote.sharing import Listings, Work
-from ebbtide.sources.urls import normalise_url
+from ebbtide.sources.urls import repository_key
 
 T = TypeVar("T")
 OnRequest = Callable[[str, str, float], None]
@@ -29,10 +29,10 @@ class Store:
             with self.timing(access, "ls-remote"):
                 return await request()
 
-        return cast(T, await self._listings.get((access, what), _plain(access.url), max_age, timed))
+        return cast(T, await self._listings.get((access, what), repository_key(access.url), max_age, timed))
 
     def forget(self, url: str) -> None:
-        self._listings.forget(_plain(url))
+        self._listings.forget(repository_key(url))
 
     @contextmanager
     def timing(self, access: Access, kind: str) -> Iterator[None]:
@@ -42,7 +42,3 @@ class Store:
         finally:
             if self._on_request:
                 self._on_request(access.name, kind, time.monotonic() - start)
-
-
-def _plain(url: str) -> str:
-    return normalise_url(url).removeprefix("oci://")

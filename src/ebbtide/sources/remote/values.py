@@ -10,8 +10,8 @@ from urllib.parse import unquote, urlsplit
 
 from ebbtide.sources.files import content
 from ebbtide.sources.opaque import require_plain
-from ebbtide.sources.remote import globs
 from ebbtide.sources.remote.access import WEB, check_address
+from ebbtide.sources.remote.globbing import matching_paths
 from ebbtide.sources.remote.job import Job
 from ebbtide.sources.remote.sharing import in_thread
 from ebbtide.sources.trees import Tree
@@ -113,7 +113,7 @@ class Values:
 def _read(tree: Tree, path: str, start: Path, may_be_pattern: bool) -> list[_File]:
     """Braces alone do not make a pattern."""
     if is_pattern := may_be_pattern and has_magic(path):
-        files = [tree.locate(file.name, file.parent) for file in globs.paths(tree, path, start)]
+        files = [tree.locate(file.name, file.parent) for file in matching_paths(tree, path, start)]
     else:
         files = [tree.locate(path, start)]
     return [_File(tree.show(file), content(file), is_pattern) for file in filter(os.path.isfile, files)]

@@ -5,13 +5,11 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from functools import lru_cache
 from itertools import count
 from pathlib import Path
 
-from ebbtide.argo import globs
 from ebbtide.argo.sets.generators.base import MOST_PARAMETER_SETS
+from ebbtide.model import globs
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj
 from ebbtide.sources.files import content, refusal, unreadable
@@ -24,7 +22,7 @@ LARGEST_FILES = 16 * MIB  # Together, for one generator.
 
 _LONGEST_PATTERN = 1024
 _MOST_FOLDERS = 200_000  # Links can make a small repository seem endless.
-_TOKEN = re.compile(r"\\.|\[[^\]]+\]|.", re.DOTALL)
+
 
 Patterns = tuple[tuple[str, bool], ...]  # Each with whether it excludes.
 
@@ -52,14 +50,14 @@ class Directories:
         def enters(path: str) -> bool:
             segments = path.split("/")
             deeper = (each for each in wanted if len(each) > len(segments))
-            if not (shows(path) and any(all(map(_matches_in_go, each, segments)) for each in deeper)):
+            if not (shows(path) and any(all(map(globs.matches_in_go, each, segments)) for each in deeper)):
                 return False
             tree.locate(path)  # It refuses a submodule, which would seem empty.
             return True
 
         def matches(pattern: str, path: str) -> bool:
             parts, segments = pattern.split("/"), path.split("/")
-            return len(parts) == len(segments) and all(map(_matches_in_go, parts, segments))
+            return len(parts) == len(segments) and all(map(globs.matches_in_go, parts, segments))
 
         paths = (path for path, is_folder in _walk(tree, enters) if is_folder and shows(path))
         return [Found(path) for path in _chosen(paths, self.patterns, matches, tree)], []
@@ -78,7 +76,9 @@ class Files:
         if any(pattern.split("/")[0] in ("", "..") for pattern, _ in patterns):
             raise EbbtideError("the paths of files must be relative to the repository's root, and inside it")
         if self.doublestar:
-            patterns = tuple((each, excludes) for whole, excludes in patterns for each in _unbraced(whole))
+            patterns = tuple(
+                (each, excludes) for whole, excludes in patterns for each in globs.without_braces(whole)
+            )
         starts = [re.split(r"[*?\[\\]|^\.$", pattern)[0] for pattern, excludes in patterns if not excludes]
         folders = count(1)
 
@@ -96,8 +96,12 @@ class Files:
 
         def matches(pattern: str, path: str) -> bool:
             if self.doublestar:
-                return _matches_segments(pattern, path)
-            return pattern in (".", path) or path.startswith(f"{pattern}/") or _matches(pattern, path)
+                return globs.matches_segments(pattern, path)
+            return (
+                pattern in (".", path)
+                or path.startswith(f"{pattern}/")
+                or globs.matches_in_shell(pattern, path)
+            )
 
         paths = (path for path, is_folder in _walk(tree, enters, links=self.doublestar) if not is_folder)
         found: list[Found] = []
@@ -121,7 +125,7 @@ def malformed(pattern: str) -> str:
         return f"must be 1 to {_LONGEST_PATTERN} characters long"
     if pattern.startswith(":") or "[:" in pattern:
         return "uses git's :(magic) or a [:class:], which is not supported"
-    return "has a [ that is never closed, or ends in \\" if {"[", "\\"} & set(_TOKEN.findall(pattern)) else ""
+    return "has a [ that is never closed, or ends in \\" if globs.is_unfinished(pattern) else ""
 
 
 def _chosen(
@@ -150,47 +154,11 @@ def _walk(
                 yield from _walk(tree, enters, path, links=links)
 
 
-def _unbraced(pattern: str) -> list[str]:
-    if found := globs.without_braces(pattern):
-        return found
-    raise EbbtideError(f"the path {pattern!r} has a {{ that is never closed, or too many alternatives")
-
-
 def _leads_below(pattern: str, folder: str) -> bool:
     """Whether something inside the folder could match."""
     parts = pattern.split("/")
     ends = range(1, len(parts) + (parts[-1] == "**"))
-    return any(_matches_segments("/".join(parts[:end]), folder) for end in ends)
-
-
-def _matches_segments(pattern: str, path: str) -> bool:
-    """A segment that is ** stands for any number of them, or none."""
-    segments, reached = path.split("/"), {0}
-    for part in pattern.split("/"):
-        if part == "**" and reached:
-            reached = set(range(min(reached), len(segments) + 1))
-        else:
-            reached = {at + 1 for at in reached if at < len(segments) and _matches(part, segments[at])}
-    return len(segments) in reached
-
-
-def _matches_in_go(pattern: str, name: str) -> bool:
-    """To Go's path.Match, only ^ negates a class, and ! is one of its characters."""
-    return _matches(_TOKEN.sub(lambda token: re.sub(r"^\[!(.*)\]", r"[\1!]", token[0]), pattern), name)
-
-
-def _matches(pattern: str, name: str) -> bool:
-    return fnmatchcase(name, _as_fnmatch(pattern))
-
-
-@lru_cache(maxsize=1024)
-def _as_fnmatch(pattern: str) -> str:
-    def translated(token: re.Match[str]) -> str:
-        if token[0][0] == "\\":
-            return re.sub(r"[*?\[]", r"[\g<0>]", token[0][1:])
-        return re.sub(r"^\[\^", "[!", token[0])
-
-    return _TOKEN.sub(translated, pattern)
+    return any(globs.matches_segments("/".join(parts[:end]), folder) for end in ends)
 
 
 def _content(path: Path, name: str) -> bytes:
