@@ -3,9 +3,10 @@
 import asyncio
 import json
 import signal
+import sys
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -15,7 +16,7 @@ import ebbtide
 from ebbtide.cli import plan_graph, plan_text, startup, tables
 from ebbtide.cli.flags import Flags
 from ebbtide.cli.loading import ChartTarget, load_app
-from ebbtide.cli.progress import Progress, open_progress
+from ebbtide.cli.progress import JsonProgress, Progress
 from ebbtide.cli.terminal import ask, can_ask
 from ebbtide.engine.approval import PlanChanged, confirming_data
 from ebbtide.model.app import Request
@@ -148,3 +149,25 @@ async def within(seconds: float | None, reading: Awaitable[T]) -> T:
             return await reading
     except TimeoutError:
         raise ebbtide.ClusterError(f"timed out after {seconds:g} s while reading the cluster") from None
+
+
+@asynccontextmanager
+async def open_progress(output: str, request: Request, began: float) -> AsyncIterator[Progress]:
+    progress = JsonProgress(began) if output == "json" else Progress(began)
+    if output == "text" and sys.stdout.isatty():
+        from ebbtide.cli.live import LiveProgress
+
+        progress = LiveProgress(began)
+
+    async def tick() -> None:
+        while True:
+            await asyncio.sleep(0.1)
+            progress.tick()
+
+    ticking, succeeded = asyncio.create_task(tick()), False
+    try:
+        yield progress
+        succeeded = True
+    finally:
+        ticking.cancel()
+        progress.close(request, succeeded)

@@ -1,12 +1,10 @@
 """Showing an operation as it runs: as plain lines, live in a terminal, or as JSON."""
 
-import asyncio
 import json
-import sys
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -151,25 +149,3 @@ class JsonProgress(Progress):
 
     def close(self, request: Request, succeeded: bool) -> None:
         click.echo(json.dumps({"event": "ended", "succeeded": succeeded}))
-
-
-@asynccontextmanager
-async def open_progress(output: str, request: Request, began: float) -> AsyncIterator[Progress]:
-    progress = JsonProgress(began) if output == "json" else Progress(began)
-    if output == "text" and sys.stdout.isatty():
-        from ebbtide.cli.live import LiveProgress
-
-        progress = LiveProgress(began)
-
-    async def tick() -> None:
-        while True:
-            await asyncio.sleep(0.1)
-            progress.tick()
-
-    ticking, succeeded = asyncio.create_task(tick()), False
-    try:
-        yield progress
-        succeeded = True
-    finally:
-        ticking.cancel()
-        progress.close(request, succeeded)

@@ -64,15 +64,11 @@ def demo(example: str, ui: bool, argocd: bool) -> None:
         from ebbtide.cli.playground import with_argocd
 
         with_argocd.play()
-    elif name != "platform":
-        examples.play(name, ui=ui)
     elif ui:
         from ebbtide.cli.playground import tour
-        from ebbtide.cli.ui import action
-        from ebbtide.sandbox import Sandbox
 
-        examples.heading("Starting a real control plane, for examples/platform")
-        with Sandbox() as running:
-            action.until_interrupted(tour.platform(running))
-    else:
+        tour.play(name)
+    elif name == "platform":
         demonstration.play()
+    else:
+        examples.play(name)

@@ -5,8 +5,8 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import click
@@ -27,22 +27,21 @@ def names() -> list[str]:
 
 
 def commands(name: str) -> list[str]:
-    """One that ends in `&` runs in the background."""
+    """The commands in the example's README. A command that ends in `&` runs in the background."""
     lines = (FOLDER / name / "README.md").read_text("utf-8").splitlines()
     return [line for line in lines if line.startswith("ebbtide ")]
 
 
-def play(name: str, *, ui: bool = False) -> None:
+@contextmanager
+def staged(name: str) -> Iterator[tuple[Sandbox, Callable[[str], None]]]:
+    """A fresh sandbox, and a `runner` in a copy of the example."""
     heading(f"Starting a real control plane, for examples/{name}")
     with Sandbox() as sandbox, ExitStack() as background:
-        folder = _copy(name, sandbox.directory / "repository")
-        run = runner(sandbox, background, folder)
-        if ui:
-            from ebbtide.cli.playground import tour
-            from ebbtide.cli.ui import action
+        yield sandbox, runner(sandbox, background, _copy(name, sandbox.directory / "repository"))
 
-            action.until_interrupted(tour.commands(sandbox, commands(name), run))
-            return
+
+def play(name: str) -> None:
+    with staged(name) as (sandbox, run):
         for line in commands(name):
             run(line)
         if left := sandbox.cloud():

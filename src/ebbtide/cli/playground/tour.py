@@ -6,9 +6,9 @@ from contextlib import AsyncExitStack
 
 import ebbtide
 from ebbtide import kube
+from ebbtide.cli.playground import examples
 from ebbtide.cli.playground.demonstration import delete_at_once
-from ebbtide.cli.playground.examples import FOLDER
-from ebbtide.cli.ui.action import announce
+from ebbtide.cli.ui.action import announce, until_interrupted
 from ebbtide.explain.why import Connection
 from ebbtide.sandbox import Sandbox
 from ebbtide.web.apps import Source
@@ -18,8 +18,14 @@ from ebbtide.web.server import serving
 _END = "Look around, and press Ctrl-C in the terminal to stop."
 
 
+def play(name: str) -> None:
+    with examples.staged(name) as (sandbox, run):
+        lines = examples.commands(name)
+        until_interrupted(platform(sandbox) if name == "platform" else commands(sandbox, lines, run))
+
+
 async def platform(sandbox: Sandbox) -> None:
-    source = Source(ebbtide.Sync(ebbtide.load("platform", FOLDER / "platform")))
+    source = Source(ebbtide.Sync(ebbtide.load("platform", examples.FOLDER / "platform")))
     async with AsyncExitStack() as stack:
         console = await _open(stack, sandbox)
         console.source, home = source, str(source.subject)

@@ -20,7 +20,7 @@ from ebbtide.cli.applications.flags import Scope
 from ebbtide.cli.applications.following import on_cluster, within
 from ebbtide.cli.plan_text import count
 from ebbtide.cli.sets import departures
-from ebbtide.cli.sets.commands import Removal
+from ebbtide.cli.sets.flags import Removal
 from ebbtide.cli.tables import tabulate
 from ebbtide.cli.terminal import paint, warn
 from ebbtide.controller.control_plane import ControlPlane

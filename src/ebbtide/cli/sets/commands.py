@@ -1,60 +1,15 @@
 """The commands' flags and help. Their work is imported on use."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import click
 
 from ebbtide.cli.applications import flags
 from ebbtide.cli.applications.flags import Scope
-from ebbtide.cli.flags import F, checkouts, combined
-from ebbtide.cli.terminal import can_ask
+from ebbtide.cli.flags import checkouts, combined
+from ebbtide.cli.sets.flags import Removal, removal_flags
 
 _FORMATS = ("wide", "json", "yaml")
-_OVERRIDES = {
-    "purge": ("Purge", "Also delete StatefulSets' claims, and strangers in a Namespace that goes."),
-    "allow-stranding": ("AllowStranding", "Remove a controller even though objects that stay need it."),
-    "delete-crds": ("DeleteCRDs", "Delete the apps' CRDs too."),
-}
-
-
-@dataclass(frozen=True)
-class Removal:
-    """How a command that deletes is to go about it."""
-
-    dry_run: bool
-    yes: bool
-    wait: bool
-    output: str
-    options: list[str]
-
-    @classmethod
-    def take(cls, given: dict[str, Any]) -> "Removal":
-        options = [
-            f"{o}=true" for flag, (o, _) in _OVERRIDES.items() if given.pop(flag.replace("-", "_"), False)
-        ]
-        removal = cls(given.pop("dry_run"), given.pop("yes"), given.pop("wait"), given.pop("output"), options)
-        if not (removal.dry_run or removal.yes or can_ask()):
-            raise click.UsageError("there is no terminal to ask before deleting; pass --yes")
-        return removal
-
-
-def _removal(*, overrides: bool = True) -> Callable[[F], F]:
-    return combined(
-        click.option("--dry-run", is_flag=True, help="Show the order across apps, and change nothing."),
-        click.option("-y", "--yes", is_flag=True, help="Do not ask."),
-        click.option("--wait", is_flag=True, help="Wait until all has gone."),
-        *(
-            click.option(f"--{f}", is_flag=True, help=said)
-            for f, (_, said) in _OVERRIDES.items()
-            if overrides
-        ),
-        flags.output("wide", "json"),
-        flags.scope,
-    )
-
-
 _files = combined(
     click.argument("files", nargs=-1),
     click.option("-f", "--filename", "more", multiple=True, metavar="FILE", help="The same as an argument."),
@@ -144,7 +99,7 @@ def get(output: str, **given: Any) -> None:
 @appset.command()
 @click.argument("names", nargs=-1, required=True)
 @click.option("--cascade/--no-cascade", default=True, help="With --cascade=false, its Applications stay.")
-@_removal()
+@removal_flags()
 def delete(cascade: bool, **given: Any) -> None:
     """Delete sets, with their Applications and all that those deployed, in order.
 
@@ -194,7 +149,7 @@ def list_clusters(output: str, **given: Any) -> None:
 
 @cluster.command()
 @click.argument("name")
-@_removal()
+@removal_flags()
 def retire(**given: Any) -> None:
     """Take a cluster out of every generator, and delete its generated apps and their objects, in order.
 
@@ -210,7 +165,7 @@ def retire(**given: Any) -> None:
 
 @cluster.command()
 @click.argument("name")
-@_removal(overrides=False)
+@removal_flags(overrides=False)
 def abandon(**given: Any) -> None:
     """Take a cluster out of every generator and delete its generated apps, but leave their objects there.
 

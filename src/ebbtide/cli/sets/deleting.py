@@ -12,7 +12,7 @@ from ebbtide.cli.applications.flags import Scope
 from ebbtide.cli.applications.following import Followed, Gone, on_cluster, with_each, within
 from ebbtide.cli.plan_text import count
 from ebbtide.cli.sets import departures
-from ebbtide.cli.sets.commands import Removal
+from ebbtide.cli.sets.flags import Removal
 from ebbtide.cli.sets.showing import followed
 from ebbtide.cli.terminal import paint, warn
 from ebbtide.controller.standalone import resolver_on

@@ -10,7 +10,7 @@ from ebbtide import kube
 from ebbtide.argo.application import RESOURCE, SYNC_OPTIONS, Application
 from ebbtide.argo.values import listed
 from ebbtide.cli.plan_text import count
-from ebbtide.cli.sets.commands import Removal
+from ebbtide.cli.sets.flags import Removal
 from ebbtide.cli.terminal import ask, paint, warn
 from ebbtide.controller.deletions.forecast import Forecast, forecast
 from ebbtide.controller.resolving import Resolver

@@ -11,9 +11,8 @@ import click
 
 import ebbtide
 from ebbtide.cli import plan_text
-from ebbtide.cli.actions import approve_more, interruptibly, within
+from ebbtide.cli.actions import approve_more, interruptibly, open_progress, within
 from ebbtide.cli.flags import Flags
-from ebbtide.cli.progress import open_progress
 from ebbtide.cli.terminal import ask, warn
 from ebbtide.inventories.finding import Asked
 from ebbtide.inventories.teardown import Teardown, visiting
