@@ -8,7 +8,8 @@ import pytest
 
 from ebbtide.cli import plan_graph, plan_text
 from ebbtide.model.errors import InputError
-from ebbtide.plan.cycles import components, cycles, path, successors
+from ebbtide.model.grouping import grouped
+from ebbtide.plan.cycles import components, cycles, path
 from support import objects as make
 from support.operators import csi_driver
 from support.planning import creation, deletion, pruning
@@ -96,7 +97,7 @@ def test_a_field_of_the_wrong_type_is_left_to_the_server(seed):
 def test_components_agree_with_reachability(seed):
     rng = random.Random(seed)
     edges = [(rng.randrange(12), rng.randrange(12)) for _ in range(16)]
-    graph = successors(edges)
+    graph = grouped(edges)
     leader = components(graph)
     for one in leader:
         for other in leader:

@@ -2,9 +2,10 @@
 
 import pytest
 
+from ebbtide.plan.changing.quantities import amount
 from ebbtide.sandbox.node.behaviour import Behaviour, behaviour_of
 from ebbtide.sandbox.node.program import command_for
-from ebbtide.sandbox.node.volumes import fits, size
+from ebbtide.sandbox.node.volumes import fits
 from support.objects import claim, pod, volume
 
 
@@ -12,7 +13,7 @@ from support.objects import claim, pod, volume
     ("quantity", "value"), [("512", 512), ("1Gi", 2**30), ("3G", 3 * 10**9), ("2e3", 2000), ("1500m", 1.5)]
 )
 def test_sizes(quantity, value):
-    assert size(quantity) == value
+    assert amount(quantity) == value
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,11 @@ import msgspec
 
 from ebbtide.argo.shapes import misfits
 from ebbtide.kube import Credentials, ExecPlugin
+from ebbtide.kube.entries import EXEC_VERSIONS
 from ebbtide.kube.route import proxy_address, server_address
 from ebbtide.model.errors import ClusterError
 from ebbtide.model.objects import Obj, dig, table, text, texts
 
-_EXEC_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 _SHAPE = {
     **dict.fromkeys(("bearerToken", "username", "password", "proxyUrl"), str),
     "disableCompression": bool,
@@ -119,8 +119,8 @@ def _plugin(config: Obj) -> ExecPlugin | None:
         return None
     if not text(provider, "command").strip():
         raise ValueError("config.execProviderConfig needs a command")
-    if text(provider, "apiVersion") not in _EXEC_VERSIONS:
-        raise ValueError(f"config.execProviderConfig.apiVersion must be {' or '.join(_EXEC_VERSIONS)}")
+    if text(provider, "apiVersion") not in EXEC_VERSIONS:
+        raise ValueError(f"config.execProviderConfig.apiVersion must be {' or '.join(EXEC_VERSIONS)}")
     if not all(isinstance(value, str) for value in table(provider, "env").values()):
         raise ValueError("the values of config.execProviderConfig.env must be text")
     return ExecPlugin(

@@ -67,10 +67,6 @@ def bad_pointers(entry: Obj, path: str) -> list[str]:
     ]
 
 
-def pointer_path(pointer: str) -> FieldPath:
-    return [part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:]]
-
-
 def without(value: Any, paths: Iterable[FieldPath]) -> Any:
     """The value less what the paths lead to, sharing with it all that they leave alone."""
     if not isinstance(value, dict | list):

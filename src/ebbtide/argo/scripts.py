@@ -9,7 +9,7 @@ from typing import Any, Self
 import msgspec
 
 from ebbtide.argo.application import SET_RESOURCE
-from ebbtide.argo.ignoring import FieldPath, pointer_path, without
+from ebbtide.argo.ignoring import FieldPath, without
 from ebbtide.argo.scripting.library import read_directory, script_for
 from ebbtide.argo.scripting.pool import ScriptError
 from ebbtide.argo.scripting.runner import Runner
@@ -18,7 +18,7 @@ from ebbtide.health import Health, State
 from ebbtide.lua.library import fetched_check
 from ebbtide.lua.verdicts import unscripted, verdict
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, dig, kind_of, ref_of, terminating
+from ebbtide.model.objects import Obj, dig, kind_of, pointer_path, ref_of, terminating
 from ebbtide.model.refs import Kind
 
 _ALWAYS_IGNORED = [("metadata", name) for name in ("resourceVersion", "generation", "managedFields")]

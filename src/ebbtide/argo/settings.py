@@ -11,10 +11,11 @@ from ebbtide.argo.exclusions import Exclusions
 from ebbtide.argo.ignoring import Ignored
 from ebbtide.argo.shapes import unknown
 from ebbtide.argo.values import listed
-from ebbtide.model.objects import Obj, dig, table, tables, text, texts
+from ebbtide.model.objects import Obj, dig, table, text
 from ebbtide.model.options import nearest
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.rules import Rule
+from ebbtide.model.selectors import SELECTOR_SHAPE, selector_problems
 from ebbtide.model.tracking import Tracking
 from ebbtide.sources.helm import DEFAULT_HELM_VERSION, HELM_VERSIONS
 
@@ -25,7 +26,7 @@ _COMPARE_OPTIONS = {
     "ignoreDifferencesOnResourceUpdates": bool,
     "ignoreResourceStatusField": object,
 }
-_SELECTOR = {"matchLabels": dict, "matchExpressions": [{"key": str, "operator": str, "values": [str]}]}
+
 
 ONLY_FOR_THE_API_SERVER = "binds only Argo CD's API server; Kubernetes RBAC decides who may use Ebbtide"
 
@@ -138,26 +139,17 @@ def _value_file_schemes(config: ConfigMap) -> tuple[str, ...]:
 
 
 def _global_projects(config: ConfigMap) -> tuple[GlobalProject, ...]:
-    shape = [{"projectName": str, "labelSelector": _SELECTOR}]
+    shape = [{"projectName": str, "labelSelector": SELECTOR_SHAPE}]
     found = []
     for index, entry in enumerate(config.yaml("globalProjects", shape, guards=True) or ()):
         name, selector = text(entry, "projectName").strip(), table(entry, "labelSelector")
         if not name:
             config.complain(f"globalProjects[{index}] needs a projectName", guards=True)
-        elif not _valid_selector(selector):
+        elif any(selector_problems({"selector": selector})):
             config.complain(f"globalProjects[{index}].labelSelector is not a valid selector", guards=True)
         else:
             found.append(GlobalProject(name, selector))
     return tuple(found)
-
-
-def _valid_selector(selector: Obj) -> bool:
-    return all(isinstance(value, str) for value in table(selector, "matchLabels").values()) and all(
-        text(each, "key")
-        and text(each, "operator")
-        in (("In", "NotIn") if texts(each, "values") else ("Exists", "DoesNotExist"))
-        for each in tables(selector, "matchExpressions")
-    )
 
 
 def _ignored_updates(config: ConfigMap, customizations: Customizations) -> tuple[Ignored, ...]:

@@ -8,6 +8,7 @@ from ebbtide.argo.ignoring import IGNORE_SHAPE, bad_pointers
 from ebbtide.argo.retry import retry_problems
 from ebbtide.argo.shapes import misfits
 from ebbtide.model import globs
+from ebbtide.model.app import DNS_LABEL
 from ebbtide.model.objects import Obj, dig, table, tables, text
 
 SOURCE_SHAPE = {
@@ -34,7 +35,7 @@ _SPEC = {
         "retry": RETRY_SHAPE,
     },
 }
-_NAMESPACE = re.compile(r"([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?")
+
 _REF = re.compile(r"[A-Za-z0-9_-]+")
 
 
@@ -69,7 +70,7 @@ def _destination_problems(spec: Any) -> Iterator[str]:
         yield "spec.destination has both a server and a name; remove one"
     elif not (server or name):
         yield "spec.destination needs a server or a name"
-    if not _NAMESPACE.fullmatch(text(spec, "destination.namespace").strip()):
+    if (namespace := text(spec, "destination.namespace").strip()) and not DNS_LABEL.fullmatch(namespace):
         yield "spec.destination.namespace must be up to 63 lower-case letters, digits and inner dashes"
 
 

@@ -125,6 +125,10 @@ def _on_cluster(flags: Flags, use: Callable[["ebbtide.Cluster"], Awaitable[T]], 
     return interruptibly(connected)
 
 
+class Interrupted(ebbtide.EbbtideError):
+    """Ctrl-C or SIGTERM stopped the command."""
+
+
 def interruptibly(work: Callable[[], Awaitable[T]]) -> T:
     # Not the task's result, whose repr Python 3.11 makes as it restores SIGINT: a large plan's is slow.
     results: list[T] = []
@@ -139,7 +143,7 @@ def interruptibly(work: Callable[[], Awaitable[T]]) -> T:
     try:
         asyncio.run(stoppable())
     except (KeyboardInterrupt, asyncio.CancelledError):
-        raise ebbtide.EbbtideError("interrupted; the same command carries on from here") from None
+        raise Interrupted("interrupted; the same command carries on from here") from None
     return results[0]
 
 

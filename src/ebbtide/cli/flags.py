@@ -71,49 +71,57 @@ def combined(*decorators: Callable[[F], F]) -> Callable[[F], F]:
     return decorate
 
 
-def cluster(command: F) -> F:
-    return combined(
-        click.option("-n", "--namespace", help="The app's namespace. [default: the context's]"),
-        click.option("--context", help="The kubeconfig context."),
-        click.option("--kubeconfig", metavar="FILE", help="[default: $KUBECONFIG, or ~/.kube/config]"),
-        click.option(
-            "--timeout",
-            type=click.FloatRange(min=0),
-            metavar="SECONDS",
-            help="Stop after this long. [default: never]",
-        ),
-    )(command)
+def filenames(text: str) -> Callable[[F], F]:
+    return click.option("-f", "--filename", "sources", multiple=True, metavar="SOURCE", help=text)
 
 
-def source(command: F) -> F:
-    return combined(
-        click.option(
-            "-f",
-            "--filename",
-            "sources",
-            multiple=True,
-            metavar="SOURCE",
-            help="A file, a folder, -, or a Kustomize or Helm folder. Repeats.",
-        ),
-        click.option("--values", multiple=True, metavar="FILE", help="Values for a Helm chart. Repeats."),
-        click.option(
-            "--set", "settings", multiple=True, metavar="KEY=VALUE", help="A value for a Helm chart. Repeats."
-        ),
-        click.option("--prune", is_flag=True, help="Delete the app's objects that the source no longer has."),
-        click.option("--allow-empty", is_flag=True, help="Prune even if a source is empty."),
-        click.option("--no-wait", is_flag=True, help="Do not wait for health, unless a later step needs it."),
-    )(command)
+def timeout(text: str, default: float | None = None) -> Callable[[F], F]:
+    seconds, text = click.FloatRange(min=0), f"{text} [default: never]"
+    return click.option("--timeout", type=seconds, default=default, metavar="SECONDS", help=text)
 
 
-def checkouts(command: F) -> F:
-    return click.option(
-        "--repo",
-        "checkouts",
-        multiple=True,
-        metavar="URL=FOLDER",
-        callback=lambda _, __, given: dict(map(_checkout, given)),
-        help="A local checkout that stands in for a repository. Repeats.",
-    )(command)
+context = click.option("--context", help="The kubeconfig context.")
+kubeconfig = click.option("--kubeconfig", metavar="FILE", help="[default: $KUBECONFIG, or ~/.kube/config]")
+cluster = combined(
+    click.option("-n", "--namespace", help="The app's namespace. [default: the context's]"),
+    context,
+    kubeconfig,
+    timeout("Stop after this long."),
+)
+chart_values = combined(
+    click.option("--values", multiple=True, metavar="FILE", help="Values for a Helm chart. Repeats."),
+    click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="A chart's value. Repeats."),
+)
+source = combined(
+    filenames("A file, a folder, -, or a Kustomize or Helm folder. Repeats."),
+    chart_values,
+    click.option("--prune", is_flag=True, help="Delete the app's objects that the source no longer has."),
+    click.option("--allow-empty", is_flag=True, help="Prune even if a source is empty."),
+    click.option("--no-wait", is_flag=True, help="Do not wait for health, unless a later step needs it."),
+)
+checkouts = click.option(
+    "--repo",
+    "checkouts",
+    multiple=True,
+    metavar="URL=FOLDER",
+    callback=lambda _, __, given: dict(map(_checkout, given)),
+    help="A local checkout that stands in for a repository. Repeats.",
+)
+allow_local = click.option(
+    "--allow-local-repositories", "allow_local", is_flag=True, help="Permit file:// repositories."
+)
+options_and_rules = combined(
+    click.option(
+        "--sync-option", "options", multiple=True, metavar="NAME=VALUE", help="A sync option. Repeats."
+    ),
+    click.option("--rules", multiple=True, metavar="FILE", help="Declared rules. Repeats."),
+)
+consent = combined(
+    click.option("-y", "--yes", is_flag=True, help="Do not ask before deleting."),
+    click.option(
+        "--confirm-deletion", is_flag=True, help="Confirm objects marked Prune=confirm or Delete=confirm."
+    ),
+)
 
 
 def _checkout(written: str) -> tuple[str, Path]:
@@ -142,22 +150,10 @@ def output(formats: Sequence[str], *, or_option: bool = False) -> Callable[[F], 
 
 def sync_options(*, deletion_only: bool = False, also: Sequence[str] = ()) -> Callable[[F], F]:
     return combined(
-        click.option(
-            "--sync-option", "options", multiple=True, metavar="NAME=VALUE", help="A sync option. Repeats."
-        ),
-        click.option("--rules", multiple=True, metavar="FILE", help="Declared rules. Repeats."),
+        options_and_rules,
         *(
             click.option(flag, option, is_flag=True, help=text)
             for flag, (option, text) in _OVERRIDES.items()
             if flag in (*_ON_DELETION, *also) or not deletion_only
         ),
     )
-
-
-def consent(command: F) -> F:
-    return combined(
-        click.option("-y", "--yes", is_flag=True, help="Do not ask before deleting."),
-        click.option(
-            "--confirm-deletion", is_flag=True, help="Confirm objects marked Prune=confirm or Delete=confirm."
-        ),
-    )(command)

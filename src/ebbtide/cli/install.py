@@ -2,16 +2,16 @@
 
 import click
 
+from ebbtide.cli import flags
 from ebbtide.cli.terminal import paint, warn
-from ebbtide.model.errors import EbbtideError
 
 
 @click.command()
 @click.option("-n", "--namespace", default="argocd", show_default=True, help="The controller's namespace.")
 @click.option("--image", default="", help="An image with ebbtide, git, helm and kustomize on its PATH.")
 @click.option("-o", "--output", metavar="yaml", help="Print the objects, and touch no cluster.")
-@click.option("--context", help="The kubeconfig context.")
-@click.option("--kubeconfig", metavar="FILE", help="[default: $KUBECONFIG, or ~/.kube/config]")
+@flags.context
+@flags.kubeconfig
 def install(
     namespace: str, image: str, output: str | None, context: str | None, kubeconfig: str | None
 ) -> None:
@@ -23,11 +23,11 @@ def install(
     """
     if output is not None and output.strip().lower() != "yaml":
         raise click.UsageError(f"{output!r} is not an output format; the only one is yaml")
-    import asyncio
 
     import yaml
 
     from ebbtide.argo.install import manifests
+    from ebbtide.cli.actions import interruptibly
 
     namespace, image = namespace.strip(), image.strip()
     objects = manifests(namespace, image)  # Bad input is refused before any cluster is asked.
@@ -35,10 +35,7 @@ def install(
         click.echo(yaml.safe_dump_all(objects, sort_keys=False), nl=False)
         _explain(image)
         return
-    try:
-        asyncio.run(_install(namespace, image, kubeconfig, context))
-    except KeyboardInterrupt:
-        raise EbbtideError("interrupted; the same command carries on from here") from None
+    interruptibly(lambda: _install(namespace, image, kubeconfig, context))
 
 
 async def _install(namespace: str, image: str, kubeconfig: str | None, context: str | None) -> None:

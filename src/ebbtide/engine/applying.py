@@ -9,9 +9,9 @@ from ebbtide.engine.deleting import clear_hook
 from ebbtide.engine.run import Obstructed, Outdated, Run, StepError, back_off
 from ebbtide.engine.server_warnings import listening
 from ebbtide.model import kinds
-from ebbtide.model.errors import ApiError
+from ebbtide.model.errors import ApiError, tolerating
 from ebbtide.model.events import WaitCode
-from ebbtide.model.objects import Obj, resource_version_of, text, uid_of
+from ebbtide.model.objects import Obj, resource_version_of, text, uid_of, with_metadata
 from ebbtide.model.plan import Action, Step
 from ebbtide.model.tracking import describe_instance
 from ebbtide.plan.changing.drift import drift
@@ -132,12 +132,8 @@ async def _apply_unless_taken(run: Run, step: Step, body: Obj, manager: str, see
     for _ in range(_BRIEFLY if step.ref.kind not in kinds.CONTAINERS else 0):
         if seen and run.tracking.owner(step.ref, seen) == run.goal(step).app.instance:
             break
-        metadata = {**body["metadata"], "resourceVersion": resource_version_of(seen) or _NO_OBJECT}
-        try:
-            return await apply({**body, "metadata": metadata})
-        except ApiError as error:
-            if error.code != 409:
-                raise
+        with tolerating(409):
+            return await apply(with_metadata(body, resourceVersion=resource_version_of(seen) or _NO_OBJECT))
         if (seen := await _read_unless_taken(run, step)) is None:
             break
     return await apply(body)
@@ -158,7 +154,7 @@ async def _replace(run: Run, step: Step, body: Obj) -> bool:
         kept = {key: live["metadata"].get(key) for key in ("resourceVersion", "finalizers")}
         try:
             async with run.writing(step) as client:
-                fresh = {**body, "metadata": {**body["metadata"], **kept, "uid": uid_of(live)}}
+                fresh = with_metadata(body, **kept, uid=uid_of(live))
                 await client.replace(
                     run.resource(step), fresh, manager=step.work.manager, strict=step.work.strict
                 )
@@ -208,7 +204,7 @@ async def _read(run: Run, step: Step) -> Obj | None:
 async def _patch(run: Run, step: Step, live: Obj, patch: Obj) -> Obj | None:
     """None if the object has changed since `live` was read."""
     assert step.ref is not None
-    metadata = {**patch.get("metadata", {}), "resourceVersion": text(live, "metadata.resourceVersion")}
+    metadata = {**patch.get("metadata", {}), "resourceVersion": resource_version_of(live)}
     try:
         async with run.writing(step) as client:
             guarded, manager = {**patch, "metadata": metadata}, f"{MANAGER}-{step.action.name.lower()}"

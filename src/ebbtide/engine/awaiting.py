@@ -19,6 +19,7 @@ from ebbtide.model.objects import (
     texts,
     uid_of,
     version_of,
+    with_metadata,
 )
 from ebbtide.model.plan import Step
 from ebbtide.model.refs import Ref
@@ -105,8 +106,7 @@ def _passes(run: Run, step: Step, health: Health) -> bool:
 
 async def _vanished(run: Run, last: Obj | None) -> str:
     """A Job may remove itself the moment that it ends."""
-    before = last and {**last, "metadata": {**last["metadata"], "deletionTimestamp": None}}
-    health = await run.judge.health(before) if before else None
+    health = await run.judge.health(with_metadata(last, deletionTimestamp=None)) if last else None
     if health and health.state is State.HEALTHY:
         return "finished"
     raise StepError(

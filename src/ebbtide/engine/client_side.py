@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ebbtide.kube import Client
 from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError
-from ebbtide.model.objects import Obj, dig, resource_version_of, text
+from ebbtide.model.objects import Obj, dig, resource_version_of, text, with_metadata
 from ebbtide.model.plan import Leftover
 from ebbtide.plan.changing import fields
 from ebbtide.plan.changing.merging import (
@@ -50,7 +50,7 @@ class ClientSideApply:
         if not fields.entries(live):
             return obj
         entries = fields.adopted(live, self.manager, self.adopt, self.body, operation="Update")
-        return {**obj, "metadata": {**obj["metadata"], "managedFields": entries}}
+        return with_metadata(obj, managedFields=entries)
 
     async def patch(self, live: Obj, leftovers: tuple[Leftover, ...] = (), *, dry_run: bool = False) -> Obj:
         """Unless it is a dry run, this fails with a conflict if the object has changed since it was read."""

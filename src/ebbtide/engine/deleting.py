@@ -6,12 +6,22 @@ from collections.abc import Collection
 from ebbtide.engine.awaiting import until_gone
 from ebbtide.engine.run import Obstructed, Outdated, Run, StepError, back_off
 from ebbtide.kube import Client
+from ebbtide.model.annotations import RESOURCE_POLICY
 from ebbtide.model.censor import Censor
 from ebbtide.model.discovery import Resource
-from ebbtide.model.errors import ApiError
+from ebbtide.model.errors import ApiError, tolerating
 from ebbtide.model.events import WaitCode
 from ebbtide.model.finalizers import RUNNING_HOOK_FINALIZER
-from ebbtide.model.objects import Obj, annotation, owner_uids, ref_of, terminating, text, texts, uid_of
+from ebbtide.model.objects import (
+    Obj,
+    annotation,
+    owner_uids,
+    ref_of,
+    resource_version_of,
+    terminating,
+    texts,
+    uid_of,
+)
 from ebbtide.model.options import SYNC_OPTIONS
 from ebbtide.model.plan import Step
 from ebbtide.model.refs import Ref
@@ -45,12 +55,9 @@ async def release_finalizers(client: Client, resource: Resource, obj: Obj, names
         present = texts(live, "metadata.finalizers")
         if (left := [name for name in present if name not in names]) == present:
             return
-        patch = {"metadata": {"finalizers": left, "resourceVersion": text(live, "metadata.resourceVersion")}}
-        try:
+        patch = {"metadata": {"finalizers": left, "resourceVersion": resource_version_of(live)}}
+        with tolerating(404, 409):
             await client.patch(resource, ref.namespace, ref.name, patch, manager=MANAGER)
-        except ApiError as error:
-            if error.code not in (404, 409):
-                raise
 
 
 async def clear_hook(run: Run, step: Step, ours: Obj, *, wait: bool) -> str:
@@ -78,7 +85,7 @@ async def _remove(run: Run, step: Step, planned: Obj, *, wait: bool) -> str:
             raise Outdated("its owner or sync options have changed since the plan was made")
         try:
             # The version has the server confirm that ownership is still as it was last read.
-            version, propagation = text(live, "metadata.resourceVersion"), step.work.propagation
+            version, propagation = resource_version_of(live), step.work.propagation
             async with run.writing(step) as client:
                 live = await client.delete(
                     resource,
@@ -117,5 +124,5 @@ def _claim_on(run: Run, step: Step, ref: Ref, obj: Obj) -> object:
         owners,
         run.goal(step).keeps(obj),
         annotation(obj, SYNC_OPTIONS),
-        annotation(obj, "helm.sh/resource-policy"),
+        annotation(obj, RESOURCE_POLICY),
     )

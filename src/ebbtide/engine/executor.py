@@ -15,6 +15,7 @@ from ebbtide.engine.run import Obstructed, Outdated, Run, StepError
 from ebbtide.model.errors import ApiError
 from ebbtide.model.events import Failed, Finished, Skipped, Started, WaitCode
 from ebbtide.model.plan import Action, Step
+from ebbtide.tasks import cancel_all
 
 _PERFORM: dict[Action, Callable[[Run, Step], Awaitable[str]]] = {
     Action.APPLY: apply,
@@ -90,9 +91,7 @@ class Executor:
                 *filter(None, [self._planning]),
             ]
             self.running, self._planning = {}, None  # Their tracebacks lead back here, and hold the snapshot.
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await cancel_all(tasks)
 
     def idle_for(self) -> float:
         """For how many seconds every step has only been waiting or retrying."""

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ebbtide.model.grouping import reachable
 from ebbtide.model.plan import Action, Step
 
 
@@ -28,11 +29,7 @@ class Frontier:
 
     def after(self, name: str) -> list[Step]:
         """All that depends on a step, however indirectly."""
-        found, seen = [name], {name}
-        for current in found:
-            fresh = [each for each in self._followers.get(current, ()) if each not in seen]
-            seen.update(fresh)
-            found += fresh
+        found = reachable([name], lambda each: self._followers.get(each, ()))
         return [self.steps[each] for each in found[1:]]
 
     def due_given(self, done: set[str]) -> set[str]:

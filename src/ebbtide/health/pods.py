@@ -2,6 +2,7 @@
 
 from ebbtide.health.state import HEALTHY, Health, State, degraded, progressing
 from ebbtide.health.status import condition, explain, is_false, is_true
+from ebbtide.model.annotations import HELM_HOOK, HOOK
 from ebbtide.model.objects import Obj, annotation, dig, number, table, tables, text
 
 
@@ -36,7 +37,7 @@ def pod(obj: Obj) -> Health:
 def _runs_for_ever(obj: Obj) -> bool:
     if text(obj, "spec.restartPolicy") in ("", "Always"):
         return True
-    hook = annotation(obj, "argocd.argoproj.io/hook") or annotation(obj, "helm.sh/hook")
+    hook = annotation(obj, HOOK) or annotation(obj, HELM_HOOK)
     return not hook and annotation(obj, "argocd.argoproj.io/ignore-restart-policy") == "true"
 
 

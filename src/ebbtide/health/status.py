@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from ebbtide.health.state import progressing
 from ebbtide.model.objects import Obj, conditions, dig, number, text
+from ebbtide.model.refs import printable
 
 MAX_MESSAGE = 200
 UNSEEN = progressing("its controller has yet to see the latest spec")
@@ -34,7 +35,7 @@ def explain(summary: str, report: object) -> str:
 
 
 def one_line(line: str) -> str:
-    line = " ".join("".join(c if c.isprintable() else " " for c in line[: 4 * MAX_MESSAGE]).split())
+    line = printable(line[: 4 * MAX_MESSAGE])
     return line if len(line) <= MAX_MESSAGE else f"{line[: MAX_MESSAGE - 3]}..."
 
 

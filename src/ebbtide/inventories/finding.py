@@ -8,6 +8,7 @@ from ebbtide.inventories.owner import Owner, instance_of
 from ebbtide.inventories.pausing import Pause
 from ebbtide.inventories.place import Place
 from ebbtide.inventories.tools import SWITCHES, TOOLS, any_keeps, appliers_of
+from ebbtide.model.annotations import helm_keeps
 from ebbtide.model.errors import EbbtideError, InputError, OperationError
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, ref_of, uid_of
@@ -17,7 +18,6 @@ from ebbtide.model.refs import Ref, some
 from ebbtide.model.rules import Rule
 from ebbtide.model.tracking import Tracking, describe_instance
 from ebbtide.plan.goals.hooks import wave_of
-from ebbtide.plan.removing.targets import helm_keeps
 
 
 @dataclass(frozen=True)

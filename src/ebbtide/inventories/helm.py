@@ -11,11 +11,12 @@ import msgspec
 from ebbtide.inventories.owner import Owner, Tool, instance_of
 from ebbtide.inventories.place import Place
 from ebbtide.model import kinds
+from ebbtide.model.annotations import HELM_HOOK, HELM_WEIGHT, helm_keeps
 from ebbtide.model.errors import ClusterError, EbbtideError, InputError, Origin
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, annotation, kind_of, labels_of, ref_of, table, tables, text
 from ebbtide.model.refs import Kind, Ref
-from ebbtide.plan.removing.targets import HELM_KEEPS, helm_keeps
+from ebbtide.plan.removing.targets import HELM_KEEPS
 from ebbtide.sources import documents
 
 HELM_RELEASE = Kind("helm.toolkit.fluxcd.io", "HelmRelease")
@@ -189,7 +190,7 @@ def delete_hooks(revision: Revision, stored: Ref) -> Iterator[Manifest]:
                 for key, value in table(obj, "metadata.annotations").items()
                 if not str(key).startswith("argocd.argoproj.io/")
             }
-            annotations |= {"helm.sh/hook": ",".join(events), "helm.sh/hook-weight": str(hook.weight)}
+            annotations |= {HELM_HOOK: ",".join(events), HELM_WEIGHT: str(hook.weight)}
             namespace = text(obj, "metadata.namespace") or revision.namespace
             metadata = {**obj["metadata"], "namespace": namespace, "annotations": annotations}
             yield Manifest({**obj, "metadata": metadata}, Origin(str(stored)))

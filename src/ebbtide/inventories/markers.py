@@ -14,7 +14,7 @@ import msgspec
 from ebbtide.engine.reader import gather
 from ebbtide.engine.records import SECRETS
 from ebbtide.kube import Client
-from ebbtide.model.errors import ApiError
+from ebbtide.model.errors import tolerating
 from ebbtide.model.objects import Obj, ref_of, text
 from ebbtide.model.record import APP_LABEL
 from ebbtide.model.refs import Ref
@@ -53,12 +53,9 @@ class Marker:
 
     async def read(self) -> None:
         async def found_in(namespace: str) -> Obj | None:
-            try:
+            with tolerating(*_NOT_HERE):
                 return await self._client.get(SECRETS, namespace, self._name)
-            except ApiError as error:
-                if error.code not in _NOT_HERE:
-                    raise
-                return None
+            return None
 
         for secret in filter(None, await gather(map(found_in, self._homes))):
             self._present.add(ref_of(secret).namespace)
@@ -73,14 +70,10 @@ class Marker:
             metadata = {"name": self._name, "namespace": home, "labels": {APP_LABEL: "teardown"}}
             secret = {"apiVersion": "v1", "kind": "Secret", "type": _TYPE, "metadata": metadata, "data": data}
             self._present.add(home)  # Already, in case the write takes effect and the run is then stopped.
-            try:
+            with tolerating(*_NOT_HERE):
                 await self._client.apply(SECRETS, secret, manager=MANAGER)
-            except ApiError as error:
-                if error.code not in _NOT_HERE:
-                    raise
-                self._present.discard(home)
-            else:
                 return True
+            self._present.discard(home)
         return False
 
     async def remove(self) -> None:

@@ -4,13 +4,12 @@ import json
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from ebbtide.inventories.owner import PAUSER
 from ebbtide.inventories.place import Place
 from ebbtide.inventories.tools import SWITCHES
-from ebbtide.model.errors import ApiError, EbbtideError
-from ebbtide.model.objects import Obj, ref_of, text, uid_of
+from ebbtide.model.errors import ApiError, EbbtideError, tolerating
+from ebbtide.model.objects import Obj, merge_patched, ref_of, resource_version_of, uid_of
 from ebbtide.model.plan import Action, Step
 from ebbtide.model.refs import Ref
 from ebbtide.plan.changing.fields import MANAGER, managers
@@ -76,7 +75,7 @@ class Pause:
 
     @property
     def way_back_once_paused(self) -> str:
-        return replace(self, obj=_merged(self.obj, SWITCHES[self.ref.kind].pause(self.obj))).way_back
+        return replace(self, obj=merge_patched(self.obj, SWITCHES[self.ref.kind].pause(self.obj))).way_back
 
     async def read(self) -> Obj | None:
         resource = self.place.discovery.find(self.ref.kind)
@@ -102,18 +101,8 @@ class Pause:
         ref, resource = self.ref, self.place.discovery.find(self.ref.kind)
         assert resource is not None
         while (live := await self.read()) and (patch := patch_for(live)):
-            patch.setdefault("metadata", {})["resourceVersion"] = text(live, "metadata.resourceVersion")
-            try:
+            patch.setdefault("metadata", {})["resourceVersion"] = resource_version_of(live)
+            with tolerating(404, 409):
                 self.obj = await self.place.client.patch(resource, *ref[1:], patch, manager=manager)
-            except ApiError as error:
-                if error.code not in (404, 409):
-                    raise
-            else:
                 return True
         return False
-
-
-def _merged(obj: Any, patch: Any) -> Any:
-    if not (isinstance(obj, dict) and isinstance(patch, dict)):
-        return patch
-    return obj | {key: _merged(obj.get(key), value) for key, value in patch.items()}

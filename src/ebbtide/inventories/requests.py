@@ -1,6 +1,5 @@
 """Owners as requests to the planner, which then knows them as it knows any app."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
@@ -9,6 +8,7 @@ from ebbtide.inventories.finding import options_of
 from ebbtide.inventories.owner import Marks, Owner
 from ebbtide.inventories.tools import any_keeps
 from ebbtide.model.app import Delete
+from ebbtide.model.grouping import grouped
 from ebbtide.model.inventory import ForeignInventory
 from ebbtide.model.objects import Obj, ref_of, uid_of
 from ebbtide.model.refs import Ref
@@ -56,9 +56,7 @@ def requests_for(owners: Sequence[Owner], rules: tuple[Rule, ...]) -> list[Delet
                     claims.setdefault(ref, _Claim(owner.instance, owner.bears, _PLAIN.owner(ref, obj)))
     argo = next((owner.app.policy.tracking for owner in owners if owner.app), _PLAIN)
     shared = Claims(claims=claims, instances={owner.instance for owner in owners}, otherwise=argo)
-    children = defaultdict(list)
-    for owner in owners:
-        children[owner.parent].append(journals.address(owner))
+    children = grouped((owner.parent, journals.address(owner)) for owner in owners)
     return [
         _request(owner, shared, children[owner], rules) for owner in sorted(owners, key=_depth, reverse=True)
     ]

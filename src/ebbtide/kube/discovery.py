@@ -1,9 +1,5 @@
 """Asking a cluster what it serves."""
 
-import asyncio
-from collections.abc import Awaitable, Iterable
-from typing import TypeVar
-
 from ebbtide.kube.failures import Unreachable
 from ebbtide.kube.transport import JSON, Request, Transport
 from ebbtide.kube.wire import group_path
@@ -11,8 +7,7 @@ from ebbtide.model.discovery import Discovery, Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, tables, text, texts
 from ebbtide.model.refs import Kind
-
-T = TypeVar("T")
+from ebbtide.tasks import gather
 
 # The resources of each group version, in order of preference. None marks one that does not answer.
 Served = dict[str, list[Resource] | None]
@@ -24,7 +19,7 @@ _ACCEPT = ",".join(
 
 
 async def discover(transport: Transport) -> Discovery:
-    core, named = await _all(_read_root(transport, root) for root in ("/api", "/apis"))
+    core, named = await gather(_read_root(transport, root) for root in ("/api", "/apis"))
     served = core | named
     return Discovery(
         (resource for resources in served.values() for resource in _one_per_kind(resources or [])),
@@ -59,7 +54,7 @@ async def _read_root(transport: Transport, root: str) -> Served:
     for group in tables(answer, "groups"):
         names += texts(group, "preferredVersion.groupVersion") + texts(group, "versions.groupVersion")
     names = list(dict.fromkeys(names))
-    return dict(zip(names, await _all(_read_legacy(transport, name) for name in names), strict=True))
+    return dict(zip(names, await gather(_read_legacy(transport, name) for name in names), strict=True))
 
 
 def _aggregated(answer: Obj) -> Served:
@@ -102,13 +97,3 @@ def _resource(api_version: str, kind: str, plural: str, namespaced: bool, entry:
     singular = text(entry, "singularResource") or text(entry, "singularName")
     verbs, short_names = frozenset(texts(entry, "verbs")), tuple(texts(entry, "shortNames"))
     return Resource(Kind(group, kind), version, plural, namespaced, verbs, singular, short_names)
-
-
-async def _all(calls: Iterable[Awaitable[T]]) -> list[T]:
-    """Like `gather`, but a failure leaves nothing running."""
-    tasks = [asyncio.ensure_future(call) for call in calls]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()

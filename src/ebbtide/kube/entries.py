@@ -25,7 +25,7 @@ _EXEC_FIELDS = {
     "provideClusterInfo",
     "interactiveMode",
 }
-_EXEC_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
+EXEC_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 _EXEC_MODES = {"never": "Never", "ifavailable": "IfAvailable", "always": "Always"}
 _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 
@@ -111,8 +111,8 @@ def _plugin(plugin: Section, cluster: Section) -> ExecPlugin:
     command = plugin.text("command")
     if not command:
         raise plugin.error("command", "`exec` needs a `command`")
-    if plugin.text("apiVersion") not in _EXEC_VERSIONS:
-        raise plugin.error("apiVersion", f"the `apiVersion` of `exec` must be {' or '.join(_EXEC_VERSIONS)}")
+    if plugin.text("apiVersion") not in EXEC_VERSIONS:
+        raise plugin.error("apiVersion", f"the `apiVersion` of `exec` must be {' or '.join(EXEC_VERSIONS)}")
     mode = _EXEC_MODES.get(plugin.text("interactiveMode").lower() or "ifavailable")
     if mode is None:
         raise plugin.error("interactiveMode", "`interactiveMode` must be Never, IfAvailable or Always")

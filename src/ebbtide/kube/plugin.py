@@ -17,6 +17,7 @@ from ebbtide.kube.credentials import Credentials, ExecPlugin
 from ebbtide.kube.failures import Unreachable
 from ebbtide.model.errors import ClusterError
 from ebbtide.model.objects import Obj, text
+from ebbtide.model.refs import printable
 
 _LONGEST_MESSAGE = 500  # Characters, from the end of what it said.
 _KEPT_BYTES = 2**16
@@ -123,7 +124,7 @@ def _message(said: bytes, plugin: ExecPlugin) -> str:
     hidden = {value for name, value in given if len(value) > 3 and _CONFIDENTIAL.search(name)}
     for value in sorted(hidden, key=len, reverse=True):
         message = message.replace(value, "***")
-    message = " ".join("".join(each if each.isprintable() else " " for each in message).split())
+    message = printable(message)
     return message if len(message) <= _LONGEST_MESSAGE else f"...{message[-_LONGEST_MESSAGE:]}"
 
 

@@ -14,7 +14,7 @@ from ebbtide.model.policy import AppPolicy
 from ebbtide.model.refs import Ref
 from ebbtide.model.rules import Rule
 
-_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,7 @@ class App:
                 f"{what} {value!r} is not valid: use up to 63 lower-case letters, digits and inner dashes"
             )
             for what, value in (("the app name", self.name), ("the namespace", self.namespace))
-            if not _LABEL.fullmatch(value)
+            if not DNS_LABEL.fullmatch(value)
         ]
         if problems and not self.policy.instance:  # The server has already judged an Application's.
             raise InputError(problems)

@@ -3,6 +3,12 @@
 from ebbtide.model.objects import Obj, tables, text
 from ebbtide.model.refs import Kind, Ref
 
+# These only say how labels and annotations are added, so Argo CD takes a block with no others for empty.
+KUSTOMIZE_MODIFIERS = {
+    *("forceCommonLabels", "forceCommonAnnotations", "commonAnnotationsEnvsubst"),
+    *("labelWithoutSelector", "labelIncludeTemplates"),
+}
+
 
 def deploys_here(application: Obj) -> bool:
     """Whether its destination is the cluster that it is on."""
@@ -19,3 +25,8 @@ def listed_objects(application: Obj, *, wanted: bool = False) -> list[Ref]:
 def listed_ref(entry: Obj) -> Ref:
     """The object that an entry of a status or of an operation names."""
     return Kind(text(entry, "group"), text(entry, "kind")).ref(text(entry, "namespace"), text(entry, "name"))
+
+
+def result_subject(listed: Ref, *, namespaced: bool) -> Ref:
+    """The object of a sync's result, which has the destination's namespace even where the object has none."""
+    return listed if namespaced else listed._replace(namespace="")

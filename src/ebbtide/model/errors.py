@@ -1,9 +1,13 @@
 """What Ebbtide raises. Each error is fit to show to a user as it stands."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ebbtide.model.refs import Ref
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +61,27 @@ class ApiError(ClusterError):
         self.causes = tuple(causes)
 
 
+@contextmanager
+def tolerating(*codes: int) -> Iterator[None]:
+    """Like `suppress`, for the API server's answers with these codes."""
+    try:
+        yield
+    except ApiError as error:
+        if error.code not in codes:
+            raise
+
+
 class OperationError(EbbtideError):
     """An operation was refused, failed or timed out. Running it again carries on from where it stopped."""
 
     def __init__(self, reasons: Iterable[str]) -> None:
         self.reasons = tuple(dict.fromkeys(reasons))
         super().__init__("\n".join(self.reasons))
+
+
+def without_problems(results: Iterable[T | Problem]) -> list[T]:
+    """Raises InputError with every problem among the results."""
+    results = list(results)
+    if problems := [result for result in results if isinstance(result, Problem)]:
+        raise InputError(problems)
+    return [result for result in results if not isinstance(result, Problem)]

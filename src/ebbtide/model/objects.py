@@ -102,6 +102,29 @@ def resource_version_of(obj: Obj | None) -> str:
     return text(obj, "metadata.resourceVersion")
 
 
+def with_metadata(obj: Obj, **fields: Any) -> Obj:
+    """A shallow copy, with these fields set in its metadata."""
+    return {**obj, "metadata": {**obj["metadata"], **fields}}
+
+
+def merge_patched(target: Any, patch: Any) -> Any:
+    """RFC 7386, leaving both as they were."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(target) if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = merge_patched(merged.get(key), value)
+    return merged
+
+
+def pointer_path(pointer: str) -> list[Any]:
+    """The keys in a JSON pointer."""
+    return [part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:]]
+
+
 def drop_managed_fields(obj: Obj) -> Obj:
     obj["metadata"].pop("managedFields", None)
     return obj

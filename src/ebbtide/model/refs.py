@@ -72,3 +72,8 @@ def some(things: Iterable[object], limit: int = 10) -> str:
     """A list for a message: all of a few things, or the first of many and a count."""
     names = [str(thing) for thing in things]
     return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+
+
+def printable(text: str) -> str:
+    """On one line, with nothing that could drive a terminal."""
+    return " ".join("".join(each if each.isprintable() else " " for each in text).split())

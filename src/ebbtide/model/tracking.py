@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from ebbtide.model.annotations import HELM_HOOK, HOOK
 from ebbtide.model.objects import Obj, annotation, labels_of, owner_uids, table, tables, text
 from ebbtide.model.refs import Ref
 
@@ -13,7 +14,6 @@ INSTALLATION_ID = "argocd.argoproj.io/installation-id"
 _SYNC_SUFFIX = re.compile(r".{0,7}-(presync|sync|postsync|syncfail)-\d+")
 _RANDOM_SUFFIX = re.compile(r"[a-z0-9]{5}")  # The API server's, which names its delete hooks.
 _LONGEST_PREFIX = 58  # The API server cuts a generateName to this.
-_HOOK_KEYS = ("argocd.argoproj.io/hook", "helm.sh/hook")
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,17 +72,11 @@ def _annotated(ref: Ref, obj: Obj) -> str:
 
 def _is_generated_hook(ref: Ref, obj: Obj) -> bool:
     """Argo CD stamps a hook before it has a name. A copy has an owner, or a name that it would not give."""
-    prefix, phases = text(obj, "metadata.generateName"), " ".join(annotation(obj, key) for key in _HOOK_KEYS)
-    if (
-        not prefix
-        or not phases.strip()
-        or owner_uids(obj)
-        or not ref.name.startswith(prefix[:_LONGEST_PREFIX])
-    ):
+    prefix = text(obj, "metadata.generateName")[:_LONGEST_PREFIX]
+    phases = annotation(obj, HOOK) + " " + annotation(obj, HELM_HOOK)
+    if not (prefix and phases.strip() and ref.name.startswith(prefix)) or owner_uids(obj):
         return False
-    if "delete" in phases.lower() and _RANDOM_SUFFIX.fullmatch(
-        ref.name.removeprefix(prefix[:_LONGEST_PREFIX])
-    ):
+    if "delete" in phases.lower() and _RANDOM_SUFFIX.fullmatch(ref.name.removeprefix(prefix)):
         return True
     return bool(phase_in_name(ref, obj))
 

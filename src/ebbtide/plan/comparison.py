@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ebbtide.model.objects import Obj, annotation, labels_of, owner_uids
+from ebbtide.model.annotations import ignores_extraneous
+from ebbtide.model.objects import Obj, labels_of, owner_uids
 from ebbtide.model.refs import Ref
 from ebbtide.model.tracking import TRACKING_ID
 from ebbtide.plan.changing.changes import Change, Verb
@@ -49,7 +50,7 @@ def compared(decision: Decision, goal: Goal) -> Iterator[Compared]:
         if ref in state.unconcerned or (owner_uids(live) and ref not in goal.recorded):
             continue
         hook = is_hook(live)  # As in Argo CD, even one that has left the source is no drift.
-        expected = "ignoreextraneous" in annotation(live, "argocd.argoproj.io/compare-options").lower()
+        expected = ignores_extraneous(live)
         users = tuple(state.in_use.get(ref, ()))
         synced = hook or expected or bool(users)
         yield Compared(

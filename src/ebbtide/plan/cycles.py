@@ -1,17 +1,12 @@
 """Cycles in a directed graph. Nothing here recurses, since chains can be thousands long."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
+from ebbtide.model.grouping import grouped
+
 N = TypeVar("N", bound=Hashable)
-
-
-def successors(edges: Iterable[tuple[N, N]]) -> dict[N, list[N]]:
-    found: dict[N, list[N]] = defaultdict(list)
-    for source, target in edges:
-        found[source].append(target)
-    return found
 
 
 def components(graph: Mapping[N, list[N]]) -> dict[N, N]:
@@ -30,7 +25,7 @@ def components(graph: Mapping[N, list[N]]) -> dict[N, N]:
                     break
             else:
                 finished.append(stack.pop()[0])
-    backwards = successors((target, source) for source, targets in graph.items() for target in targets)
+    backwards = grouped((target, source) for source, targets in graph.items() for target in targets)
     leader: dict[N, N] = {}
     for start in reversed(finished):
         pending = [start]
@@ -61,7 +56,7 @@ def path(graph: Mapping[N, list[N]], start: N, end: N) -> list[N] | None:
 
 def cycles(edges: Iterable[tuple[N, N]]) -> Iterator[list[N]]:
     """One cycle from each tangle."""
-    graph = successors(edges)
+    graph = grouped(edges)
     leader = components(graph)
     reported = set()
     for source, targets in graph.items():

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ebbtide.model.app import App, Sync
 from ebbtide.model.discovery import Discovery, Resource
-from ebbtide.model.objects import Obj, kind_of, text, version_of
+from ebbtide.model.objects import Obj, kind_of, text, version_of, with_metadata
 from ebbtide.model.refs import Kind
 from ebbtide.model.rules import Rule
 from ebbtide.model.snapshot import Snapshot
@@ -52,7 +52,7 @@ def holding(apps: Sequence[App], discovery: Discovery, rules: Sequence[Rule]) ->
     goals = resolve([Sync(app) for app in apps], discovery, {}, rules)
     entries = decide(goals, Snapshot(discovery, offline=True)).records
     objects = {
-        ref: {**wanted.body, "metadata": {**wanted.body["metadata"], "uid": f"offline:{ref.key}"}}
+        ref: with_metadata(wanted.body, uid=f"offline:{ref.key}")
         for goal in reversed(goals)
         for ref, wanted in goal.objects.items()
     }

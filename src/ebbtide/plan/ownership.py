@@ -1,9 +1,9 @@
 """Whose is a live object?"""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from ebbtide.model import kinds
+from ebbtide.model.grouping import grouped
 from ebbtide.model.objects import uid_of
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
@@ -24,10 +24,7 @@ def other_owner(goal: Goal, ref: Ref, snapshot: Snapshot) -> str:
 
 
 def by_owner(snapshot: Snapshot) -> dict[str, list[Ref]]:
-    found = defaultdict(list)
-    for ref in snapshot.objects:
-        found[snapshot.owner(ref)].append(ref)
-    return found
+    return grouped((snapshot.owner(ref), ref) for ref in snapshot.objects)
 
 
 def extras(goal: Goal, snapshot: Snapshot, owned: Mapping[str, list[Ref]] | None = None) -> Iterator[Ref]:

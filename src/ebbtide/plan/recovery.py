@@ -6,6 +6,7 @@ from msgspec import structs
 
 from ebbtide.model import kinds
 from ebbtide.model.errors import Origin
+from ebbtide.model.grouping import reachable
 from ebbtide.model.need import Up
 from ebbtide.model.objects import ref_of, terminating, version_of
 from ebbtide.model.options import Options
@@ -43,9 +44,7 @@ def failure_hooks(goal: Goal, snapshot: Snapshot) -> Goal:
         {ref: wanted.body for ref, wanted in goal.objects.items()} | hooks, snapshot.discovery, goal.rules
     )
     needs = by_subject(need for need in infer(index) if need.strength.hard and need.up is not Up.NOTHING)
-    needed = list(hooks)
-    for ref in needed:
-        needed += {need.target for need in needs.get(ref, ())}.difference(needed)
+    needed = reachable(hooks, lambda ref: (need.target for need in needs.get(ref, ())))
     absent = {
         ref: wanted for ref, wanted in goal.objects.items() if ref in needed and ref not in snapshot.objects
     }

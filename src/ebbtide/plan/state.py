@@ -1,10 +1,10 @@
 """What every part of the planner works from, and where each leaves its findings."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from ebbtide.model import kinds
+from ebbtide.model.grouping import grouped
 from ebbtide.model.need import Need
 from ebbtide.model.objects import Obj, table, uid_of
 from ebbtide.model.options import Options
@@ -48,10 +48,7 @@ class PlanningState:
     def blamed(self) -> dict[str, list[str]]:
         """The messages of each app's refusals, by instance name."""
         instances = {str(goal.app): goal.app.instance for goal in self.goals}
-        found = defaultdict(list)
-        for refusal in self.refusals:
-            found[instances[refusal.app]].append(refusal.message)
-        return dict(found)
+        return dict(grouped((instances[refusal.app], refusal.message) for refusal in self.refusals))
 
     @cached_property
     def now(self) -> ObjectIndex:
@@ -115,7 +112,4 @@ def _as_applied(change: Change) -> Obj:
 
 
 def by_subject(needs: Iterable[Need]) -> dict[Ref, list[Need]]:
-    found = defaultdict(list)
-    for need in needs:
-        found[need.subject].append(need)
-    return found
+    return grouped((need.subject, need) for need in needs)

@@ -10,7 +10,7 @@ from typing import Any
 from ebbtide.kube import Client, Deleted, Listed, connect
 from ebbtide.kube.wire import object_path
 from ebbtide.model.discovery import Resource
-from ebbtide.model.errors import ApiError, EbbtideError
+from ebbtide.model.errors import EbbtideError, tolerating
 from ebbtide.model.objects import Obj, text, uid_of
 
 
@@ -111,11 +111,8 @@ class Cluster:
         )
 
     async def delete(self, resource: Resource, obj: Obj, grace: int | None = None) -> None:
-        try:
+        with tolerating(409):  # The name now belongs to a successor.
             await self._client.delete(resource, *_key(obj), uid=uid_of(obj), grace=grace)
-        except ApiError as error:
-            if error.code != 409:  # The name now belongs to a successor.
-                raise
 
 
 @asynccontextmanager

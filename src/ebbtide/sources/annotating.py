@@ -17,7 +17,7 @@ from typing import Any
 
 from yaml import YAMLError
 
-from ebbtide.model.errors import InputError, Origin, Problem
+from ebbtide.model.errors import InputError, Origin, Problem, without_problems
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, ref_of
 from ebbtide.sources import limits
@@ -60,7 +60,7 @@ def annotate(key: str, edits: Sequence[Edit]) -> Callable[[Manifest], Manifest]:
         (path, before.origin.line, ref_of(before.body)): after
         for path in by_file
         for before, after in zip(
-            *(_manifests(_documents(data[path], "")) for data in (old, new)), strict=True
+            *(_manifests(without_problems(parse(data[path], ""))) for data in (old, new)), strict=True
         )
     }
     _replace(new)
@@ -88,7 +88,7 @@ def annotated(data: bytes, key: str, edits: Sequence[Edit]) -> bytes:
     pending = {(manifest.origin.line, ref_of(manifest.body)): (manifest, value) for manifest, value in edits}
     starts = [0, *(found.end() for found in re.finditer("\n", text))]
     splices, expected, position = [], [], 0
-    for document in _documents(data, file):
+    for document in without_problems(parse(data, file)):
         position = text.index(document.text.rstrip("\n"), max(position, starts[document.first_line - 1]))
         wanted, paths = document.value, list[FieldPath]()
         places = {id(obj): path for path, obj in _objects(document.value, ())}
@@ -110,13 +110,6 @@ def annotated(data: bytes, key: str, edits: Sequence[Edit]) -> bytes:
     return result
 
 
-def _documents(data: bytes, file: str) -> list[Document]:
-    found = list(parse(data, file))
-    if problems := [item for item in found if isinstance(item, Problem)]:
-        raise InputError(problems)
-    return [item for item in found if isinstance(item, Document)]
-
-
 def _manifests(documents: list[Document]) -> list[Manifest]:
     """Their bodies are the documents' own mappings, with nulls settled."""
     return [each for each in manifests(documents) if isinstance(each, Manifest)]
@@ -124,7 +117,7 @@ def _manifests(documents: list[Document]) -> list[Manifest]:
 
 def _read_back(data: bytes) -> list[Any] | None:
     try:
-        documents = _documents(data, "")
+        documents = without_problems(parse(data, ""))
     except InputError:
         return None
     _manifests(documents)

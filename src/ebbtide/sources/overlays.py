@@ -1,17 +1,18 @@
 """Of the Kustomize and Helm folders in one tree, which are rendered and which only serve the others."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from ebbtide.model.errors import InputError, Origin, Problem
+from ebbtide.model.grouping import reachable
 from ebbtide.model.objects import text, texts
 from ebbtide.sources import helm, kustomize
 from ebbtide.sources.files import content
 from ebbtide.sources.folders import Form, Part
 from ebbtide.sources.stream import documents
+from ebbtide.sources.trees import real
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +27,7 @@ class _Recipe:
 def outermost(found: list[Part | Problem], source: Path) -> list[Part | Problem]:
     """Leaves out bases, components and subcharts, and refuses to choose between overlays of one base."""
     folders = {
-        part: _real(part.path.parent)
+        part: real(part.path.parent)
         for part in found
         if isinstance(part, Part)
         and part.form in (Form.KUSTOMIZATION, Form.CHART)
@@ -35,13 +36,7 @@ def outermost(found: list[Part | Problem], source: Path) -> list[Part | Problem]
     recipe = cache(_recipe)
 
     def reach(folder: Path) -> set[Path]:
-        reached: set[Path] = set()
-        pending = list(recipe(folder).uses)
-        while pending:
-            if (used := pending.pop()) not in reached:
-                reached.add(used)
-                pending += recipe(used).uses
-        return reached
+        return set(reachable(recipe(folder).uses, lambda used: recipe(used).uses))
 
     reaches = {folder: reach(folder) for folder in folders.values() if not recipe(folder).is_helper}
     # Folders in a cycle stay, so that the program reports the cycle and nothing goes missing in silence.
@@ -86,8 +81,4 @@ def _recipe(folder: Path) -> _Recipe:
 
 
 def _resolved(folder: Path, paths: list[str]) -> tuple[Path, ...]:
-    return tuple(_real(folder / path) for path in paths if path.isprintable())
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links.
+    return tuple(real(folder / path) for path in paths if path.isprintable())

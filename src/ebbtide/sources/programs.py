@@ -7,6 +7,7 @@ from pathlib import Path
 from ebbtide import cache
 from ebbtide.model.censor import Censor
 from ebbtide.model.censor.quotations import without_quotations
+from ebbtide.model.refs import printable
 from ebbtide.sources import limits
 from ebbtide.sources.capture import captured
 from ebbtide.sources.files import refusal
@@ -39,4 +40,4 @@ def complaint(stderr: bytes, censor: Censor | None = None) -> str:
         text = text[error.end() :]
     text = text.replace("Use --debug flag to render out invalid YAML", "")
     text = (censor or Censor()).hide(without_quotations(text))
-    return " ".join("".join(c if c.isprintable() else " " for c in text[:_MAX_COMPLAINT]).split())
+    return printable(text[:_MAX_COMPLAINT])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ebbtide.model.errors import InputError, Problem
+from ebbtide.model.errors import InputError, without_problems
 from ebbtide.model.manifest import Manifest, repeatable
 from ebbtide.sources import helm
 from ebbtide.sources.allowance import Allowance
@@ -47,9 +47,7 @@ class Batch:
             results = list(manifests(helm.rendered(helm.render_again(chart), chart.folder, Allowance())))
         except InputError as error:
             results = list(error.problems)
-        if problems := [self.retold(result) for result in results if isinstance(result, Problem)]:
-            raise InputError(problems)
-        return [self.retold(result) for result in results if isinstance(result, Manifest)]
+        return without_problems(map(self.retold, results))
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from ebbtide.kube import Client
 from ebbtide.model.censor import Censor
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj
+from ebbtide.tasks import cancel_all
 from ebbtide.web.applications import ApplicationPage
 from ebbtide.web.apps import AppPage, Source
 from ebbtide.web.picture import Subject
@@ -66,6 +67,4 @@ class Console:
 
     async def stop(self) -> None:
         tasks = [each.task for each in self.proposals.values() if each.task]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(tasks)

@@ -1,7 +1,7 @@
 """Where things go: alike objects in groups, implied arrows left out, and Graphviz's `dot` for the rest."""
 
 import threading
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
 from graphlib import TopologicalSorter
@@ -9,8 +9,9 @@ from math import isqrt
 
 import pygraphviz
 
+from ebbtide.model.grouping import grouped
 from ebbtide.model.objects import Obj
-from ebbtide.plan.cycles import components, successors
+from ebbtide.plan.cycles import components
 from ebbtide.web.picture import Node, Picture
 
 WIDTH, HEIGHT = 188, 44  # Of a box, in pixels.
@@ -65,7 +66,7 @@ def essential(count: int, edges: Iterable[Pair]) -> list[Pair]:
 
 def _condensed(count: int, edges: Sequence[Pair]) -> tuple[list[int], dict[int, set[int]]]:
     """The leader of each node's cycle, and the leaders that come just before each leader."""
-    found = components(successors(edges))
+    found = components(grouped(edges))
     leader = [found.get(node, node) for node in range(count)]
     before: dict[int, set[int]] = {each: set() for each in leader}
     for first, then in edges:
@@ -86,9 +87,7 @@ def _grouped(nodes: Sequence[Node], edges: Iterable[Pair]) -> list[list[int]]:
             break
         keys = [(depth[leader[index]], likeness(node)) for index, node in enumerate(nodes)]
         sizes = Counter(keys)
-        alike: dict[Hashable, list[int]] = defaultdict(list)
-        for index, key in enumerate(keys):
-            alike[key if sizes[key] >= _SMALLEST_GROUP else index].append(index)
+        alike = grouped((key if sizes[key] >= _SMALLEST_GROUP else at, at) for at, key in enumerate(keys))
         boxes = list(alike.values())
     return boxes
 

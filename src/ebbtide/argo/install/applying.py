@@ -8,7 +8,7 @@ from ebbtide.argo.install.objects import NAME
 from ebbtide.kube import Client, Listed
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Resource
-from ebbtide.model.errors import ApiError, ClusterError
+from ebbtide.model.errors import ClusterError, tolerating
 from ebbtide.model.objects import Obj, conditions, labels_of, ref_of, tables, terminating, text, version_of
 from ebbtide.model.refs import Ref
 
@@ -52,13 +52,10 @@ def _resource(obj: Obj) -> Resource:
 
 
 async def _create(client: Client, obj: Obj) -> bool:
-    try:
+    with tolerating(409):
         await client.create(_resource(obj), obj, manager=_MANAGER)
-    except ApiError as error:
-        if error.code != 409:
-            raise
-        return False
-    return True
+        return True
+    return False
 
 
 async def _matches(client: Client, obj: Obj, live: Obj) -> bool:

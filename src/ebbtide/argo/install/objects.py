@@ -7,6 +7,7 @@ from string import Template
 
 import yaml
 
+from ebbtide.model.app import DNS_LABEL
 from ebbtide.model.errors import InputError, Problem
 from ebbtide.model.objects import Obj
 from ebbtide.model.version import VERSION
@@ -18,7 +19,7 @@ LOCAL_IMAGE = f"ebbtide:{VERSION}"
 def manifests(namespace: str = "argocd", image: str | None = None) -> list[Obj]:
     """Each object comes after those that it needs."""
     image = image or LOCAL_IMAGE
-    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
+    if not DNS_LABEL.fullmatch(namespace):
         rule = "up to 63 lower-case letters, digits and inner hyphens"
         raise InputError([Problem(f"{namespace!r} cannot name a Namespace, which takes {rule}")])
     if not re.fullmatch(r"\w[\w.:/@+\[\]-]*", image, re.ASCII):

@@ -3,6 +3,7 @@
 from decimal import Decimal
 from typing import Any
 
+from ebbtide.model.applications import KUSTOMIZE_MODIFIERS
 from ebbtide.model.objects import Obj, table
 
 # Maps whose keys are the user's. What they hold stays as it is.
@@ -19,14 +20,8 @@ _REQUIRED_IN = {
 }
 _SWITCHES = (
     *("passCredentials", "ignoreMissingValueFiles", "skipCrds", "skipTests", "skipSchemaValidation"),
-    *("forceCommonLabels", "forceCommonAnnotations", "commonAnnotationsEnvsubst", "ignoreMissingComponents"),
-    *("labelWithoutSelector", "labelIncludeTemplates", "forceString", "recurse", "refresh", "code"),
+    *("ignoreMissingComponents", "forceString", "recurse", "refresh", "code", *KUSTOMIZE_MODIFIERS),
 )
-# Argo CD takes a `kustomize` that holds only these for an empty one.
-_KUSTOMIZE_MODIFIERS = {
-    *("forceCommonLabels", "forceCommonAnnotations", "commonAnnotationsEnvsubst"),
-    *("labelWithoutSelector", "labelIncludeTemplates"),
-}
 
 
 def through_json(value: Any) -> Any:
@@ -58,7 +53,7 @@ def normalised(spec: Obj) -> Obj:
         del result["syncPolicy"]
     if not result.get("sources"):  # Argo CD leaves the tools of several sources as they are.
         source = table(result, "source")
-        for tool, idle in (("helm", set()), ("directory", set()), ("kustomize", _KUSTOMIZE_MODIFIERS)):
+        for tool, idle in (("helm", set()), ("directory", set()), ("kustomize", KUSTOMIZE_MODIFIERS)):
             if isinstance(source.get(tool), dict) and source[tool].keys() <= idle:
                 del source[tool]
     return result

@@ -36,6 +36,7 @@ class Entry:
     revisions: tuple[str, ...]
     message: str
     since: str
+    wants_sync: bool = False  # Worked out afresh by `standing`, and not stored.
 
     @classmethod
     def read(cls, item: Obj) -> "Entry":
@@ -54,7 +55,8 @@ class Entry:
         }
 
     def moved(self, stage: Stage, message: str, now: str) -> "Entry":
-        return replace(self, stage=stage, message=message, since=self.since if stage is self.stage else now)
+        since = self.since if stage is self.stage else now
+        return Entry(self.name, self.step, stage, self.revisions, message, since)
 
 
 def standing(
@@ -98,7 +100,7 @@ def due(strategy: Strategy, entries: list[Entry], live: Mapping[str, Application
     room = (
         strategy.steps[number - 1].capacity(len(members)) - stages[Stage.PENDING] - stages[Stage.PROGRESSING]
     )
-    ready = [e for e in members if e.message == _AWAITS_TURN and not live[e.name].obj.get("operation")]
+    ready = [e for e in members if e.wants_sync and not live[e.name].obj.get("operation")]
     return ready[: max(room, 0)]
 
 
@@ -150,7 +152,9 @@ def needs_mending(application: Application) -> bool:
     )
 
 
-_AWAITS_TURN = "it is OutOfSync, and waits for its turn"
+def _queued(entry: Entry, now: str) -> Entry:
+    waiting = entry.moved(Stage.WAITING, "it is OutOfSync, and waits for its turn", now)
+    return replace(waiting, wants_sync=True)
 
 
 def _advanced(entry: Entry, application: Application, now: str) -> Entry:
@@ -167,14 +171,14 @@ def _advanced(entry: Entry, application: Application, now: str) -> Entry:
         return entry.moved(Stage.HEALTHY, "it is Synced and Healthy", now)
     if entry.stage is Stage.WAITING and sync != "Synced":
         unknown = "it cannot be compared: " + "; ".join(texts(obj, "status.conditions.message"))[:200]
-        return entry.moved(Stage.WAITING, _AWAITS_TURN if sync == "OutOfSync" else unknown, now)
+        return _queued(entry, now) if sync == "OutOfSync" else entry.moved(Stage.WAITING, unknown, now)
     if obj.get("operation"):
         return entry.moved(Stage.PROGRESSING, "it is syncing", now)
     if text(obj, "status.operationState.phase") in ("Failed", "Error") and sync != "Synced":
         reason = text(obj, "status.operationState.message")[:200]
         return entry.moved(Stage.PROGRESSING, f"its sync failed: {reason}", now)
     if needs_mending(application) and _age(entry, now) >= HEAL_AFTER:
-        return entry.moved(Stage.WAITING, _AWAITS_TURN, now)
+        return _queued(entry, now)
     return entry.moved(Stage.PROGRESSING, f"it is {sync} and {health}", now)
 
 

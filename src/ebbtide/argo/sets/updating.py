@@ -14,7 +14,7 @@ from ebbtide.argo.application import (
 from ebbtide.argo.ignoring import FieldPath, without
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.normalising import normalised
-from ebbtide.model.objects import Obj, dig, table, tables, texts
+from ebbtide.model.objects import Obj, dig, table, tables, texts, with_metadata
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _ALWAYS_PRESERVED = (
@@ -38,7 +38,7 @@ def completed(appset: ApplicationSet, generated: Obj) -> Obj:
 
 
 def created(appset: ApplicationSet, wanted: Obj) -> Obj:
-    return {**wanted, "metadata": {**wanted["metadata"], "ownerReferences": [appset.owner_reference]}}
+    return with_metadata(wanted, ownerReferences=[appset.owner_reference])
 
 
 def managed(application: Obj) -> Obj:

@@ -12,6 +12,7 @@ from ebbtide.cli.applications.following import Followed, Gone, chosen, listed, o
 from ebbtide.cli.plan_text import count
 from ebbtide.cli.terminal import ask, warn
 from ebbtide.kube import Client
+from ebbtide.model.applications import listed_ref
 from ebbtide.model.errors import OperationError
 from ebbtide.model.objects import Obj, dig, tables, terminating, text
 from ebbtide.model.refs import some
@@ -71,7 +72,7 @@ def sync(scope: Scope, order: operations.Order, output: str, detach: bool) -> No
             and not (order.dry_run or order.resources)
             and text(app.obj, "status.sync.status") != "Synced"
         ):
-            left = some(map(reading.ref_of, skipped))
+            left = some(map(listed_ref, skipped))
             raise OperationError([f"still OutOfSync, with {count(len(skipped), 'object')} to prune: {left}"])
 
     _for_each(scope, act)

@@ -10,7 +10,7 @@ import click
 
 from ebbtide.argo.values import duration as seconds_in
 from ebbtide.argo.values import switch
-from ebbtide.cli.flags import F, combined
+from ebbtide.cli.flags import F, allow_local, combined, kubeconfig, timeout
 from ebbtide.cli.terminal import complain
 from ebbtide.model.errors import EbbtideError, InputError, OperationError
 from ebbtide.model.options import Options
@@ -155,37 +155,23 @@ def output(*formats: str) -> Callable[[F], F]:
     )
 
 
-def scope(command: F) -> F:
-    return combined(
-        click.option(
-            "-n",
-            "--namespace",
-            default="argocd",
-            show_default=True,
-            callback=_namespace,
-            help="The controller's namespace.",
-        ),
-        click.option(
-            "-N",
-            "--app-namespace",
-            default="",
-            callback=_stripped,
-            help="The Application's, if that differs.",
-        ),
-        click.option("--context", "--kube-context", help="The kubeconfig context."),
-        click.option("--kubeconfig", metavar="FILE", help="[default: $KUBECONFIG, or ~/.kube/config]"),
-        click.option(
-            "--timeout",
-            type=click.FloatRange(min=0),
-            default=0,
-            metavar="SECONDS",
-            help="Stop waiting after this long. [default: never]",
-        ),
-    )(command)
-
-
-def selector(command: F) -> F:
-    return click.option("-l", "--selector", default="", callback=_stripped, help="A label selector.")(command)
+scope = combined(
+    click.option(
+        "-n",
+        "--namespace",
+        default="argocd",
+        show_default=True,
+        callback=_namespace,
+        help="The controller's namespace.",
+    ),
+    click.option(
+        "-N", "--app-namespace", default="", callback=_stripped, help="The Application's, if that differs."
+    ),
+    click.option("--context", "--kube-context", help="The kubeconfig context."),
+    kubeconfig,
+    timeout("Stop waiting after this long.", 0),
+)
+selector = click.option("-l", "--selector", default="", callback=_stripped, help="A label selector.")
 
 
 def projects(*short: str) -> Callable[[F], F]:
@@ -199,41 +185,30 @@ def projects(*short: str) -> Callable[[F], F]:
     )
 
 
-def resources(command: F) -> F:
-    return click.option(
-        "--resource",
-        "resources",
+resources = click.option(
+    "--resource",
+    "resources",
+    multiple=True,
+    callback=_patterns,
+    metavar="[!]GROUP:KIND:NAME",
+    help="Only these objects, or with !, all but these. Repeats.",
+)
+revisions = combined(
+    click.option("--revision", default="", callback=_stripped, help="Use this in place of targetRevision."),
+    click.option(
+        "--revisions",
         multiple=True,
-        callback=_patterns,
-        metavar="[!]GROUP:KIND:NAME",
-        help="Only these objects, or with !, all but these. Repeats.",
-    )(command)
-
-
-def revisions(command: F) -> F:
-    return combined(
-        click.option(
-            "--revision", default="", callback=_stripped, help="Use this in place of targetRevision."
-        ),
-        click.option(
-            "--revisions",
-            multiple=True,
-            callback=_stripped,
-            help="The same, for one of several sources. Repeats.",
-        ),
-        click.option(
-            "--source-positions",
-            type=click.IntRange(min=1),
-            multiple=True,
-            help="The source, from 1, that each of --revisions is for.",
-        ),
-        click.option(
-            "--allow-local-repositories",
-            "allow_local",
-            is_flag=True,
-            help="Permit file:// addresses when rendering here.",
-        ),
-    )(command)
+        callback=_stripped,
+        help="The same, for one of several sources. Repeats.",
+    ),
+    click.option(
+        "--source-positions",
+        type=click.IntRange(min=1),
+        multiple=True,
+        help="The source, from 1, that each of --revisions is for.",
+    ),
+    allow_local,
+)
 
 
 def take_revisions(given: dict[str, Any]) -> dict[int, str]:

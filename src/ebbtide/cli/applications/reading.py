@@ -5,21 +5,16 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ebbtide.argo.application import Application
+from ebbtide.argo.status import listed
 from ebbtide.argo.values import moment
 from ebbtide.cli.applications.flags import Pattern
 from ebbtide.model.objects import Obj, table, tables, text
-from ebbtide.model.refs import Kind, Ref
 
 NEVER = datetime.min.replace(tzinfo=UTC)
 
 
 def view(app: Obj) -> Application:
     return Application(app, text(app, "metadata.namespace"))
-
-
-def sources(holder: Obj) -> list[Obj]:
-    """Of a spec, a history entry or a comparison."""
-    return tables(holder, "sources") or tables(holder, "source")
 
 
 def running(app: Obj) -> bool:
@@ -37,12 +32,8 @@ def time(app: Obj, path: str) -> datetime:
 def compared_to_spec(app: Obj) -> bool:
     """Whether the status is about the sources and destination that the spec has now."""
     spec, compared = table(app, "spec"), table(app, "status.sync.comparedTo")
-    now, then = (_bare([sources(each), each.get("destination")]) for each in (spec, compared))
+    now, then = (_bare([listed(each, "source"), each.get("destination")]) for each in (spec, compared))
     return bool(now == then)
-
-
-def ref_of(entry: Obj) -> Ref:
-    return Kind(text(entry, "group"), text(entry, "kind")).ref(text(entry, "namespace"), text(entry, "name"))
 
 
 def selected(app: Obj, patterns: Sequence[Pattern]) -> list[Obj]:

@@ -7,9 +7,11 @@ from typing import Any
 
 import yaml
 
+from ebbtide.argo.status import listed
 from ebbtide.cli.applications import reading
 from ebbtide.cli.tables import tabulate
 from ebbtide.cli.terminal import paint
+from ebbtide.model.applications import listed_ref, result_subject
 from ebbtide.model.objects import Obj, dig, number, table, tables, terminating, text, texts
 from ebbtide.sources.urls import shown
 
@@ -77,7 +79,7 @@ def history(app: Obj, output: str) -> str:
             str(number(each, "id")),
             text(each, "deployedAt"),
             _revisions(each),
-            ", ".join(map(_repository, reading.sources(each))),
+            ", ".join(map(_repository, listed(each, "source"))),
         )
         for each in entries
     ]
@@ -133,12 +135,10 @@ def _operation(state: Obj) -> Iterator[tuple[str, str]]:
 
 def _objects(app: Obj) -> list[tuple[str, ...]]:
     """What the app has now, and what its last operation also touched: hooks, and objects that it pruned."""
-    current = {reading.ref_of(each): each for each in tables(app, "status.resources")}
+    current = {listed_ref(each): each for each in tables(app, "status.resources")}
     cluster_scoped = {ref.kind for ref in current if not ref.namespace}
-    results = {}
-    for each in tables(app, "status.operationState.syncResult.resources"):
-        ref = reading.ref_of(each)  # A result has the destination's namespace even where its object has none.
-        results[ref._replace(namespace="") if ref.kind in cluster_scoped else ref] = each
+    synced = {listed_ref(each): each for each in tables(app, "status.operationState.syncResult.resources")}
+    results = {result_subject(r, namespaced=r.kind not in cluster_scoped): each for r, each in synced.items()}
     rows: list[tuple[str, ...]] = []
     for ref in current | results:
         now, result = current.get(ref), results.get(ref)

@@ -8,6 +8,7 @@ from ebbtide.argo.application import REFRESH, SKIP_RECONCILE
 from ebbtide.cli.applications import reading
 from ebbtide.cli.applications.flags import Pattern
 from ebbtide.cli.applications.following import Followed, Gone
+from ebbtide.model.applications import listed_ref
 from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.objects import Obj, annotation, dig, table, tables, terminating, text
 
@@ -42,7 +43,7 @@ class Until:
             return {"it": (text(app, "status.sync.status"), text(app, "status.health.status"))}
         unstated = "Healthy" if _stores_health(app) else text(app, "status.health.status")
         return {
-            str(reading.ref_of(each)): (text(each, "status"), text(each, "health.status") or unstated)
+            str(listed_ref(each)): (text(each, "status"), text(each, "health.status") or unstated)
             for each in reading.selected(app, self.resources)
         }
 
@@ -168,7 +169,6 @@ def _in_doubt(app: Obj, strictly: bool) -> bool:
 
 def _healths(app: Obj, wanted: Until) -> dict[str, str]:
     objects = {
-        str(reading.ref_of(each)): text(each, "health.status")
-        for each in reading.selected(app, wanted.resources)
+        str(listed_ref(each)): text(each, "health.status") for each in reading.selected(app, wanted.resources)
     }
     return objects if wanted.resources else objects | {"it": text(app, "status.health.status")}

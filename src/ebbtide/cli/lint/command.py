@@ -18,16 +18,8 @@ def _tool(_: click.Context, __: click.Parameter, given: str) -> str:
 
 
 @click.command()
-@click.option(
-    "-f",
-    "--filename",
-    "sources",
-    multiple=True,
-    metavar="SOURCE",
-    help="What to check, as for sync. Repeats.",
-)
-@click.option("--values", multiple=True, metavar="FILE", help="Values for a Helm chart. Repeats.")
-@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="A value for a chart. Repeats.")
+@flags.filenames("What to check, as for sync. Repeats.")
+@flags.chart_values
 @click.option(
     "--as", "tool", default="argocd", metavar="TOOL", callback=_tool, help="Whose order: argocd or helm."
 )
@@ -36,10 +28,7 @@ def _tool(_: click.Context, __: click.Parameter, given: str) -> str:
 @click.option("--strict", is_flag=True, help="Take warnings for errors, in --fix too.")
 @click.option("-n", "--namespace", help="For objects that name none. [default: default]")
 @click.option("--name", default="release", help="A chart's release name. [default: release]")
-@click.option(
-    "--sync-option", "options", multiple=True, metavar="NAME=VALUE", help="A sync option of the app. Repeats."
-)
-@click.option("--rules", multiple=True, metavar="FILE", help="Declared rules. Repeats.")
+@flags.options_and_rules
 @flags.output(_FORMATS, or_option=True)
 def lint(tool: str, checkouts: dict[str, Path], fix: bool, strict: bool, **given: Any) -> None:
     """Find where Argo CD's or Helm's order would deadlock or lose data. Needs no cluster.

@@ -9,9 +9,10 @@ from collections.abc import Mapping
 
 import yaml
 
-from ebbtide.explain.lint.bundles import WAVE, Member
+from ebbtide.explain.lint.bundles import Member
 from ebbtide.explain.lint.checks.pruning import HASH_SUFFIX
 from ebbtide.model import kinds
+from ebbtide.model.annotations import WAVE
 from ebbtide.model.objects import text
 
 _HEADER = """\

@@ -7,6 +7,7 @@ import click
 
 from ebbtide.cli import flags
 from ebbtide.cli.flags import Flags
+from ebbtide.cli.terminal import can_ask
 
 _FORMATS = ("text", "json")
 _OWNERS = {
@@ -36,14 +37,7 @@ def _names(_: click.Context, option: click.Parameter, given: tuple[str, ...]) ->
         for tool, (metavar, text) in _OWNERS.items()
     )
 )
-@click.option(
-    "-f",
-    "--filename",
-    "sources",
-    multiple=True,
-    metavar="SOURCE",
-    help="The objects that a file, a folder, - or a Kustomize folder names.",
-)
+@flags.filenames("The objects that a file, a folder, - or a Kustomize folder names.")
 @click.option(
     "--whole-namespace",
     "namespaces",
@@ -76,7 +70,6 @@ def teardown(namespaces: list[str], dry_run: bool, ignore_not_found: bool, **giv
         chosen.namespace = chosen.namespace.strip().lower()
         if not re.fullmatch(_NAME, chosen.namespace):
             raise click.BadParameter(f"{chosen.namespace!r} is not a name", param_hint="-n")
-    from ebbtide.cli.terminal import can_ask
 
     if not (dry_run or chosen.yes or can_ask("-" in chosen.sources)):
         raise click.UsageError("there is no terminal to ask before deleting; pass --yes, or --dry-run")

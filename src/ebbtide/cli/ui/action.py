@@ -1,7 +1,6 @@
 """Serve the web page until interrupted."""
 
 import asyncio
-import signal
 from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
@@ -12,7 +11,7 @@ import click
 
 import ebbtide
 from ebbtide import kube
-from ebbtide.cli.actions import sync_of
+from ebbtide.cli.actions import Interrupted, interruptibly, sync_of
 from ebbtide.cli.flags import Flags
 from ebbtide.cli.loading import ChartTarget, load_app
 from ebbtide.explain.why import Connection
@@ -51,10 +50,5 @@ def announce(address: str) -> None:
 
 
 def until_interrupted(work: Coroutine[Any, Any, None]) -> None:
-    async def stoppable() -> None:
-        task = asyncio.ensure_future(work)
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-        await task
-
-    with suppress(KeyboardInterrupt, asyncio.CancelledError):
-        asyncio.run(stoppable())
+    with suppress(Interrupted):
+        interruptibly(lambda: work)

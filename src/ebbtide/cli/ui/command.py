@@ -14,12 +14,7 @@ from ebbtide.cli.flags import Flags
     "--port", type=click.IntRange(0, 65535), default=0, metavar="PORT", help="[default: any free one]"
 )
 @click.option("--read-only", is_flag=True, help="Show plans, but run none.")
-@click.option(
-    "--allow-local-repositories",
-    "allow_local",
-    is_flag=True,
-    help="Let Applications name file:// repositories.",
-)
+@flags.allow_local
 @flags.source
 @flags.sync_options()
 @flags.cluster

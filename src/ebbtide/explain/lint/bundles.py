@@ -8,6 +8,7 @@ from functools import cached_property
 
 from ebbtide.explain.lint.hooks import argo_hook_of
 from ebbtide.model import kinds
+from ebbtide.model.annotations import HELM_WEIGHT, RESOURCE_POLICY, WAVE
 from ebbtide.model.discovery import Discovery
 from ebbtide.model.errors import Origin
 from ebbtide.model.manifest import Manifest
@@ -17,9 +18,6 @@ from ebbtide.model.refs import Ref
 from ebbtide.plan.goals.discovery import find_loosely
 from ebbtide.plan.goals.hooks import Hook, hook_of
 
-WAVE = "argocd.argoproj.io/sync-wave"
-WEIGHT = "helm.sh/hook-weight"
-RESOURCE_POLICY = "helm.sh/resource-policy"
 WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}")  # What Go takes for one: not even a space may be beside it.
 
 Place = tuple[str, int, str]
@@ -105,7 +103,7 @@ class Member:
 
     @cached_property
     def wave(self) -> int:
-        keys = [WEIGHT] if self.bundle.tool is Tool.HELM else [WAVE, WEIGHT]
+        keys = [HELM_WEIGHT] if self.bundle.tool is Tool.HELM else [WAVE, HELM_WEIGHT]
         values = (annotation(self.body, key) for key in keys)
         return next((int(value) for value in values if WHOLE_NUMBER.fullmatch(value)), 0)
 

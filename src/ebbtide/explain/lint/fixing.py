@@ -1,16 +1,17 @@
 """Which waves to change, and changing those that are written in files."""
 
 import os
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ebbtide.explain.lint.bundles import WAVE, Bundle, Member, Place, Tool
+from ebbtide.explain.lint.bundles import Bundle, Member, Place, Tool
 from ebbtide.explain.lint.order import Gap
 from ebbtide.explain.lint.waves import Edge, TooTangled, by_raising, fewest_changes
+from ebbtide.model.annotations import WAVE
+from ebbtide.model.grouping import grouped
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import text
-from ebbtide.plan.cycles import components, successors
+from ebbtide.plan.cycles import components
 from ebbtide.sources.annotating import annotate
 
 
@@ -54,11 +55,8 @@ def choose(gaps: Sequence[Gap]) -> Fix:
 
 
 def _independent(edges: list[Edge[Place]]) -> list[list[Edge[Place]]]:
-    leader = components(successors(pair for high, low, _ in edges for pair in ((high, low), (low, high))))
-    groups = defaultdict(list)
-    for edge in edges:
-        groups[leader[edge[0]]].append(edge)
-    return list(groups.values())
+    leader = components(grouped(pair for high, low, _ in edges for pair in ((high, low), (low, high))))
+    return list(grouped((leader[edge[0]], edge) for edge in edges).values())
 
 
 def write(fix: Fix, root: Bundle) -> tuple[Fix, Bundle]:

@@ -3,22 +3,22 @@
 from collections.abc import Iterator
 
 from ebbtide.argo.values import listed
+from ebbtide.model.annotations import HELM_HOOK, HELM_HOOK_POLICY, HOOK, HOOK_POLICY
 from ebbtide.model.objects import Obj, annotation, table
 from ebbtide.plan.goals.hooks import BEFORE_CREATION, FAILED, SUCCEEDED, Hook, hook_of
 
-_HOOK, _HELM_HOOK = "argocd.argoproj.io/hook", "helm.sh/hook"
 _SPELLINGS = {
-    _HOOK: ("PreSync", "Sync", "PostSync", "SyncFail", "PreDelete", "PostDelete", "Skip"),
-    _HELM_HOOK: ("pre-install", "pre-upgrade", "pre-delete", "post-install", "post-upgrade", "post-delete"),
-    "argocd.argoproj.io/hook-delete-policy": (BEFORE_CREATION, SUCCEEDED, FAILED),
-    "helm.sh/hook-delete-policy": ("before-hook-creation", "hook-succeeded", "hook-failed"),
+    HOOK: ("PreSync", "Sync", "PostSync", "SyncFail", "PreDelete", "PostDelete", "Skip"),
+    HELM_HOOK: ("pre-install", "pre-upgrade", "pre-delete", "post-install", "post-upgrade", "post-delete"),
+    HOOK_POLICY: (BEFORE_CREATION, SUCCEEDED, FAILED),
+    HELM_HOOK_POLICY: ("before-hook-creation", "hook-succeeded", "hook-failed"),
 }
 
 
 def argo_hook_of(obj: Obj) -> Hook | None:
     """An object whose hook annotation names no known phase is still a hook, and is never applied."""
     annotations = table(obj, "metadata.annotations")
-    if _HOOK not in annotations and annotations.get(_HELM_HOOK, "crd-install") == "crd-install":
+    if HOOK not in annotations and annotations.get(HELM_HOOK, "crd-install") == "crd-install":
         return None
     understood = {
         key: ",".join(word for word in listed(annotation(obj, key)) if word in known)

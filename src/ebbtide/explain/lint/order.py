@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ebbtide.explain.lint.bundles import Bundle, Member, Tool
 from ebbtide.explain.lint.findings import Rule, Severity
 from ebbtide.model import kinds
+from ebbtide.model.annotations import HELM_HOOK
 from ebbtide.model.objects import annotation
 from ebbtide.plan.goals.hooks import DELETE_PHASES, SUCCEEDED, Phase
 
@@ -74,7 +75,7 @@ def phase_of(member: Member, beside: Member | None = None) -> Phase:
     if beside and phase_of(beside) in member.hook.phases:
         return phase_of(beside)
     first = min(member.hook.phases)
-    installs = "pre-install" in annotation(member.body, "helm.sh/hook").lower()
+    installs = "pre-install" in annotation(member.body, HELM_HOOK).lower()
     if member.bundle.tool is Tool.HELM and first is Phase.PRE_SYNC and not installs:
         return Phase.POST_SYNC  # Helm's pre-upgrade hooks find the first release in place.
     return first

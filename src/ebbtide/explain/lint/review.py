@@ -12,6 +12,7 @@ from ebbtide.explain.lint.site import Site
 from ebbtide.explain.lint.waves import compatible
 from ebbtide.model import kinds, rules
 from ebbtide.model.discovery import Discovery
+from ebbtide.model.grouping import grouped
 from ebbtide.model.objects import table
 
 _APP_HEALTH = "resource.customizations.health.argoproj.io_Application"
@@ -55,9 +56,7 @@ def review(
 
 
 def _sites(members: list[Member], discovery: Discovery, declared: Sequence[rules.Rule]) -> Iterator[Site]:
-    by_cluster = defaultdict(list)
-    for member in members:
-        by_cluster[member.bundle.cluster].append(member)
+    by_cluster = grouped((member.bundle.cluster, member) for member in members)
     settings = [
         table(each.body, "data")
         for each in members

@@ -1,6 +1,5 @@
 """The objects that end up on one cluster, and the engine's needs between them."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -8,12 +7,14 @@ from ebbtide.explain.lint.bundles import Member
 from ebbtide.explain.lint.order import Demand, Way, judge
 from ebbtide.model import kinds, rules
 from ebbtide.model.discovery import Discovery
+from ebbtide.model.grouping import grouped
 from ebbtide.model.need import Need
 from ebbtide.model.refs import Ref
 from ebbtide.needs import infer
 from ebbtide.needs.index import ObjectIndex
+from ebbtide.plan.goals.discovery import BUILT_IN_ROLES
+from ebbtide.plan.state import by_subject
 
-_EVERYTHING = {"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]}
 _RUNS_WITH = ("account", "rbac", "config", "maker", "claim", "volume", "pod-class")
 
 
@@ -29,16 +30,11 @@ class Site:
     ) -> None:
         self.members = members
         self.awaits_apps = awaits_apps
-        self._copies: dict[Ref, list[Member]] = defaultdict(list)
-        for member in members:
-            self._copies[member.ref].append(member)
-        objects = {kinds.CLUSTER_ROLE.ref("", "cluster-admin"): _EVERYTHING}
-        objects |= {member.ref: member.body for member in members}
+        self._copies = grouped((member.ref, member) for member in members)
+        objects = BUILT_IN_ROLES | {member.ref: member.body for member in members}
         apps = {member.ref: str(member.bundle.owner or "the source") for member in members}
         self.index = ObjectIndex(objects, discovery, declared, apps)
-        self._needs: dict[Ref, list[Need]] = defaultdict(list)
-        for need in infer(self.index):
-            self._needs[need.subject].append(need)
+        self._needs = by_subject(infer(self.index))
         self._runs_with: dict[Member, dict[Member, Need]] = {}
 
     def copies(self, ref: Ref | None) -> list[Member]:

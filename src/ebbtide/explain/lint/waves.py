@@ -10,7 +10,8 @@ from collections.abc import Hashable, Mapping, Sequence, Set
 from heapq import heappop, heappush
 from typing import Generic, TypeVar
 
-from ebbtide.plan.cycles import components, successors
+from ebbtide.model.grouping import grouped
+from ebbtide.plan.cycles import components
 
 N = TypeVar("N", bound=Hashable)
 Edge = tuple[N, N, int]
@@ -41,11 +42,8 @@ def compatible(edges: Sequence[Edge[N]]) -> list[Edge[N]]:
 
 def _tangles(edges: Sequence[Edge[N]]) -> list[list[Edge[N]]]:
     """The edges of each knot of cycles that cannot hold. A cycle of sizes 0 only makes its numbers equal."""
-    leader = components(successors((high, low) for high, low, _ in edges))
-    knots = defaultdict(list)
-    for edge in edges:
-        if leader[edge[0]] == leader[edge[1]]:
-            knots[leader[edge[0]]].append(edge)
+    leader = components(grouped((high, low) for high, low, _ in edges))
+    knots = grouped((leader[edge[0]], edge) for edge in edges if leader[edge[0]] == leader[edge[1]])
     return [knot for knot in knots.values() if any(size for _, _, size in knot)]
 
 
@@ -86,7 +84,7 @@ class _Chains(Generic[N]):
         for start, end, size in edges:
             self._next[start][end] = max(size, self._next[start].get(end, 0))
         # The components come in topological order, so that one pass settles all but their insides.
-        self.nodes = list(components(successors((start, end) for start, end, _ in edges)))
+        self.nodes = list(components(grouped((start, end) for start, end, _ in edges)))
         self._rank = {node: rank for rank, node in enumerate(self.nodes)}
         self._steps = 0
 

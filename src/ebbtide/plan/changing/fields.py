@@ -60,10 +60,14 @@ def scaled_or_owned_by(obj: Obj, names: Set[str]) -> Obj:
     return union(table(entry, "fieldsV1") for entry in found if entry.get("manager") in names)
 
 
+def appliers(obj: Obj) -> set[str]:
+    """The managers whose fields the app's manifest decides."""
+    return {name for name in managers(obj) if name.partition(":")[0] == MANAGER} | earlier_appliers(obj)
+
+
 def held_by_others(obj: Obj) -> Obj:
     """The fields of controllers and people, as against those of a manifest."""
-    ours = {name for name in managers(obj) if name.partition(":")[0] == MANAGER}
-    return owned_by(obj, managers(obj) - ours - earlier_appliers(obj))
+    return owned_by(obj, managers(obj) - appliers(obj))
 
 
 def last_applied(obj: Obj) -> Obj:

@@ -56,7 +56,7 @@ def _added_keys(goal: Goal, ref: Ref, path: str, wanted: Obj, live: Obj) -> Obj:
         return {}
     if (recorded := goal.record.selectors.get(ref.key)) is not None:
         return {key: value for key, value in extra.items() if f"{path} {key}" not in recorded}
-    if not owners - _appliers(live):
+    if not owners - fields.appliers(live):
         return {}
     applied = table(fields.last_applied(live), path)
     return {key: value for key, value in extra.items() if key not in applied}
@@ -69,7 +69,7 @@ def giving_up_replicas(goals: Sequence[Goal], objects: Mapping[Ref, Obj]) -> Ite
             live = objects.get(ref, {})
             if dig(live, "spec.replicas") is not None and dig(wanted.body, "spec.replicas") is None:
                 owners = _owners(live, "spec.replicas")
-                if owners and owners <= _appliers(live):
+                if owners and owners <= fields.appliers(live):
                     yield goal, ref
 
 
@@ -106,7 +106,7 @@ def _with_bundles(ref: Ref, body: Obj, live: Obj) -> Obj:
         )
         return {**config, "caBundle": bundle} if dropped else config
 
-    ours = fields.extract(live, fields.owned_by(live, _appliers(live)) or {"f:metadata": {}})
+    ours = fields.extract(live, fields.owned_by(live, fields.appliers(live)) or {"f:metadata": {}})
     if path := _CALLS.get(ref.kind):
         return _with(body, path, kept(dig(body, path), dig(ours, path))) if table(body, path) else body
     configs = {text(each, "name"): each.get("clientConfig") for each in tables(ours, "webhooks")}
@@ -117,12 +117,6 @@ def _with_bundles(ref: Ref, body: Obj, live: Obj) -> Obj:
         for each in (body["webhooks"] if isinstance(body.get("webhooks"), list) else ())
     ]
     return {**body, "webhooks": webhooks} if webhooks else body
-
-
-def _appliers(live: Obj) -> set[str]:
-    """The managers whose fields the app's manifest decides."""
-    ours = (name for name in fields.managers(live) if name.partition(":")[0] == fields.MANAGER)
-    return {*ours, *fields.earlier_appliers(live)}
 
 
 def _owners(live: Obj, path: str, *, atomic: bool = False) -> set[str]:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from ebbtide.model.objects import Obj, text
+from ebbtide.model.objects import Obj, pointer_path, text
 from ebbtide.model.refs import Ref
 from ebbtide.model.rules import Rule
 from ebbtide.needs.index import fits
@@ -22,7 +22,7 @@ def with_live_values(
         if rule.ignore_differences and fits(rule.objects, ref, body):
             body = copy.deepcopy(body)
             for pointer in rule.ignore_differences.json_pointers:
-                parts = [part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:]]
+                parts = pointer_path(pointer)
                 _copy_at(body, live, parts)
             _copy_owned(
                 body, live, scaled_or_owned_by(live, set(rule.ignore_differences.managed_fields_managers))

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ebbtide.health import Health, State, assess
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, dig, ref_of, terminating, text, uid_of
+from ebbtide.model.applications import result_subject
+from ebbtide.model.objects import Obj, dig, ref_of, terminating, text, uid_of, with_metadata
 from ebbtide.model.record import JobRun, Outcome
 from ebbtide.model.refs import Ref
 from ebbtide.plan.goals.goal import Goal, Wanted
@@ -22,7 +23,7 @@ def digest_of(wanted: Wanted) -> str:
 
 def outcome_of(obj: Obj) -> Outcome:
     """By its status, even while it is being deleted."""
-    health = assess({**obj, "metadata": {**obj["metadata"], "deletionTimestamp": None}})
+    health = assess(with_metadata(obj, deletionTimestamp=None))
     outcomes = {State.HEALTHY: Outcome.SUCCEEDED, State.DEGRADED: Outcome.FAILED}
     return outcomes.get(health.state, Outcome.UNKNOWN) if health else Outcome.UNKNOWN
 
@@ -34,10 +35,7 @@ def is_of_this_try(goal: Goal, obj: Obj) -> bool:
         return False
     if not policy.retried or (ref.kind in kinds.RUN_TO_COMPLETION and not outcome_of(obj)):
         return True
-    return any(
-        (each.kind, each.name) == (ref.kind, ref.name) and ref.namespace in ("", each.namespace)
-        for each, _ in policy.reported
-    )
+    return any(result_subject(each, namespaced=bool(ref.namespace)) == ref for each, _ in policy.reported)
 
 
 def expired_health(*, failed: bool) -> Health:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, kind_of, table, tables
+from ebbtide.model.objects import Obj, kind_of, table, tables, with_metadata
 from ebbtide.model.plan import Leftover
 from ebbtide.plan.changing import fields
 from ebbtide.plan.goals.normalise import LAST_APPLIED
@@ -26,7 +26,7 @@ def with_last_applied(body: Obj) -> Obj:
     annotations = {**table(body, "metadata.annotations"), LAST_APPLIED: last}
     if sum(len(f"{key}{value}".encode()) for key, value in annotations.items()) > _ANNOTATION_BYTES:
         return body
-    return {**body, "metadata": {**body["metadata"], "annotations": annotations}}
+    return with_metadata(body, annotations=annotations)
 
 
 def merged(body: Obj, live: Obj, applied: Obj) -> Obj:

@@ -1,7 +1,7 @@
 """Whole-object updates, for Replace=true."""
 
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, dig, kind_of, table, text
+from ebbtide.model.objects import Obj, dig, kind_of, resource_version_of, table
 from ebbtide.plan.changing import fields
 
 NOISE = ("generation", "managedFields", "resourceVersion")
@@ -20,7 +20,7 @@ def replacement(body: Obj, live: Obj) -> Obj:
     }
     whole = {
         **body,
-        "metadata": {**metadata, **kept, "resourceVersion": text(live, "metadata.resourceVersion")},
+        "metadata": {**metadata, **kept, "resourceVersion": resource_version_of(live)},
     }
     return with_replicas(whole, scaled_to(live)) if dig(body, "spec.replicas") is None else whole
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from ebbtide.model.objects import Obj, annotation, table
+from ebbtide.model.objects import Obj, annotation, table, with_metadata
 from ebbtide.model.refs import Ref
 from ebbtide.plan.generated.values import as_stored
 from ebbtide.plan.goals.hooks import is_hook
@@ -31,7 +31,7 @@ def answered(secret: Obj, live: Obj | None) -> Obj:
     if not (request := _request(secret, live)):
         return secret
     annotations = table(secret, "metadata.annotations") | {ROTATED: request}
-    return secret | {"metadata": secret["metadata"] | {"annotations": annotations}}
+    return with_metadata(secret, annotations=annotations)
 
 
 def _request(secret: Obj, live: Obj | None) -> str:

@@ -8,6 +8,9 @@ from ebbtide.model.objects import Obj, kind_of, tables, text
 from ebbtide.model.options import nearest
 from ebbtide.model.refs import Kind
 
+_EVERYTHING: Obj = {"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]}
+BUILT_IN_ROLES = {kinds.CLUSTER_ROLE.ref("", "cluster-admin"): _EVERYTHING}
+
 
 def with_crds(served: Discovery, bodies: Iterable[Obj]) -> Discovery:
     added = [resource for body in bodies if kind_of(body) == kinds.CRD for resource in defined_by(body)]

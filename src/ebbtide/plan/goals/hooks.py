@@ -3,15 +3,10 @@
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
+from ebbtide.model.annotations import HELM_HOOK, HELM_HOOK_POLICY, HELM_WEIGHT, HOOK, HOOK_POLICY, WAVE
 from ebbtide.model.objects import Obj, annotation
 from ebbtide.model.options import nearest
 
-_WAVE = "argocd.argoproj.io/sync-wave"
-_HOOK = "argocd.argoproj.io/hook"
-_POLICY = "argocd.argoproj.io/hook-delete-policy"
-_HELM_WEIGHT = "helm.sh/hook-weight"
-_HELM_HOOK = "helm.sh/hook"
-_HELM_POLICY = "helm.sh/hook-delete-policy"
 # On a claim that was created as a hook in order to be deleted again, so that its data is nobody's loss.
 SCRATCH = "ebbtide.dev/scratch"
 
@@ -69,7 +64,7 @@ class Hook:
 
 
 def wave_of(obj: Obj, complaints: list[str] | None = None) -> int:
-    for key in (_WAVE, _HELM_WEIGHT):
+    for key in (WAVE, HELM_WEIGHT):
         if value := annotation(obj, key).strip():
             try:
                 return int(value)
@@ -89,14 +84,16 @@ def runs_on_deletion(obj: Obj) -> frozenset[Phase]:
 
 
 def hook_of(obj: Obj, complaints: list[str]) -> Hook | None:
-    if not annotation(obj, _HOOK) and not annotation(obj, _HELM_HOOK):
+    if not annotation(obj, HOOK) and not annotation(obj, HELM_HOOK):
         return None
-    argo = _words(obj, _HOOK, tuple(_ARGO_PHASES), complaints)
-    helm = [] if argo else _words(obj, _HELM_HOOK, tuple(_HELM_PHASES), complaints)
+    argo = _words(obj, HOOK, tuple(_ARGO_PHASES), complaints)
+    helm = [] if argo else _words(obj, HELM_HOOK, tuple(_HELM_PHASES), complaints)
     if not argo and (not helm or "crd-install" in helm):
         return None
     phases = [_ARGO_PHASES[word] for word in argo] + [_HELM_PHASES[word] for word in helm]
-    policies = [word for key in (_POLICY, _HELM_POLICY) for word in _words(obj, key, _POLICIES, complaints)]
+    policies = [
+        word for key in (HOOK_POLICY, HELM_HOOK_POLICY) for word in _words(obj, key, _POLICIES, complaints)
+    ]
     return Hook(frozenset(filter(None, phases)), frozenset(policies or [BEFORE_CREATION]), helm=not argo)
 
 

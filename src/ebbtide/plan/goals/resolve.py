@@ -19,7 +19,7 @@ from ebbtide.needs import declared
 from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.rbac import Rights
 from ebbtide.plan.cycles import cycles
-from ebbtide.plan.goals.discovery import explain_unknown, find_loosely, with_crds
+from ebbtide.plan.goals.discovery import BUILT_IN_ROLES, explain_unknown, find_loosely, with_crds
 from ebbtide.plan.goals.goal import Goal, Wanted, revision_of
 from ebbtide.plan.goals.hooks import DELETE_PHASES, SUCCEEDED, Phase, hook_of, runs_on_deletion, wave_of
 from ebbtide.plan.goals.normalise import normalise
@@ -216,9 +216,9 @@ def _unknown_kinds(goals: list[Goal], discovery: Discovery) -> Iterator[Problem]
     ]
     if not unknown:
         return
-    everything = {"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]}
+
     objects = {w.ref: w.body for goal in goals for w in (*goal.objects.values(), *goal.hooks)}
-    index = ObjectIndex({kinds.CLUSTER_ROLE.ref("", "cluster-admin"): everything, **objects}, discovery)
+    index = ObjectIndex(BUILT_IN_ROLES | objects, discovery)
     unserved: dict[tuple[Kind, str], list[Wanted]] = defaultdict(list)
     for wanted in unknown:
         kind, version = wanted.ref.kind, version_of(wanted.body)

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
+from ebbtide.model.grouping import grouped
 from ebbtide.model.need import Need, Strength
 from ebbtide.model.plan import Action, Plan, Step
 from ebbtide.model.policy import AppPolicy, Precedence
 from ebbtide.model.refs import some
-from ebbtide.plan.cycles import components, path, successors
+from ebbtide.plan.cycles import components, path
 from ebbtide.plan.order.graph import Graph
 from ebbtide.plan.state import PlanningState
 
@@ -28,9 +29,7 @@ def order_apps(state: PlanningState, graph: Graph) -> dict[str, list[Precedence]
     apps = {str(goal.app): goal.app.policy for goal in state.goals if goal.deleting}
     if len(apps) < 2 or not any(policy.whole or policy.after for policy in apps.values()):
         return {}
-    steps: dict[str, list[str]] = defaultdict(list)
-    for step in graph.steps.values():
-        steps[step.app].append(step.id)
+    steps = grouped((step.app, step.id) for step in graph.steps.values())
 
     # Many apps wait for the same others, so each such group ends in one barrier, and edges stay linear.
     barriers: dict[tuple[str, ...], str | None] = {}
@@ -62,7 +61,7 @@ def _inferred(
         awaited = {other for each in apps[app].after for other in each.apps} if apps[app].idle else set()
         return not apps[app].idle or bool(awaited and awaited <= apps.keys())
 
-    leader = components(successors(needs))  # Apps that need each other cannot go whole.
+    leader = components(grouped(needs))  # Apps that need each other cannot go whole.
     found = defaultdict(list)
     for (first, then), need in needs.items():
         due = first in apps and then in apps and apps[then].whole and leader[first] != leader[then]
@@ -98,7 +97,7 @@ def tiers(
                 other = steps[wait.step].app
                 if other != step.app and step.ref and other not in before[step.app]:
                     inferred.setdefault((other, step.app), wait.reason)
-    leader = components(successors((first, app) for app, firsts in before.items() for first in firsts))
+    leader = components(grouped((first, app) for app, firsts in before.items() for first in firsts))
     graph = {
         app: [first for first in sorted(firsts) if leader[first] != leader[app]]
         for app, firsts in before.items()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import added_finalizers
+from ebbtide.model.grouping import reachable
 from ebbtide.model.need import Need, Strength, Up
 from ebbtide.model.plan import Action, Step
 from ebbtide.model.refs import Ref
@@ -90,12 +91,7 @@ def _needs(state: PlanningState, exits: dict[Ref, Exit]) -> Iterator[Need]:
 
 
 def _reached(start: Ref, onward: dict[Ref, list[Need]]) -> list[Ref]:
-    reached, seen = [start], {start}
-    for subject in reached:
-        fresh = dict.fromkeys(need.target for need in onward.get(subject, ()) if need.target not in seen)
-        seen.update(fresh)
-        reached += fresh
-    return reached
+    return reachable([start], lambda subject: (need.target for need in onward.get(subject, ())))
 
 
 def _unless_restored(state: PlanningState, need: Need, subject: Exit) -> Need:

@@ -6,9 +6,10 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import NamedTuple
 
+from ebbtide.model.grouping import grouped
 from ebbtide.model.need import Need, Strength
 from ebbtide.model.plan import Action, Step, Wait
-from ebbtide.plan.cycles import components, path, successors
+from ebbtide.plan.cycles import components, path
 
 
 class Edge(NamedTuple):
@@ -128,7 +129,7 @@ class Graph:
 
     def _break_cycles(self) -> list[Edge]:
         """Take edges strongest first, and drop each that would close a cycle."""
-        leader = components(successors(self._edges))
+        leader = components(grouped(self._edges))
         tangled = [edge for edge in self._edges.values() if leader[edge.first] == leader[edge.then]]
         kept: dict[str, list[str]] = defaultdict(list)
         dropped = []

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import cascades
+from ebbtide.model.grouping import grouped
 from ebbtide.model.need import Strength
 from ebbtide.model.objects import Obj, every, tables, text
 from ebbtide.model.plan import Action, Step
@@ -41,10 +42,9 @@ def order_pruning(
         for start in families.starts(leaving):
             graph.order(step, start, why, strength)
 
-    holders = defaultdict(list)
-    for ref in removal.exits:
-        for thing in _exclusive(ref, state.now.objects[ref]):
-            holders[thing].append(ref)
+    holders = grouped(
+        (thing, ref) for ref in removal.exits for thing in _exclusive(ref, state.now.objects[ref])
+    )
     for item in items if holders else ():
         for thing in _exclusive(item.ref, item.change.body):
             for holder in holders.get(thing, ()):

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, annotation, ref_of, table, terminating, text, uid_of
+from ebbtide.model.applications import result_subject
+from ebbtide.model.objects import Obj, annotation, ref_of, table, terminating, text, uid_of, with_metadata
 from ebbtide.model.record import Outcome
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
@@ -34,7 +35,7 @@ def marked(goal: Goal, hook: Wanted, phase: Phase, *, scratch: bool) -> Obj:
     annotations = {**table(hook.body, "metadata.annotations"), _RUN: _run_name(goal, phase)}
     if scratch and hook.hook and (mark := hook.hook.scratch_mark(goal.suffix)):
         annotations[SCRATCH] = mark
-    return {**hook.body, "metadata": {**hook.body["metadata"], "annotations": annotations}}
+    return with_metadata(hook.body, annotations=annotations)
 
 
 def runs_of(goal: Goal, hook: Wanted, snapshot: Snapshot) -> Iterator[tuple[Ref, Obj]]:
@@ -66,9 +67,9 @@ def adopted(goal: Goal, hook: Wanted, snapshot: Snapshot) -> Iterator[Ref]:
 
 
 def _reported(goal: Goal, hook: Wanted, phase: Phase) -> tuple[Ref, Outcome] | None:
-    """The run that the operation's status lists. There, a cluster-scoped hook has a namespace too."""
+    """The run that the operation's status lists."""
     listed = {
-        ref if hook.ref.namespace else ref._replace(namespace=""): outcome
+        result_subject(ref, namespaced=bool(hook.ref.namespace)): outcome
         for (ref, title), outcome in goal.app.policy.reported.items()
         if title == phase.title
     }

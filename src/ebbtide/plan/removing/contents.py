@@ -1,9 +1,8 @@
 """A Namespace or CRD takes what it holds along, and so stays while it holds a stranger."""
 
-from collections import defaultdict
-
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import added_finalizers
+from ebbtide.model.grouping import grouped, reachable
 from ebbtide.model.objects import owner_uids, terminating
 from ebbtide.model.options import Options
 from ebbtide.model.refs import Ref, some
@@ -145,15 +144,8 @@ def _containers_of(index: ObjectIndex, ref: Ref) -> tuple[Ref, Ref | None]:
 
 
 def _contents(index: ObjectIndex) -> dict[Ref | None, list[Ref]]:
-    found = defaultdict(list)
-    for ref, _ in index.of(*index.by_kind):
-        for container in _containers_of(index, ref):
-            found[container].append(ref)
-    return found
+    return grouped((each, ref) for ref, _ in index.of(*index.by_kind) for each in _containers_of(index, ref))
 
 
 def _owns_itself(index: ObjectIndex, ref: Ref) -> bool:
-    above = index.owners(ref)
-    for owner in above:
-        above += [further for further in index.owners(owner) if further not in above]
-    return ref in above
+    return ref in reachable(index.owners(ref), index.owners)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ebbtide.model import kinds
+from ebbtide.model.grouping import reachable
 from ebbtide.model.objects import terminating
 from ebbtide.model.options import Options
 from ebbtide.model.plan import Note
@@ -129,7 +130,5 @@ class HookRemoval:
         return found
 
     def _is_of_hook(self, ref: Ref) -> bool:
-        line = [ref]
-        for each in line:
-            line += [owner for owner in self._state.after.owners(each) if owner not in line]
+        line = reachable([ref], self._state.after.owners)
         return any(is_hook(self._state.after.objects[each]) for each in line)

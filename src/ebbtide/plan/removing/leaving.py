@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ebbtide.model import kinds
+from ebbtide.model.grouping import reachable
 from ebbtide.model.objects import owner_uids, text
 from ebbtide.model.refs import Ref
 from ebbtide.needs.index import ObjectIndex
@@ -82,10 +83,7 @@ class Leaving:
 
     def _is_above(self, ref: Ref, parents: tuple[Ref, ...]) -> bool:
         """Owner references can form a loop, and then one of its objects has to be the root."""
-        pending = list(parents)
-        while pending and ref not in pending:
-            pending += self.exits[pending.pop()].parents
-        return bool(pending)
+        return ref in reachable(parents, lambda each: () if each == ref else self.exits[each].parents)
 
     def _purged_claims(self) -> Iterator[Exit]:
         made_by = self._index.memoised(stateful_claims)

@@ -1,11 +1,11 @@
 """From targets to what really goes, once every guard that keeps objects has had its say."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from ebbtide.model import kinds
+from ebbtide.model.grouping import grouped
 from ebbtide.model.plan import Note, RefusalCode
 from ebbtide.model.refs import Ref
 from ebbtide.needs.storage import stateful_claims
@@ -115,9 +115,7 @@ def _needed_by(
     if not found:
         return {}
     needs = by_subject(need for need in state.needs_now if need.strength.hard or need.holds)
-    cascades = defaultdict(list)
-    for ref in leaving.exits:
-        cascades[leaving.target_behind(ref).ref].append(ref)
+    cascades = grouped((leaving.target_behind(ref).ref, ref) for ref in leaving.exits)
     reached = [(ref, root) for root in found for ref in cascades[root]]
     seen = {ref for ref, _ in reached}
     for subject, root in reached:

@@ -1,10 +1,10 @@
 """The guard against stranding: an object that stays must still be able to go later."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import added_finalizers
+from ebbtide.model.grouping import grouped
 from ebbtide.model.objects import number
 from ebbtide.model.plan import RefusalCode
 from ebbtide.model.refs import Ref, some
@@ -31,12 +31,8 @@ def guard_stranding(state: PlanningState, removal: Removal) -> None:
         for ref in sorted(state.now.objects)
         if ref not in removal.exits and awaits_controller(ref, state.now)
     ]
-    stranded: dict[tuple[Ref, str], list[Ref]] = defaultdict(list)
-    for lost, role, ref in (
-        *_lost_controllers(state, going, staying),
-        *_lost_configuration(state, going, staying),
-    ):
-        stranded[lost, role].append(ref)
+    losses = (*_lost_controllers(state, going, staying), *_lost_configuration(state, going, staying))
+    stranded = grouped(((lost, role), ref) for lost, role, ref in losses)
     purgeable = {
         ref: (claim, owner)
         for claim, owner in (claims_left_behind(state, removal) if stranded else {}).items()

@@ -1,10 +1,10 @@
 """Who made an object that no app tracks? Whatever cannot be explained is a stranger."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 
 from ebbtide.model import kinds
+from ebbtide.model.grouping import grouped
 from ebbtide.model.objects import Obj, labels_of
 from ebbtide.model.record import APP_LABEL
 from ebbtide.model.refs import Ref
@@ -83,11 +83,8 @@ def _bearers(index: ObjectIndex, name: str, instance: str, ref: Ref) -> Iterator
 
 
 def _by_name(index: ObjectIndex) -> dict[str, list[Ref]]:
-    found = defaultdict(list)
-    for workload in index.memoised(Rights).grants:
-        for name in program_names(workload, index.templates[workload]):
-            found[name].append(workload)
-    return found
+    workloads = index.memoised(Rights).grants
+    return grouped((name, each) for each in workloads for name in program_names(each, index.templates[each]))
 
 
 def describe(state: PlanningState, ref: Ref) -> str:

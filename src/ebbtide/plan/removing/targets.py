@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, annotation, dig, labels_of, owner_uids, ref_of
+from ebbtide.model.annotations import helm_keeps, ignores_extraneous
+from ebbtide.model.objects import Obj, dig, labels_of, owner_uids, ref_of
 from ebbtide.model.options import Options
 from ebbtide.model.refs import Ref, some
 from ebbtide.model.selectors import selects
@@ -57,7 +58,7 @@ def choose_targets(state: PlanningState) -> dict[Ref, Exit]:
             continue
         spared = _spared(state, goal)
         unwanted = list(extras(goal, state.snapshot, owned))
-        heirs = _heirs(goal, set(unwanted))
+        wanted_by = {ref: name for ref in unwanted if (name := goal.app.policy.neighbours.wanting(ref))}
         for ref in unwanted:
             live = state.snapshot.objects[ref]
             if ref in state.changes:
@@ -71,7 +72,7 @@ def choose_targets(state: PlanningState) -> dict[Ref, Exit]:
                 state.unconcerned.add(ref)
             elif _is_run_of_hook(goal, ref, live):
                 continue
-            elif reason := _out_of_bounds(goal, ref, live, heirs.get(ref, "")):
+            elif reason := _out_of_bounds(goal, ref, live, wanted_by.get(ref, "")):
                 state.kept[ref] = reason
                 state.unconcerned.add(ref)
             elif goal.app.policy.only is not None and ref not in goal.app.policy.only:
@@ -113,10 +114,6 @@ def _spared(state: PlanningState, goal: Goal) -> dict[Ref, str]:
     return spared
 
 
-def helm_keeps(obj: Obj) -> bool:
-    return annotation(obj, "helm.sh/resource-policy").strip().lower() == "keep"
-
-
 def _is_run_of_hook(goal: Goal, ref: Ref, live: Obj) -> bool:
     """An earlier run of a hook with generateName, which its own delete policy governs."""
     return (
@@ -124,11 +121,6 @@ def _is_run_of_hook(goal: Goal, ref: Ref, live: Obj) -> bool:
         and is_hook(live)
         and any(hook.generate_name and hook.made(ref) for hook in goal.hooks)
     )
-
-
-def _heirs(goal: Goal, refs: set[Ref]) -> dict[Ref, str]:
-    """Those of the objects that another Application wants, and which."""
-    return {ref: name for ref in refs if (name := goal.app.policy.neighbours.wanting(ref))}
 
 
 def _out_of_bounds(goal: Goal, ref: Ref, live: Obj, heir: str) -> str:
@@ -148,7 +140,7 @@ def _reason_to_keep(state: PlanningState, goal: Goal, ref: Ref, live: Obj) -> st
     own, options = Options.of(live), goal.options_of(live)
     switch = "Delete" if goal.deleting else "Prune"
     if not (goal.deleting or goal.prune or (ref.kind in kinds.CONFIG and options.on("ConfigGC"))):
-        if "ignoreextraneous" in annotation(live, "argocd.argoproj.io/compare-options").lower():
+        if ignores_extraneous(live):
             return "it is marked IgnoreExtraneous"
         return "it is no longer in the source; --prune would remove it"
     if options.off(switch) and own.complaints:

@@ -1,8 +1,6 @@
 """What a Pod's volumes need before it can be scheduled, and before it can start."""
 
-import re
 from collections.abc import Iterator
-from decimal import Decimal
 
 from ebbtide.model.discovery import Resource
 from ebbtide.model.objects import (
@@ -17,16 +15,14 @@ from ebbtide.model.objects import (
     texts,
     uid_of,
 )
+from ebbtide.model.selectors import selects
+from ebbtide.plan.changing.quantities import amount
 from ebbtide.sandbox.cluster import Cluster
 from ebbtide.sandbox.node import NAME
 from ebbtide.sandbox.node.hints import Obstacle
 from ebbtide.sandbox.resources import CLAIMS, CONFIG_MAPS, SECRETS, STORAGE_CLASSES, VOLUMES
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
-
-_UNITS: dict[str, int | Decimal] = {"": 1, "m": Decimal("0.001")}
-_UNITS |= {unit: 1000**power for power, unit in enumerate("kMGTPE", 1)}
-_UNITS |= {f"{unit}i": 1024**power for power, unit in enumerate("KMGTPE", 1)}
 
 
 def config_sources(volume: Obj) -> Iterator[tuple[Resource, str, bool]]:
@@ -81,7 +77,7 @@ async def _consume(cluster: Cluster, claim: Obj) -> None:
     if any(dig(volume, "spec.claimRef") for volume in volumes):
         return  # The volume controller completes a binding that one side already names.
     if volumes:
-        smallest = min(volumes, key=lambda volume: size(text(volume, "spec.capacity.storage")))
+        smallest = min(volumes, key=lambda volume: amount(text(volume, "spec.capacity.storage")))
         metadata = {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}}
         await cluster.amend(VOLUMES, smallest, {"metadata": metadata, "spec": {"claimRef": claim_ref(claim)}})
     elif text(storage_class, "provisioner") != "kubernetes.io/no-provisioner":
@@ -97,7 +93,8 @@ def fits(volume: Obj, claim: Obj) -> bool:
     """Whether the volume suits the claim, and is free or reserved for it."""
     if (
         terminating(volume)
-        or size(text(volume, "spec.capacity.storage")) < size(text(claim, "spec.resources.requests.storage"))
+        or amount(text(volume, "spec.capacity.storage"))
+        < amount(text(claim, "spec.resources.requests.storage"))
         or text(volume, "spec.volumeMode") != text(claim, "spec.volumeMode")
         or not set(texts(claim, "spec.accessModes")) <= set(texts(volume, "spec.accessModes"))
     ):
@@ -106,19 +103,4 @@ def fits(volume: Obj, claim: Obj) -> bool:
         named = all(holder.get(field) == claim["metadata"][field] for field in ("namespace", "name"))
         return named and holder.get("uid") in (None, uid_of(claim))
     same_class = text(volume, "spec.storageClassName") == text(claim, "spec.storageClassName")
-    return same_class and _selects(table(claim, "spec.selector"), labels_of(volume))
-
-
-def size(quantity: str) -> Decimal:
-    """The value of a quantity in the API server's canonical spelling."""
-    unit = re.sub(r".*\d", "", quantity)
-    return Decimal(quantity.removesuffix(unit)) * _UNITS[unit]
-
-
-def _selects(selector: Obj, labels: Obj) -> bool:
-    def holds(term: Obj) -> bool:
-        found = labels.get(term["key"]) in term["values"] if term.get("values") else term["key"] in labels
-        return bool(found == (term["operator"] in ("In", "Exists")))
-
-    exact = table(selector, "matchLabels").items() <= labels.items()
-    return exact and all(map(holds, tables(selector, "matchExpressions")))
+    return same_class and selects(table(claim, "spec.selector"), labels_of(volume))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ebbtide import confine
-from ebbtide.model.errors import InputError, Problem
+from ebbtide.model.errors import InputError, Problem, without_problems
 from ebbtide.model.manifest import Manifest
 from ebbtide.sources import limits
 from ebbtide.sources.document import Document
@@ -111,7 +111,4 @@ class Job:
 
     def checked(self, found: Iterable[Document | Problem]) -> list[Manifest]:
         """All the objects, or an error with every problem."""
-        results = list(manifests(found))
-        if problems := [result for result in results if isinstance(result, Problem)]:
-            raise InputError(problems)
-        return [self.tree.retold(result) for result in results if isinstance(result, Manifest)]
+        return [self.tree.retold(manifest) for manifest in without_problems(manifests(found))]

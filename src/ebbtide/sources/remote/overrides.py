@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import inspect
 
 from ebbtide.model.errors import InputError, Problem
-from ebbtide.model.objects import Obj
+from ebbtide.model.objects import Obj, merge_patched
 from ebbtide.sources.files import content
 from ebbtide.sources.remote.spec import Source, read_source
 from ebbtide.sources.stream import documents
@@ -35,7 +35,7 @@ def overridden(raw: Obj, folder: Path, instance: str) -> Obj:
         for patch, origin in documents(content(present[name]), str(folder / name)) if name in present else ():
             if not isinstance(patch, dict):
                 raise InputError([Problem("expected a mapping of the source's fields", origin)])
-            merged = _decoded_into(raw, _merge_patch(_encoded(raw), patch))
+            merged = _decoded_into(raw, merge_patched(_encoded(raw), patch))
             raw = merged | {key: raw.get(key) for key in _IMMUNE}
             read_source(raw, str(origin))  # A fault is reported against the file that brought it.
     return raw
@@ -67,17 +67,4 @@ def _decoded_into(old: Any, new: Any, spellings: Mapping[str, str] = _SPELLINGS)
         name = spellings.get(key.lower(), key)
         inner = {} if name in _USERS_KEYS else spellings
         merged[name] = value if name == "valuesObject" else _decoded_into(merged.get(name), value, inner)
-    return merged
-
-
-def _merge_patch(target: Any, patch: Any) -> Any:
-    """RFC 7386, leaving both as they were."""
-    if not isinstance(patch, dict):
-        return patch
-    merged = dict(target) if isinstance(target, dict) else {}
-    for key, value in patch.items():
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = _merge_patch(merged.get(key), value)
     return merged

@@ -24,6 +24,7 @@ from ebbtide.sources.remote.store import OnRequest, Store
 from ebbtide.sources.remote.supply import Receipt, Supply
 from ebbtide.sources.trees import Tree
 from ebbtide.sources.urls import normalise_url
+from ebbtide.tasks import cancel_all
 
 T = TypeVar("T")
 
@@ -66,9 +67,7 @@ class Repositories:
             with _local_failures():
                 return [await task for task in tasks]
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await cancel_all(tasks)
 
     async def read(
         self, url: str, revision: str, context: Context, reader: Callable[[Tree], T], *, max_age: float

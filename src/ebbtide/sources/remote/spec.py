@@ -6,16 +6,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
+from ebbtide.model.applications import KUSTOMIZE_MODIFIERS
 from ebbtide.model.errors import InputError, Problem
 from ebbtide.model.objects import Obj
 from ebbtide.sources.urls import scheme_of
 
 _FREE_FORM = ("valuesObject", "plugin")
-# These only say how labels and annotations are added.
-_KUSTOMIZE_SWITCHES = (
-    *("force_common_labels", "label_without_selector", "label_include_templates"),
-    *("force_common_annotations", "common_annotations_envsubst"),
-)
 
 
 class _Block(Struct, rename="camel", frozen=True):
@@ -117,7 +113,8 @@ class Source(_Block, frozen=True):
     @property
     def idle_blocks(self) -> list[str]:
         """Those that Argo CD takes out of an Application, since nothing in them has an effect."""
-        switches = dict.fromkeys(_KUSTOMIZE_SWITCHES, False)
+        fields = msgspec.structs.fields(self.kustomize)
+        switches = {each.name: False for each in fields if each.encode_name in KUSTOMIZE_MODIFIERS}
         blocks = {
             "helm": self.helm,
             "kustomize": msgspec.structs.replace(self.kustomize, **switches),

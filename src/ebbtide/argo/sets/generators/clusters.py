@@ -4,18 +4,18 @@ import re
 
 from ebbtide.argo.clusters import LOCAL_NAME, LOCAL_SERVER, is_retiring
 from ebbtide.argo.sets.generators.base import Generator, Job
-from ebbtide.argo.sets.generators.selecting import SELECTOR_SHAPE, selector_problems
 from ebbtide.argo.sets.templates.names import normalize
 from ebbtide.argo.sets.templates.parameters import flat, string_map, typed_list
 from ebbtide.argo.values import SECRET_TYPE, secret_fields
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, labels_of, table, terminating, text, texts
-from ebbtide.model.selectors import selects
+from ebbtide.model.selectors import SELECTOR_SHAPE, selector_problems, selects
+from ebbtide.plan.goals.normalise import LAST_APPLIED
 from ebbtide.sources.remote.sharing import in_thread
 from ebbtide.sources.urls import split_login
 
 # kubectl keeps a copy of the whole Secret there, credentials and all.
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
 
 
@@ -64,7 +64,7 @@ def _parameters(data: dict[str, str]) -> Obj:
 def _metadata(secret: Obj) -> Obj:
     metadata = {"labels": string_map(labels_of(secret))}
     if annotations := table(secret, "metadata.annotations"):
-        metadata["annotations"] = string_map({k: v for k, v in annotations.items() if k != _LAST_APPLIED})
+        metadata["annotations"] = string_map({k: v for k, v in annotations.items() if k != LAST_APPLIED})
     return {"metadata": metadata}
 
 

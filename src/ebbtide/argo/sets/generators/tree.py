@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from ebbtide.argo.sets.generators.base import Job, within_limit
-from ebbtide.argo.sets.generators.selecting import SELECTOR_SHAPE, selected, selector_problems
 from ebbtide.argo.sets.generators.table import GENERATORS, UNSUPPORTED
 from ebbtide.argo.sets.templates.application import TEMPLATE_SHAPE, is_placeholder
-from ebbtide.argo.sets.templates.parameters import copied
+from ebbtide.argo.sets.templates.parameters import copied, flat
 from ebbtide.argo.sets.templates.renderer import SetError
 from ebbtide.argo.shapes import misfits, unknown
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, number, table, tables
 from ebbtide.model.options import nearest
+from ebbtide.model.selectors import SELECTOR_SHAPE, selector_problems, selects
 from ebbtide.sources.remote.sharing import in_thread
 
 _DEEPEST = 2  # A matrix or merge may hold another, and that one only plain generators.
@@ -74,7 +74,7 @@ async def parameters(entry: Obj, where: str, job: Job) -> list[Obj]:
         found = await job.with_values(fields, inner, found)
     if job.in_merge and "generators" not in fields:  # A merge changes what it is given.
         found = list(map(copied, found))
-    kept = await in_thread(selected, entry["selector"], found) if entry.get("selector") else found
+    kept = await in_thread(_selected, entry["selector"], found) if entry.get("selector") else found
     # A matrix or merge that had nothing to select from is empty because a child is, which answers for it.
     if not kept and (found or "generators" not in fields) and _may_be_empty_by_accident(name, entry, job):
         job.empty_runs.append((inner, fields))
@@ -143,3 +143,7 @@ def _field_problems(name: str, fields: Any, where: str, depth: int, warnings: li
         return
     for entry, inner in children(fields, where):
         yield from _problems(entry, inner, depth + 1, warnings)
+
+
+def _selected(selector: Obj, found: list[Obj]) -> list[Obj]:
+    return [each for each in found if selects(selector, flat(each))]

@@ -1,21 +1,21 @@
 """What could not be checked, and what is written to no effect."""
 
-import re
 import unicodedata
 from collections.abc import Iterator
 
-from ebbtide.explain.lint.bundles import WAVE, WEIGHT, WHOLE_NUMBER, Member, Tool
+from ebbtide.explain.lint.bundles import WHOLE_NUMBER, Member, Tool
 from ebbtide.explain.lint.findings import ALL, IGNORE, Finding, Rule, Severity, ignored_by
 from ebbtide.explain.lint.hooks import misspellings
 from ebbtide.explain.lint.site import Site
 from ebbtide.model import kinds
+from ebbtide.model.annotations import HELM_WEIGHT, WAVE
+from ebbtide.model.app import DNS_LABEL
 from ebbtide.model.objects import annotation
 from ebbtide.model.options import Options, nearest
 from ebbtide.needs.declared import DELETE_AFTER, DEPENDS_ON, named_in
 from ebbtide.needs.pods import account_of
 from ebbtide.plan.goals.hooks import hook_of
 
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _WORDS = (ALL, *(rule.id for rule in Rule))
 
 
@@ -23,7 +23,7 @@ def check(site: Site) -> Iterator[Finding]:
     yield from _misspelt_accounts(site)
     yield from _misspelt_phases(site)
     for member in site.members:
-        if member.ref.namespace and not _NAMESPACE.fullmatch(member.ref.namespace):
+        if member.ref.namespace and not DNS_LABEL.fullmatch(member.ref.namespace):
             reason = f"{member} is in {member.ref.namespace!r}, which no Namespace can be called"
             remedy = "Use up to 63 lower-case letters, digits and inner dashes"
             yield Finding(Rule.MISSPELT_NAME, Severity.ERROR, member, None, reason, remedy)
@@ -73,7 +73,7 @@ def _hook_complaints(member: Member) -> list[str]:
 def _complaints(member: Member) -> list[str]:
     found = _hook_complaints(member)
     argo = member.bundle.tool is Tool.ARGO_CD
-    for key in (WAVE, WEIGHT) if argo else (WEIGHT,):
+    for key in (WAVE, HELM_WEIGHT) if argo else (HELM_WEIGHT,):
         if (value := annotation(member.body, key)) and not WHOLE_NUMBER.fullmatch(value):
             found.append(f"{key} is {value!r}, which {member.bundle.tool} does not take for a whole number")
     for item in (*(member.options if argo else ()), *(member.child.options if member.child else ())):

@@ -1,6 +1,5 @@
 """A wave or a hook is awaited until it is healthy, so it must not need anything that comes later."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from ebbtide.explain.lint.bundles import Member, Tool
@@ -9,6 +8,7 @@ from ebbtide.explain.lint.findings import Finding, Rule, Severity
 from ebbtide.explain.lint.order import NO_WAVES, Demand, Way, meeting, phase_of, stays
 from ebbtide.explain.lint.site import Site
 from ebbtide.model import kinds
+from ebbtide.model.grouping import grouped
 from ebbtide.model.need import Need, Up
 from ebbtide.model.objects import number, text
 from ebbtide.needs.controllers import Controllers, Standing
@@ -20,10 +20,7 @@ _OUTCOME = "The first sync would wait for ever, or fail"
 
 
 def check(site: Site) -> Iterator[Demand | Finding]:
-    config = defaultdict(list)
-    for member in site.members:
-        if member.ref.kind in kinds.CONFIG:
-            config[member.ref.namespace].append(member)
+    config = grouped((each.ref.namespace, each) for each in site.members if each.ref.kind in kinds.CONFIG)
     for member in site.members:
         for need, target in site.needs(member):
             if need.rule in ("namespace", "crd"):
