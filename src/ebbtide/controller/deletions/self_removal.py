@@ -14,11 +14,11 @@ from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.resolving import ResolvedApp
 from ebbtide.controller.store import MANAGER
 from ebbtide.model import kinds
+from ebbtide.model.annotations import helm_keeps
 from ebbtide.model.app import App
 from ebbtide.model.objects import Obj, ref_of, tables, texts, uid_of
 from ebbtide.model.options import Options
 from ebbtide.model.refs import Ref
-from ebbtide.plan.removing.targets import helm_keeps
 
 _RUNS_AS = (kinds.DEPLOYMENT, kinds.STATEFUL_SET)
 _RUNS_WITH = {*kinds.CONFIG, *kinds.RBAC, kinds.SERVICE_ACCOUNT, PROJECT_RESOURCE.kind}

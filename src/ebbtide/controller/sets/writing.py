@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ebbtide.argo.application import Application
-from ebbtide.argo.ignoring import pointer_path
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.updating import created, managed, put, updated
 from ebbtide.controller.recorder import Recorder
@@ -14,7 +13,7 @@ from ebbtide.controller.sets.states import SetState
 from ebbtide.controller.store import Store
 from ebbtide.engine.reader import gather
 from ebbtide.model.errors import ApiError, EbbtideError
-from ebbtide.model.objects import Obj, tables, text
+from ebbtide.model.objects import Obj, pointer_path, tables, text
 from ebbtide.model.refs import some
 
 _MANAGED_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
