@@ -159,7 +159,7 @@ COMPLETE = {"status": {"conditions": [{"type": "Complete", "status": "True"}]}}
 
 @pytest.mark.parametrize("name", ["migrate", "migrate-abc1234-presync-1"])
 @pytest.mark.parametrize(
-    ("created", "state", "terms", "adopted"),
+    ("created", "state", "policy", "adopted"),
     [
         (STARTED, {}, {}, True),
         (AFTER, COMPLETE, {}, True),

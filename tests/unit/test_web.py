@@ -11,7 +11,7 @@ from ebbtide.web.console import Console
 from ebbtide.web.layout import HEIGHT, MOST_BOXES, WIDTH, drawing, essential
 from ebbtide.web.picture import Node, Picture
 from ebbtide.web.server import serving
-from ebbtide.web.summaries import _public
+from ebbtide.sources.urls import shown
 
 
 @pytest.mark.parametrize(
@@ -67,4 +67,4 @@ def test_every_object_is_in_one_box_and_no_boxes_overlap(size):
 
 
 def test_credentials_in_a_repository_address_are_not_shown():
-    assert _public("https://me:hidden@git.example.com/a.git?token=hidden") == "https://git.example.com/a.git"
+    assert shown("https://me:hidden@git.example.com/a.git?token=hidden") == "https://git.example.com/a.git"
