@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ebbtide.model.refs import Ref
     from ebbtide.model.status import AppStatus
 
-# Each is imported on first use, so that `ebbtide --help` loads no HTTP client.
+# Each name is imported on first use, so that `ebbtide --help` loads no HTTP client.
 _MODULES = {
     "api.cluster": "Cluster connect",
     "api.loading": "load",

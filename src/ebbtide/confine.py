@@ -96,8 +96,8 @@ def limited(argv: Sequence[str], *, memory: int, fence: Fence | None = None) -> 
     """
     program = shutil.which(argv[0]) or argv[0]
     rules = fence.rules(program) if fence else []
-    policy = [str(memory), str(os.getpid()), program, str(len(rules)), *rules]
-    return [sys.executable, "-I", "-S", "-c", _LAUNCHER, *policy, *argv]
+    settings = [str(memory), str(os.getpid()), program, str(len(rules)), *rules]
+    return [sys.executable, "-I", "-S", "-c", _LAUNCHER, *settings, *argv]
 
 
 def bare_environment(home: str | os.PathLike[str]) -> dict[str, str]:

@@ -7,11 +7,11 @@ import aiohttp
 import pytest
 
 from ebbtide.model.refs import Kind
+from ebbtide.sources.urls import shown
 from ebbtide.web.console import Console
 from ebbtide.web.layout import HEIGHT, MOST_BOXES, WIDTH, drawing, essential
 from ebbtide.web.picture import Node, Picture
 from ebbtide.web.server import serving
-from ebbtide.sources.urls import shown
 
 
 @pytest.mark.parametrize(

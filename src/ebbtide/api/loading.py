@@ -37,7 +37,7 @@ def load(
     for listed in (options, rules, helm_values, helm_set, api_versions):
         if isinstance(listed, str):
             raise TypeError(f"expected a list of strings, not the string {listed!r}")
-    App(name, namespace)  # Its name is checked before it becomes a Helm release's.
+    App(name, namespace)  # Checks the app's name before that becomes a Helm release's.
     chart = ChartSettings(
         name,
         namespace,

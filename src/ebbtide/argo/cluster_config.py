@@ -45,7 +45,7 @@ def credentials_from(server: str, config: str, source: str) -> Credentials:
 
 
 def _decoded(config: str, shape: Obj) -> Any:
-    """None if it is not JSON."""
+    """None if the config is not JSON."""
     try:
         return _respelt(msgspec.json.decode(config.strip() or "{}"), shape)
     except (ValueError, RecursionError, msgspec.DecodeError):

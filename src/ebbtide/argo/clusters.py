@@ -23,7 +23,7 @@ CREDENTIALS_FINALIZER = "ebbtide.dev/cluster-credentials"
 
 @dataclass(frozen=True, slots=True)
 class Cluster:
-    """Equal only while its credentials are too, so it can key a connection."""
+    """Two clusters are equal only while their credentials are too, so a cluster can key a connection."""
 
     name: str
     server: str
@@ -35,7 +35,7 @@ class Cluster:
 
     @property
     def local(self) -> bool:
-        """Whether it means the controller's own connection."""
+        """Whether the cluster is reached by the controller's own connection."""
         return self.server == LOCAL_SERVER
 
     @property

@@ -20,7 +20,7 @@ def listed(holder: Any, name: str) -> list[Any]:
 
 
 def is_current(application: Application) -> bool:
-    """Whether its status speaks of its spec as it is now."""
+    """Whether the Application's status is about its spec as it is now."""
     compared = table(application.obj, "status.sync.comparedTo")
     same_place = filled(compared.get("destination")) == filled(table(application.obj, "spec.destination"))
     return same_place and same_sources(listed(compared, "source"), application.sources)

@@ -19,7 +19,7 @@ def start(app: Obj, operation: Obj, user: str) -> Obj:
 
 
 def finalizers(app: Obj, cascade: bool, policy: str | None) -> Obj:
-    """Those with which to delete it."""
+    """The finalizers with which to delete the Application."""
     before = texts(app, "metadata.finalizers")
     unwanted = RESOURCES_FINALIZERS + (HOOK_FINALIZERS if terminating(app) else ())
     after = [name for name in before if name not in unwanted]

@@ -13,7 +13,7 @@ _LONG_LIVED = ("controller", "demo", "sandbox", "ui")
 
 
 class _Ebbtide(click.Group):
-    """It holds only a stand-in for each command, which is enough to complete it or to suggest it."""
+    """A group with only a stand-in for each command, which is enough to complete or suggest one."""
 
     def main(self, *arguments: Any, **options: Any) -> Any:
         startup.skip_last_collection()
@@ -48,7 +48,7 @@ class _Ebbtide(click.Group):
         except EbbtideError as error:
             complain(str(error))
         except MemoryError as error:
-            error.__traceback__ = None  # Its frames hold what filled the memory.
+            error.__traceback__ = None  # The frames hold what filled the memory.
             complain("out of memory; allow the command more, or split the app")
         raise SystemExit(1)
 
@@ -60,4 +60,4 @@ class _Ebbtide(click.Group):
 )
 @click.version_option(VERSION, prog_name="ebbtide")
 def main() -> None:
-    """Its help is `usage.page`."""
+    """The help text is `usage.page`."""

@@ -31,7 +31,7 @@ async def apply(run: Run, step: Step) -> str:
     ref, work, body = step.ref, step.work, step.work.body
     run.applied[ref] = None
     if ref.kind in kinds.RUN_TO_COMPLETION:
-        await run.watcher.begin(run.resource(step), ref)  # It may finish and vanish before anyone looks.
+        await run.watcher.begin(run.resource(step), ref)  # The object may finish and vanish unseen.
     if work.afresh:
         await clear_hook(run, step, body, wait=True)
     for tries, delay in enumerate(back_off()):

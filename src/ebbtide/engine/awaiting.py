@@ -46,7 +46,8 @@ async def await_ready(run: Run, step: Step) -> str:
             async for obj in states:
                 if obj is None:
                     return await _vanished(run, run.watcher.last_seen.get(uid))
-                if step.work.releases and terminating(obj):  # It cannot go until this wait has ended.
+                # The hook's finalizer holds the object until this wait has ended.
+                if step.work.releases and terminating(obj):
                     return await _vanished(run, obj)
                 if number(obj, "metadata.generation") < generation:
                     continue  # The watch has not caught up with the apply.

@@ -53,7 +53,7 @@ async def forecast_children(
 
 def _leaving(decision: Decision) -> Iterator[tuple[Obj, str, bool]]:
     """Each Application that takes its objects along, with its parent's instance name and if that goes too."""
-    for ref, each in (decision.removal.exits | decision.hook_removal.exits).items():
+    for ref, each in (decision.removal.deletions | decision.hook_removal.deletions).items():
         obj = decision.state.snapshot.objects[ref]
         if ref.kind == kinds.APPLICATION and cascades(obj) and not terminating(obj):
             yield obj, each.goal.app.policy.instance, each.goal.deleting

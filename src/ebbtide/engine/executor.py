@@ -70,11 +70,11 @@ class Executor:
         try:
             self._start(self._frontier.due())
             while True:
-                # A last look confirms that nothing was left behind, and that nothing came back.
-                last_look = self._removals > removals_then and not (
+                # A final plan confirms that nothing was left behind, and that nothing came back.
+                final_check = self._removals > removals_then and not (
                     self.running or self.failures or self._obstructed
                 )
-                if replan and self._planning is None and (self._stale or last_look):
+                if replan and self._planning is None and (self._stale or final_check):
                     done_then, removals_then = set(self.done), self._removals
                     self._planning = asyncio.ensure_future(replan())
                     self._planning.add_done_callback(lambda _: self._ended.put_nowait(_PLANNED))
@@ -90,7 +90,7 @@ class Executor:
                 *(task for _, task in self.running.values()),
                 *filter(None, [self._planning]),
             ]
-            self.running, self._planning = {}, None  # Their tracebacks lead back here, and hold the snapshot.
+            self.running, self._planning = {}, None  # The tasks' tracebacks hold the snapshot.
             await cancel_all(tasks)
 
     def idle_for(self) -> float:
@@ -101,7 +101,7 @@ class Executor:
     def _take_over(self, steps: Iterable[Step], done_then: set[str]) -> None:
         self._frontier, self._planning, self._stale = Frontier(steps, self.done), None, False
         self._cleared = self._frontier.due_given(done_then)
-        self._obstructed.clear()  # Those that are still wanted are due again.
+        self._obstructed.clear()  # Obstructed steps that the new plan still has are due again.
         self._start(self._frontier.due())
         for failed in self.failures:
             self._skip_after(failed)

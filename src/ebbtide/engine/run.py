@@ -53,7 +53,7 @@ class Run:
         self.bounded = False  # Whether a time-out will end any wait.
         self.started = False
         self.applied: dict[Ref, Obj | None] = {}  # As the server answered, or None while it has not.
-        self.forbidden: set[Ref] = set()  # Those of the applied that surely took no effect.
+        self.forbidden: set[Ref] = set()  # The objects in `applied` whose write surely took no effect.
         self.ready: set[Ref] = set()
         self.deleted: Counter[Ref] = Counter()
         self.gone: set[str] = set()  # UIDs

@@ -23,7 +23,7 @@ _MOST_GUESSES = 20  # Dry runs that look for the leftovers of one object.
 async def try_update(client: Client, change: Change) -> Trial:
     """An adoption and a replacement remove more than the apply does, so each has a dry run of its own."""
     trial = await _try_apply(client, change)
-    if trial.result is None or change.goal.app.policy.comparing:  # What they remove is no drift.
+    if trial.result is None or change.goal.app.policy.comparing:  # Such a removal is no drift.
         return trial
     way = _client_side(client, change, change.body)
     if change.adopt and not trial.client_side:
@@ -34,7 +34,7 @@ async def try_update(client: Client, change: Change) -> Trial:
 
 
 async def _try_adoption(way: ClientSideApply, change: Change, applied: Obj) -> Obj | None:
-    """It takes two writes, and no dry run builds on another. One patch asks for the same end."""
+    """Adoption takes two writes, and no dry run builds on another, so one patch asks for the same end."""
     assert change.live is not None
     target = after_adopting(applied, change.live, way.manager, change.adopt, way.body)
     if target == applied:
@@ -118,7 +118,7 @@ async def _narrowed(way: ClientSideApply, live: Obj, trial: Trial) -> Trial:
 
 async def _try_replacement(way: ClientSideApply, change: Change) -> Trial | None:
     live = change.live
-    for _ in range(5):  # Its status may be changing under us.
+    for _ in range(5):  # The object's status may be changing under us.
         if live is None:
             break
         try:

@@ -26,7 +26,7 @@ _READINESS = (
 _SUMMING_UP = ("Ready", "Succeeded", "Complete", "Programmed")
 # False in one of these is a decision, where in the others it may only mean "not yet".
 _DECISIONS = ("Succeeded", "Accepted", "Admitted", "Valid")
-# These count even beside a readiness condition that is True: the first when False, the second when True.
+# Conditions that count even beside a true readiness condition: `_NEEDED` if False, the others if True.
 _NEEDED = (*_DECISIONS, "Synced", "Healthy", "Installed", "ResolvedRefs")
 _WORRYING = ("Degraded", "NotReady")
 _FAILING = ("Failed", "Failure", "Invalid")
@@ -129,7 +129,7 @@ def _judge(report: Obj, obj: Obj) -> Health | None:
     for name, entry in current.items():
         if name in _NEEDED and is_false(entry):
             return progressing(explain(f"not {name}", entry))
-        # These say that something is wrong, not that the controller has stopped trying.
+        # A worrying condition says that something is wrong, not that the controller has stopped trying.
         if name in _WORRYING and name in holding:
             return progressing(explain(f"reports {name}", entry))
     return HEALTHY if readiness else None

@@ -21,7 +21,7 @@ from ebbtide.plan.goals.hooks import wave_of
 
 
 @dataclass(frozen=True)
-class Asked:
+class Selection:
     owners: Mapping[str, Sequence[str]] = field(default_factory=dict)  # By tool, each [NAMESPACE/]NAME.
     manifests: Sequence[Manifest] | None = field(default=None, repr=False)  # None without a source.
     namespaces: Sequence[str] = ()
@@ -56,7 +56,7 @@ class Found:
     whole: bool = True  # Every owner that was asked for is still there.
 
 
-async def find(place: Place, asked: Asked, begun: Sequence[Ref] = ()) -> Found:
+async def find(place: Place, asked: Selection, begun: Sequence[Ref] = ()) -> Found:
     """`begun` are an earlier run's journals. Raises OperationError with all that could not be read."""
     search = _Search()
     for named in asked.named(place.client.namespace):
@@ -197,14 +197,14 @@ class _Search:
         return (owner.place, instance) in self._by_instance
 
     def _sharers(self, owner: Owner, ref: Ref) -> list[str]:
-        """Those that stay, and that declare it too."""
+        """The owners that stay, and that declare the object too."""
         return [title for name, title in owner.shared.get(ref, {}).items() if not self._has(owner, name)]
 
     def _goes(self, instance: str) -> bool:
         return any(owner.instance == instance for owner in self.found.owners)
 
     async def _rivals(self, owner: Owner, ref: Ref, obj: Obj) -> list[str]:
-        """Those that stay, and whose object it is as much as this owner's."""
+        """The owners that stay, and that have as good a claim to the object as this owner has."""
         if options_of(owner).on("TakeOver"):
             return []
         # An Application that is not to be found here may well be on another cluster.

@@ -26,7 +26,7 @@ _KEEP = {f"{_GROUP}/prune": "disabled", f"{_GROUP}/reconcile": "disabled", f"{_G
 def entries_of(kustomization: Obj) -> list[Ref]:
     inventory = dig(kustomization, "status.inventory") or {}
     entries = (inventory.get("entries") or []) if isinstance(inventory, dict) else None
-    if not isinstance(entries, list):  # Taken for empty, it would leave every object behind.
+    if not isinstance(entries, list):  # An inventory taken for empty would leave every object behind.
         raise _damaged(kustomization, "its entries are not a list")
     found = []
     for entry in entries:

@@ -180,7 +180,7 @@ def _located(place: Place, obj: Obj, revision: Revision) -> Ref:
 
 
 def delete_hooks(revision: Revision, stored: Ref) -> Iterator[Manifest]:
-    """As Helm understood them: annotations for Argo CD mean nothing to it."""
+    """The delete hooks as Helm understood them, to which annotations for Argo CD mean nothing."""
     due = [event for event in _DELETE_EVENTS if event not in _SPENT.get(revision.info.status, ())]
     for hook in revision.hooks or ():
         events = [event for event in due if event in (hook.events or ())]

@@ -82,7 +82,7 @@ async def remains(place: Place, ref: Ref) -> Owner | None:
     live = await place.live(journal.objects + journal.leftovers, owner.title)
     owner.members = {each: obj for each, obj in live.items() if owner.bears(each, obj)}
     if any(tool.is_record(*member) for member in owner.members.items() for tool in TOOLS.values()):
-        return None  # It is whole, and goes only if it is asked for.
+        return None  # The owner still has its record, and goes only if it is asked for.
     # The options are forgotten, but the plan that the user approved was to delete just these.
     policy = replace(app.policy, forbids=lambda each: "" if each in owner.members else LEFT_ALONE)
     owner.app = replace(app, options=Options.parse(["DeleteCRDs=true", "SkipHooks=true"]), policy=policy)

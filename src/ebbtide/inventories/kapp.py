@@ -148,7 +148,7 @@ def precedences(members: Mapping[Ref, Obj], warnings: list[str]) -> Iterator[Pre
 
 
 def _values(ref: Ref, obj: Obj, key: str) -> Iterator[str]:
-    """Those of an annotation and of its suffixed forms, with placeholders filled in."""
+    """The values of an annotation and of its suffixed forms, with placeholders filled in."""
     words = {"api-group": ref.kind.group, "kind": ref.kind.name, "name": ref.name, "namespace": ref.namespace}
     for name, value in table(obj, "metadata.annotations").items():
         if name == key or name.startswith(f"{key}."):

@@ -27,10 +27,10 @@ def instance_of(tool: str, namespace: str, name: str) -> str:
 class Owner:
     place: Place
     instance: str
-    title: str  # As its tool's users would say it.
-    namespace: str  # Of its record, and of Ebbtide's own while it is taken down.
+    title: str  # The owner's name, as its tool's users would say it.
+    namespace: str  # Of the tool's record, and of Ebbtide's own during the teardown.
 
-    members: dict[Ref, Obj] = field(default_factory=dict)  # Live, and bearing its marks.
+    members: dict[Ref, Obj] = field(default_factory=dict)  # Live objects that bear the owner's marks.
     bears: Marks = lambda _ref, _obj: False
     keeps: Callable[[Obj], str] | None = None  # None for the keep marks of every tool.
     records: list[Obj] = field(default_factory=list)  # The one that stands for it comes last.
@@ -39,18 +39,18 @@ class Owner:
     hooks_need_members: bool = False  # No record says whether they are still due.
     begun: bool = False  # An earlier teardown of it was interrupted.
     options: tuple[str, ...] = ()
-    app: App | None = None  # Where its tool has terms of its own.
-    sweeps: dict[Ref, Obj] = field(default_factory=dict)  # What goes with it, whoever applied that.
+    app: App | None = None  # Set where the tool has an app policy of its own.
+    sweeps: dict[Ref, Obj] = field(default_factory=dict)  # What goes with the owner, whoever applied it.
 
     kept: dict[Ref, str] = field(default_factory=dict)
     withheld: dict[Ref, str] = field(default_factory=dict)
-    shared: dict[Ref, dict[str, str]] = field(default_factory=dict)  # Who else declares it, as `needed_by`.
+    shared: dict[Ref, dict[str, str]] = field(default_factory=dict)  # A member's other declarers.
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     parent: "Owner | None" = None
-    children: list["Owner"] = field(default_factory=list)  # Those that its tool found for itself.
-    driven_by: list[Obj] = field(default_factory=list)  # What would install it again, unless paused.
+    children: list["Owner"] = field(default_factory=list)  # The owners that the tool itself found.
+    driven_by: list[Obj] = field(default_factory=list)  # What would install the owner again, unless paused.
     wave: int = 0
     depends_on: tuple[str, ...] = ()
     needed_by: dict[str, str] = field(default_factory=dict)  # Titles by instance name.
@@ -74,10 +74,10 @@ class Owner:
 class Switch(NamedTuple):
     """How to pause one kind of object. Each gives a merge patch for the object as it is."""
 
-    pause: Callable[[Obj], Obj]  # Empty if it is paused already.
+    pause: Callable[[Obj], Obj]  # The patch that pauses an object; empty if it is paused already.
     resume: Callable[[Obj], Obj]
     how: str
-    acts_alone: Callable[[Obj], bool] = lambda _: True  # Resumed, it restores things without being asked.
+    acts_alone: Callable[[Obj], bool] = lambda _: True  # Whether the object, once resumed, restores things.
 
 
 def field_switch(name: str) -> Switch:
@@ -101,6 +101,6 @@ class Tool(NamedTuple):
     within: Callable[[Owner, Ref, Obj], Awaitable[Owner | None]]
     is_record: Marks
     keeps: Callable[[Obj], str] = lambda _: ""
-    # Its live objects that would apply that object again.
+    # The tool's live objects that would apply a given object again.
     appliers: Callable[[Place, Ref, Obj], Awaitable[list[Obj]]] = _nobody
     switches: Mapping[Kind, Switch] = {}

@@ -22,9 +22,9 @@ class Pause:
     place: Place
     obj: Obj  # As last seen.
     why: str
-    causes: set[Ref] = field(default_factory=set)  # It is called for if any of these goes.
-    holds: set["Pause"] = field(default_factory=set)  # The pauses that it would lift.
-    restores: bool = False  # It would restore something that goes, and not only lift a pause.
+    causes: set[Ref] = field(default_factory=set)  # The pause is called for if any of these goes.
+    holds: set["Pause"] = field(default_factory=set)  # The pauses that the running object would lift.
+    restores: bool = False  # The running object would restore something that goes, and not only lift a pause.
 
     @property
     def ref(self) -> Ref:
@@ -36,7 +36,7 @@ class Pause:
 
     @property
     def is_ours(self) -> bool:
-        """Whether it is paused, and by a teardown."""
+        """Whether the object is paused, and by a teardown."""
         return not self.due and PAUSER in managers(self.obj)
 
     @property

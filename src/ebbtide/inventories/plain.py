@@ -49,7 +49,7 @@ async def source(place: Place, namespace: str, manifests: Sequence[Manifest]) ->
     owner = _of(Owner(place, instance, "the source", namespace), await place.live(entries, "the source"))
     if unserved:
         owner.notes.append(f"the cluster does not serve {some(sorted(unserved))}, so it has none to delete")
-    # With nothing left and nothing begun, this is a run after the last, and the hooks have had their turn.
+    # With nothing left and nothing begun, this is a run after the last, and the hooks have already run.
     owner.hooks, owner.hooks_need_members = hooks, True
     for ref, obj in owner.members.items() if not place.visit.options.on("TakeOver") else ():
         if (release := helm.release_of(obj)) and await helm.history(place, *release):

@@ -12,15 +12,15 @@ from ebbtide.inventories.tools import SWITCHES
 from ebbtide.model.errors import ClusterError, EbbtideError
 from ebbtide.model.refs import Ref
 
-LAST_LOOK_WITHIN = 5.0  # Seconds
+REFRESH_WITHIN = 5.0  # Seconds
 
 
 class Pauses:
-    """Those of this run and of earlier ones, each after whatever would undo it."""
+    """The pauses of this run and of earlier ones, each after whatever would undo it."""
 
     def __init__(self) -> None:
         self._known: dict[tuple[str, Ref], Pause] = {}  # By cluster and object.
-        self._marked: dict[tuple[str, Ref], Paused] = {}  # Those that this teardown made, in any run.
+        self._marked: dict[tuple[str, Ref], Paused] = {}  # The pauses that this teardown made, in any run.
         self._made: list[Pause] = []  # In this run.
 
     def recall(self, marked: Iterable[Paused]) -> None:
@@ -44,7 +44,7 @@ class Pauses:
                         self._known.setdefault((place.name, pause.ref), pause)
 
     def begin(self, pauses: Sequence[Pause]) -> list[Paused]:
-        """Take on those that are about to be made. Gives all that a rerun must know."""
+        """Take on the pauses that are about to be made. Gives all that a rerun must know."""
         self._made = [pause for pause in pauses if pause.due]
         self._known |= {(pause.place.name, pause.ref): pause for pause in pauses}
         for pause in self._made:
@@ -52,7 +52,7 @@ class Pauses:
         return list(self._marked.values())
 
     async def resume(self, *, undo: bool) -> list[Pause]:
-        """Those that would not undo the teardown, and with `undo`, all that this run made."""
+        """Lift the pauses that would not undo the teardown, and with `undo`, all that this run made."""
         resumed = []
         for key, pause in reversed(self._known.items()):
             temporary = key in self._marked and self._marked[key].temporary
@@ -64,14 +64,14 @@ class Pauses:
         """For each, how to resume it. Where its cluster does not answer, as it was last seen."""
         gone = set()
 
-        async def look(pause: Pause) -> None:
+        async def refresh(pause: Pause) -> None:
             with suppress(EbbtideError):
                 if await pause.read() is None:
                     gone.add(pause)
 
         with suppress(TimeoutError):
-            async with asyncio.timeout(LAST_LOOK_WITHIN):
-                await gather(map(look, self._known.values()))
+            async with asyncio.timeout(REFRESH_WITHIN):
+                await gather(map(refresh, self._known.values()))
         return [
             *(pause.way_back for pause in self._known.values() if pause not in gone and not pause.due),
             *(each.way_back for key, each in self._marked.items() if key not in self._known),

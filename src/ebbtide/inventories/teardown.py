@@ -16,12 +16,12 @@ from ebbtide.engine.observe import read_refs
 from ebbtide.engine.reader import Reader, gather
 from ebbtide.engine.server_warnings import hear
 from ebbtide.inventories import journals
-from ebbtide.inventories.finding import Asked, Found, find
-from ebbtide.inventories.markers import Begun, Marker
+from ebbtide.inventories.finding import Found, Selection, find
+from ebbtide.inventories.markers import Marker, TeardownState
 from ebbtide.inventories.owner import Owner
 from ebbtide.inventories.place import Place, Visit
 from ebbtide.inventories.requests import requests_for
-from ebbtide.inventories.resuming import LAST_LOOK_WITHIN, Pauses
+from ebbtide.inventories.resuming import REFRESH_WITHIN, Pauses
 from ebbtide.inventories.rights import blind_spots, missing_rights
 from ebbtide.inventories.tools import TOOLS
 from ebbtide.model import kinds
@@ -48,9 +48,9 @@ class _Part:
 class Teardown:
     """Get one from `visiting`. Until it is run, it has only read."""
 
-    def __init__(self, client: kube.Client, visit: Visit, asked: Asked) -> None:
+    def __init__(self, client: kube.Client, visit: Visit, asked: Selection) -> None:
         self._client, self._visit, self._asked = client, visit, asked
-        self.plan = Plan(())  # Of all its clusters, for showing.
+        self.plan = Plan(())  # The plans of all clusters as one, for showing.
         self._found, self._parts = Found(), list[_Part]()
         self._homes = asked.identities(client.namespace)
         self._marker, self._pauses = Marker(client, self._homes, self._homes.values()), Pauses()
@@ -142,7 +142,7 @@ class Teardown:
         for warning in self.plan.warnings:
             yield Warned(warning)
         here = (owner for owner in self._found.owners if owner.place.client is self._client)
-        begun = Begun(self._pauses.begin(self._found.pauses), list(map(journals.address, here)))
+        begun = TeardownState(self._pauses.begin(self._found.pauses), list(map(journals.address, here)))
         if self.plan.has_changes:
             namespaces = (ref for owner in self._found.owners for ref in owner.members)
             going = {ref.name for ref in namespaces if ref.kind == kinds.NAMESPACE}
@@ -174,7 +174,7 @@ class Teardown:
             await self._conclude(part)
         for client, lease in self._visit.stale_leases:
             version, ref = text(lease, "metadata.resourceVersion"), ref_of(lease)
-            with suppress(ApiError):  # If it has been renewed, its holder will remove it.
+            with suppress(ApiError):  # If the Lease has been renewed, its holder will remove it.
                 await client.delete(LEASES, *ref[1:], uid=uid_of(lease), resource_version=version)
         self._done = True
 
@@ -189,7 +189,7 @@ class Teardown:
         """However the run ended, resume all that can be without undoing it."""
         events: list[Event] = []
         with suppress(ClusterError, TimeoutError):  # What is left paused is named afterwards.
-            async with asyncio.timeout(None if self._done else 2 * LAST_LOOK_WITHIN):
+            async with asyncio.timeout(None if self._done else 2 * REFRESH_WITHIN):
                 untouched = not self._done and all(await gather(map(_is_untouched, self._parts)))
                 events += (
                     Finished(each.resumed, "resumed") for each in await self._pauses.resume(undo=untouched)
@@ -205,7 +205,7 @@ class Teardown:
         """The last write. No rerun follows it, so all that the user must hear has to be said before."""
         if self._spent:
             removing = asyncio.ensure_future(self._marker.remove())
-            with suppress(asyncio.CancelledError):  # It is too late to call the command interrupted.
+            with suppress(asyncio.CancelledError):  # The command is past the point of being interrupted.
                 await asyncio.shield(removing)
             await removing
 
@@ -223,7 +223,7 @@ async def _is_untouched(part: _Part) -> bool:
 
 
 @asynccontextmanager
-async def visiting(asked: Asked, kubeconfig: str | None, context: str | None) -> AsyncIterator[Teardown]:
+async def visiting(asked: Selection, kubeconfig: str | None, context: str | None) -> AsyncIterator[Teardown]:
     async with kube.connect(kubeconfig, context) as client, AsyncExitStack() as closing:
         client.on_warning = hear
         yield Teardown(client, Visit(asked.options, closing), asked)

@@ -53,7 +53,7 @@ def censored(error: ApiError, path: str, sent: bytes | None) -> ApiError:
     """The server and its webhooks echo what they refuse, and not every Secret is written by a plan."""
     if sent and _OF_SECRETS.search(path) and text(body := msgspec.json.decode(sent), "kind") == "Secret":
         censor = Censor([body])
-        censor.learn_values(values_of(body))  # Also those of a record, which the censor passes over.
+        censor.learn_values(values_of(body))  # Also a record's values, which the censor passes over.
         error = ApiError(error.code, error.reason, without_dumps(error.message), error.causes)
         censor.clean(error)
     return error

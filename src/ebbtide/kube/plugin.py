@@ -48,7 +48,7 @@ class _Run(asyncio.SubprocessProtocol):
             self.output += data
             return
         self.said = (self.said + data)[-_KEPT_BYTES:]
-        with suppress(OSError):  # It carries prompts and login links, so the user sees it as it comes.
+        with suppress(OSError):  # The plugin's stderr carries prompts and login links, so it is passed on.
             print(data.decode(errors="replace"), end="", file=sys.stderr, flush=True)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:

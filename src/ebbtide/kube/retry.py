@@ -34,7 +34,7 @@ class Timing:
     watch: int = 30  # The server is asked to end each watch after this long, or up to half as long again.
     watch_grace: float = 5  # A watch that is silent for this much longer than that is dead.
     token_file: float = 60
-    plugin: float = 300  # It may be waiting for someone to log in.
+    plugin: float = 300  # A plugin may be waiting for someone to log in.
 
 
 def backoff(failures: int, first: float, longest: float) -> float:

@@ -3,7 +3,7 @@
 from ebbtide.model.objects import Obj, tables, text
 from ebbtide.model.refs import Kind, Ref
 
-# These only say how labels and annotations are added, so Argo CD takes a block with no others for empty.
+# Options that only say how labels and annotations are added. Argo CD takes a block of only these for empty.
 KUSTOMIZE_MODIFIERS = {
     *("forceCommonLabels", "forceCommonAnnotations", "commonAnnotationsEnvsubst"),
     *("labelWithoutSelector", "labelIncludeTemplates"),
@@ -11,13 +11,13 @@ KUSTOMIZE_MODIFIERS = {
 
 
 def deploys_here(application: Obj) -> bool:
-    """Whether its destination is the cluster that it is on."""
+    """Whether the Application's destination is the cluster that it is on."""
     server, name = (text(application, f"spec.destination.{key}").strip() for key in ("server", "name"))
     return server.rstrip("/") == "https://kubernetes.default.svc" or name == "in-cluster"
 
 
 def listed_objects(application: Obj, *, wanted: bool = False) -> list[Ref]:
-    """Its objects as last compared, those yet to be made included. `wanted` are those in its source."""
+    """An Application's objects as last compared, absent ones too. With `wanted`, only those in its source."""
     entries = tables(application, "status.resources")
     return [listed_ref(each) for each in entries if not (wanted and each.get("requiresPruning"))]
 

@@ -26,7 +26,7 @@ class Compactor:
     def __call__(self, obj: Obj) -> Obj:
         if self._places > _MOST_PLACES:
             self._by_kind, self._places = {}, 0
-        with suppress(RecursionError):  # It is too deep to compare, and stays as it is.
+        with suppress(RecursionError):  # A value that is too deep to compare stays as it is.
             self._share(obj, self._by_kind.setdefault(text(obj, "kind"), {}), _DEEPEST)
         return obj
 

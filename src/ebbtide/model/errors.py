@@ -1,8 +1,8 @@
 """What Ebbtide raises. Each error is fit to show to a user as it stands."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from ebbtide.model.refs import Ref
@@ -44,6 +44,9 @@ class InputError(EbbtideError):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = tuple(dict.fromkeys(problems))
         super().__init__("\n".join(map(str, self.problems)))
+
+    def reworded(self, change: Callable[[str], str]) -> "InputError":
+        return InputError(replace(each, message=change(each.message)) for each in self.problems)
 
 
 class ClusterError(EbbtideError):

@@ -20,7 +20,7 @@ class Precedence(NamedTuple):
 class ForeignInventory:
     # The tool's own record of the app. It goes last, and the last object of it last of all.
     records: tuple[Ref, ...] = ()
-    finalizers: tuple[str, ...] = ()  # Those on the record that stand for the very work that the plan does.
+    finalizers: tuple[str, ...] = ()  # The record's finalizers that stand for the plan's own work.
 
     # What stays.
     keeps: Callable[[Obj], str] = lambda _: ""  # By the tool's own marks.
@@ -29,11 +29,11 @@ class ForeignInventory:
 
     # Declared order. Other apps are given by instance name.
     parent: str = ""
-    wave: int = 0  # Among its parent's objects.
+    wave: int = 0  # The app's wave among its parent's objects.
     depends_on: tuple[str, ...] = ()
     precedences: tuple[Precedence, ...] = ()
 
     # Ebbtide's record of the deletion.
-    journal: str = ""  # Its name, unless that is an Application's.
-    revision: str = ""  # A journal of another is of an earlier installation, and counts for nothing.
+    journal: str = ""  # The journal's name, unless that is an Application's.
+    revision: str = ""  # A journal of another revision is of an earlier installation, and is ignored.
     journal_stays: bool = False  # The tool's record is on another cluster, and has yet to hear of the end.

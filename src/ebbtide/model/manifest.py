@@ -10,7 +10,7 @@ from ebbtide.model.objects import Obj, kind_of
 
 @dataclass(frozen=True, slots=True)
 class Manifest:
-    body: Obj = field(repr=False)  # It may be a Secret.
+    body: Obj = field(repr=False)  # The object may be a Secret.
     origin: Origin
     # The render that gave it, if that has a Secret and another of the same input might differ from it.
     render: "Render | None" = field(default=None, repr=False, compare=False)

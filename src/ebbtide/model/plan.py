@@ -59,7 +59,7 @@ class Work:
     put: Obj | None = None  # A whole-object update to try first.
     client_side: bool = False  # No server-side apply is tried.
     leftovers: tuple[Leftover, ...] = ()  # To remove as well.
-    replicas: int | None = None  # To create it with, though its manifest has none.
+    replicas: int | None = None  # To create the object with, though its manifest has none.
     strict: bool = True
     hook: bool = False
     afresh: bool = False  # Delete the hook's previous run first.
@@ -68,7 +68,7 @@ class Work:
     reports: bool = False  # Some workload can be expected to give the object a status.
     lingers: bool = False  # A controller will be at work on it, and may give it children meanwhile.
     propagation: str = "Background"
-    owners: tuple[tuple[Ref, str], ...] = ()  # With their UIDs.
+    owners: tuple[tuple[Ref, str], ...] = ()  # The object's owners, with their UIDs.
     releases: tuple[str, ...] = ()  # Finalizers whose work is done by the time that it is deleted.
     phase: str = ""  # Of a hook, or the one that a checkpoint ends.
     run_key: str = ""  # Under which the record notes this run of a hook, or of a Job with a TTL.
@@ -136,11 +136,11 @@ class Plan:
     steps: tuple[Step, ...] = ()
     unchanged: int = 0
     kept: tuple[Note, ...] = ()
-    withheld: tuple[Note, ...] = ()  # Those of the kept that were asked to go, and so call for a warning.
-    swept: tuple[Note, ...] = ()  # Goes with its Namespace or CRD, with no step of its own.
+    withheld: tuple[Note, ...] = ()  # The kept objects that were asked to go, and so call for a warning.
+    swept: tuple[Note, ...] = ()  # What goes with its Namespace or CRD, with no step of its own.
     to_confirm: tuple[Note, ...] = ()  # Marked Prune=confirm or Delete=confirm.
     data_loss: tuple[Note, ...] = ()  # The claims whose data the plan destroys.
-    withheld_data: tuple[Note, ...] = ()  # Those whose data a prune would destroy, once that is confirmed.
+    withheld_data: tuple[Note, ...] = ()  # The objects whose data a confirmed prune would destroy.
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     refused: tuple[Refusal, ...] = ()  # A plan that has any does not run.

@@ -33,21 +33,21 @@ class Neighbours:
         return self._wants.get(instance)
 
     def wanting(self, ref: Ref) -> str:
-        """One that wants the object, or the empty string."""
+        """An Application that wants the object, or the empty string."""
         return self._wanting.get(ref, "")
 
 
 @dataclass(frozen=True, slots=True)
 class AppPolicy:
-    # Who it is, and where its record is kept.
+    # Who the app is, and where its record is kept.
     instance: str = ""
     home: str = ""
     tracking: Tracking = field(default_factory=Tracking)
     itself: Ref | None = None  # The Application, if it is on its own destination.
-    found: tuple[Ref, ...] = ()  # Its objects by a scan, since what Argo CD synced is in no record.
+    found: tuple[Ref, ...] = ()  # The app's objects by a scan, since what Argo CD synced is in no record.
     watched: bool = False  # A watch keeps `found` complete, so its objects may be read by name.
 
-    # What its project and the settings allow.
+    # What the app's project and the settings allow.
     forbids: Callable[[Ref], str] = lambda _: ""  # Why an object may be neither applied nor deleted.
     rules: tuple[Rule, ...] = ()
     namespace_metadata: Obj = field(default_factory=dict)
@@ -62,14 +62,14 @@ class AppPolicy:
     resumed_from: str = ""  # When the operation started, if another process started it.
     # What that process reported of this try, by object and, for a hook, phase.
     reported: Mapping[tuple[Ref, str], Outcome] = field(default_factory=dict)
-    retried: bool = False  # It has failed before, so a hook that has ended may be of an earlier try.
+    retried: bool = False  # The operation has failed before, so an ended hook may be of an earlier try.
     confirmed_data: Set[str] = frozenset()  # The keys of the claims whose data a person has agreed to lose.
     leased: bool = True  # False for the controller, which takes an app's Lease only if one exists.
     # For a command on an Application: the controller's operation that it must wait for, if there is one.
     rival: Callable[[], Awaitable[str]] | None = None
     comparing: bool = False  # Nothing runs again merely because this is a sync.
     after: tuple[Precedence, ...] = ()
-    whole: bool = False  # None of it goes until the apps that need some of it have.
+    whole: bool = False  # Nothing of the app goes until the apps that need some of it have.
     cascade: bool = True  # False for a deletion that only runs its hooks.
     idle: bool = False  # Due for deletion, but its objects go early only if another app's wait for them.
     inventory: ForeignInventory | None = None  # For the deletion of what another tool installed.

@@ -20,7 +20,7 @@ class Outcome(StrEnum):
     UNKNOWN = ""
     SUCCEEDED = "succeeded"
     FAILED = "failed"
-    DELETED = "deleted"  # Before it had ended.
+    DELETED = "deleted"  # The run was deleted before it had ended.
 
 
 class JobRun(Struct, frozen=True, omit_defaults=True):

@@ -71,9 +71,7 @@ class Snapshot:
     healthy: Mapping[Ref, bool] = field(default_factory=dict)
     failed_hooks: Set[Ref] = frozenset()  # Among the live runs of hooks of those kinds.
     ignored: Mapping[Ref, list[list[str | int]]] = field(default_factory=dict)
-    autoscaled: Set[Ref] = (
-        frozenset()
-    )  # Those whose replicas are passing from their manifest to a controller.
+    autoscaled: Set[Ref] = frozenset()  # Workloads whose replicas are passing to an autoscaler.
     outcomes: Mapping[str, Outcome] = field(default_factory=dict)  # By UID, of Jobs that have gone.
     # The Jobs that their TTL has removed. `objects` has a stand-in for each.
     expired: Mapping[Ref, Outcome] = field(default_factory=dict)

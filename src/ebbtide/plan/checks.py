@@ -115,19 +115,21 @@ def _is_missing(state: PlanningState, ref: Ref) -> bool:
 
 
 def remark_on_leaving(state: PlanningState, removal: Removal) -> None:
-    exits = removal.exits
-    if not exits:
+    deletions = removal.deletions
+    if not deletions:
         return
     for rule in state.rules:
         if rule.warn:
             state.warnings += [
-                f"{ref}: {rule.warn}" for ref in state.now.matching(rule.objects) if ref in exits
+                f"{ref}: {rule.warn}" for ref in state.now.matching(rule.objects) if ref in deletions
             ]
     for claim, owner in claims_left_behind(state, removal).items():
         unless = ", unless Purge=true (--purge)" if purge_would_take(state, claim, owner) else ""
         state.kept.setdefault(claim, f"the claims of {owner.ref} outlive it{unless}")
-    for ref, leaving in exits.items():
+    for ref, leaving in deletions.items():
         volume = volume_of(state.now, ref) if ref.kind == kinds.CLAIM else None
-        stays = volume in state.now.objects and volume not in exits and leaving.cause is not Cause.RECREATE
+        stays = (
+            volume in state.now.objects and volume not in deletions and leaving.cause is not Cause.RECREATE
+        )
         if volume and stays and not destroyed_with_claim(state.after.objects[volume]):
             state.kept.setdefault(volume, f"its reclaim policy keeps the data of {ref}")

@@ -22,11 +22,11 @@ class Compared:
     synced: bool
     wave: int = 0
     hook: bool = False
-    extra: bool = False  # It is no longer in the source.
+    extra: bool = False  # The object is no longer in the source.
     collectable: bool = False  # Config that the plan removes even without pruning.
     users: tuple[Ref, ...] = ()  # What keeps extra config from being collected.
     rival: str = ""  # Another live app that has it.
-    confirm: bool = False  # Removing it needs confirmation.
+    confirm: bool = False  # Removing the object needs confirmation.
 
 
 def compared(decision: Decision, goal: Goal) -> Iterator[Compared]:

@@ -16,7 +16,7 @@ from ebbtide.plan.changing.handover import selector_keys
 from ebbtide.plan.changing.jobs import digest_of, expires, outcome_of
 from ebbtide.plan.changing.pauses import Pause
 from ebbtide.plan.changing.replacing import scaled_to
-from ebbtide.plan.goals.goal import Goal, Wanted
+from ebbtide.plan.goals.goal import Desired, Goal
 from ebbtide.plan.goals.hooks import DELETE_PHASES, SUCCEEDED
 from ebbtide.plan.goals.normalise import normalise
 from ebbtide.plan.order.hook_runs import helm_digest
@@ -47,9 +47,8 @@ def journal(
 ) -> Entries:
     record, live = goal.record, state.snapshot.objects
     own = removal.by_app.get(goal.app.instance, {})
-    inventory = (
-        goal.app.policy.inventory
-    )  # Once the other tool's record has gone, only this says what is left.
+    # Once the other tool's record has gone, only the journal says what is left.
+    inventory = goal.app.policy.inventory
     leaving = {
         uid_of(live[ref]): removal.behind[ref].wave
         for ref, each in own.items()
@@ -142,10 +141,10 @@ def _may_have_dependants(state: PlanningState, ref: Ref) -> bool:
     plain = ref.kind in kinds.CONFIG or ref.kind in kinds.RBAC or ref.kind == kinds.SERVICE_ACCOUNT
     if not (plain and state.snapshot.owner(ref)) or state.uid(ref) in state.now.memoised(dependants):
         return True
-    return bool(added_finalizers(state.snapshot.objects[ref]))  # Its controller may yet give it a child.
+    return bool(added_finalizers(state.snapshot.objects[ref]))  # A controller may yet add a child.
 
 
-def _may_linger(hook: Wanted, running: list[Ref]) -> bool:
+def _may_linger(hook: Desired, running: list[Ref]) -> bool:
     return not hook.generate_name or (
         hook.ref in running and hook.hook is not None and SUCCEEDED not in hook.hook.policies
     )
@@ -194,7 +193,7 @@ def _is_owed(state: PlanningState, goal: Goal, ref: Ref) -> bool:
     return ref in goal.objects and ref not in state.changes and ref not in state.snapshot.objects
 
 
-def _stored(hook: Wanted) -> Obj:
+def _stored(hook: Desired) -> Obj:
     """The hook as a manifest again, so that each deletion gives it a name of its own."""
     if not hook.generate_name:
         return hook.body

@@ -49,7 +49,7 @@ class Decision:
     records: dict[str, Entries]  # By instance name.
     removal: Removal
     recreated: tuple[Change, ...]
-    precedences: Mapping[str, list[Precedence]]  # Those inferred between whole apps.
+    precedences: Mapping[str, list[Precedence]]  # The order inferred between whole apps.
     hook_removal: HookRemoval
 
 
@@ -65,10 +65,10 @@ def decide(
     targets = choose_targets(state)
     pauses = choose_recreations(state, targets)
     removal = settle(state, targets)
-    hooks = hooks_to_run(state, removal.exits)
+    hooks = hooks_to_run(state, removal.deletions)
     hook_removal = HookRemoval(state, removal, deletable_hooks(state, hooks))
 
-    # Whether it may.
+    # Whether all that is allowed.
     check_owners(state)
     check_places(state)
     check_selectors(state)
@@ -83,8 +83,8 @@ def decide(
     items, families = Items(state, graph, hooks, hook_removal), Families(state, removal, graph)
     order_up(state, items, graph, schedule)
     gate_on_webhooks(state, items, graph)
-    order_down(state, removal.exits, families, graph, schedule)
-    TwoPasses(state, items, families, graph, schedule).order(pauses, list(releases(state, removal.exits)))
+    order_down(state, removal.deletions, families, graph, schedule)
+    TwoPasses(state, items, families, graph, schedule).order(pauses, list(releases(state, removal.deletions)))
     order_pruning(state, removal, items, families, graph)
     spent = clear_spent_hooks(state, hooks, hook_removal, graph, schedule)
     schedule.add_barriers(graph)
@@ -111,17 +111,19 @@ def _plan(state: PlanningState, removal: Removal, hooks: HookRemoval, graph: Gra
         {str(goal.app) for goal in state.goals if goal.awaits_rollouts},
         {str(goal.app) for goal in state.goals if goal.app.policy.idle},
     )
-    exits = sorted(removal.exits.items())
+    deletions = sorted(removal.deletions.items())
     return Plan(
         apps=tuple(str(goal.app) for goal in state.goals),
         steps=steps,
         unchanged=sum(1 for c in state.changes.values() if c.verb is Verb.KEEP and c.wanted.tracked),
-        kept=tuple(Note(ref, why) for ref, why in sorted(state.kept.items()) if ref not in removal.exits),
+        kept=tuple(Note(ref, why) for ref, why in sorted(state.kept.items()) if ref not in removal.deletions),
         withheld=tuple(
-            Note(ref, state.kept[ref]) for ref in sorted(state.withheld) if ref not in removal.exits
+            Note(ref, state.kept[ref]) for ref in sorted(state.withheld) if ref not in removal.deletions
         ),
         swept=tuple(
-            Note(ref, e.why) for ref, e in exits if e.cause is Cause.SWEEP and ref.kind not in kinds.EVENTS
+            Note(ref, e.why)
+            for ref, e in deletions
+            if e.cause is Cause.SWEEP and ref.kind not in kinds.EVENTS
         ),
         to_confirm=(*to_confirm(state, removal), *hooks.to_confirm()),
         data_loss=tuple(sorted({loss.note for loss in (*removal.losses, *hooks.losses)})),

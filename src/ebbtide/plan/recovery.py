@@ -13,7 +13,7 @@ from ebbtide.model.options import Options
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.needs import infer
 from ebbtide.needs.index import ObjectIndex
-from ebbtide.plan.goals.goal import Goal, Wanted
+from ebbtide.plan.goals.goal import Desired, Goal
 from ebbtide.plan.goals.hooks import FAILED, Phase
 from ebbtide.plan.goals.normalise import normalise
 from ebbtide.plan.state import by_subject
@@ -29,7 +29,7 @@ def putting_back(goal: Goal, snapshot: Snapshot) -> Goal:
         if (live is None or terminating(live)) and ref.kind != kinds.JOB:
             body = normalise(old, ref, old["apiVersion"], goal.app.stamp(ref))
             resource = snapshot.discovery.find(ref.kind, version_of(old))
-            objects[ref] = Wanted(ref, body, Origin(f"the record of {goal.app}"), resource, Options())
+            objects[ref] = Desired(ref, body, Origin(f"the record of {goal.app}"), resource, Options())
     return replace(_tidying(goal), objects=objects, hooks=(), wait=False)
 
 

@@ -31,7 +31,7 @@ _NOWHERE = f"{LOOPBACK}:1"
 
 
 class ArgoCD:
-    """Its parts are processes on this machine, and its settings and Applications are in `namespace`."""
+    """The real Argo CD, as processes on this machine. Its settings and Applications are in `namespace`."""
 
     namespace = NAMESPACE
 
@@ -58,11 +58,11 @@ class ArgoCD:
 
     @property
     def url(self) -> str:
-        """The address of its API."""
+        """The address of Argo CD's API."""
         return f"http://{self.address(API_SERVER)}"
 
     def install(self) -> None:
-        """Make its folders, and the objects that it expects to find in the cluster."""
+        """Make Argo CD's folders, and the objects that it expects to find in the cluster."""
         for name in ("bin", "tmp", *_FOLDERS):
             (self.folder / name.lower()).mkdir(parents=True)
         for name, program in (("helm", "helm3"), ("kustomize", "kustomize"), ("argocd", "argocd")):

@@ -59,13 +59,11 @@ def require_inside(tree: Tree, part: Part) -> None:
         if (folder := pending.pop()) in seen or not (found := references.kustomization(folder)):
             continue
         seen.add(folder)
-        for field, listed in found[1].items():
-            if field.casefold() in (*references.BASES, *references.PLUGINS):
-                for entry in texts({"listed": listed}, "listed"):
-                    if "file://" in entry.lower():
-                        raise refusal("a remote kustomization cannot use a file:// address", found[0])
-                    if not references.is_remote(entry) and not references.is_inline(entry):
-                        pending.append(tree.locate_relative(entry, folder))
+        for entry in references.bases(found[1]):
+            if "file://" in entry.lower():
+                raise refusal("a remote kustomization cannot use a file:// address", found[0])
+            if not references.is_remote(entry) and not references.is_inline(entry):
+                pending.append(tree.locate_relative(entry, folder))
 
 
 def check_out(wanted: GitFolder, folder: Path) -> None:
@@ -98,7 +96,7 @@ def check_out(wanted: GitFolder, folder: Path) -> None:
     )
     if (folder / ".gitmodules").exists():
         git("submodule", "update", "--quiet", "--init", "--recursive")
-    shutil.rmtree(folder / ".git")  # Helm would load it as part of a chart at the root.
+    shutil.rmtree(folder / ".git")  # Helm would load .git as part of a chart at the root.
 
 
 def _chart(address: str, folder: Path) -> Tree:

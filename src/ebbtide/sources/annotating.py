@@ -111,7 +111,7 @@ def annotated(data: bytes, key: str, edits: Sequence[Edit]) -> bytes:
 
 
 def _manifests(documents: list[Document]) -> list[Manifest]:
-    """Their bodies are the documents' own mappings, with nulls settled."""
+    """The manifests' bodies are the documents' own mappings, with nulls settled."""
     return [each for each in manifests(documents) if isinstance(each, Manifest)]
 
 
@@ -176,7 +176,7 @@ def _in_bytes(data: bytes, splices: list[Splice]) -> bytes:
 
 
 def _replace(files: Mapping[Path, bytes]) -> None:
-    """Each is written beside its original first, so that a full disk costs nothing."""
+    """Each file is written beside its original first, so that a full disk costs nothing."""
     with ExitStack() as cleanup:
         staged = {}
         try:

@@ -64,7 +64,7 @@ def events(source: bytes) -> NextEvent:
 def _explain(error: MarkedYAMLError, source: bytes) -> BadYaml:
     """libyaml's own phrases are constants, so they are safe to show."""
     problem = error.problem or ""
-    # These are noticed some way after the place that needs mending.
+    # libyaml notices these faults some way after the place that needs mending.
     unclosed = problem in ("could not find expected ':'", "found unexpected end of stream")
     mark = error.context_mark if unclosed and error.context_mark else error.problem_mark
     line = min(mark.line if mark else 0, source.count(b"\n", 0, -1))

@@ -14,9 +14,9 @@ from ebbtide.sources import helm
 from ebbtide.sources.files import refusal
 from ebbtide.sources.offline import NO_NETWORK, remote_entries
 from ebbtide.sources.remote import Context, rendering
+from ebbtide.sources.remote.fetcher import Fetcher
 from ebbtide.sources.remote.spec import Source
 from ebbtide.sources.remote.store import Store
-from ebbtide.sources.remote.supply import Supply
 from ebbtide.sources.trees import Tree, real
 from ebbtide.sources.urls import repository_key, shown
 
@@ -35,8 +35,8 @@ class Checkouts:
         self._store = Store(cache, None)
 
     async def render(self, sources: Sequence[Obj], context: Context) -> list[Manifest]:
-        supply = _LocalSupply(self._store, context, allow_local=False, checkouts=self)
-        found = await rendering.render(sources, ["HEAD"] * len(sources), supply, lambda _: nullcontext())
+        fetcher = _LocalFetcher(self._store, context, allow_local=False, checkouts=self)
+        found = await rendering.render(sources, ["HEAD"] * len(sources), fetcher, lambda _: nullcontext())
         return [
             replace(each, origin=Origin(os.path.normpath(each.origin.file), each.origin.line))
             for each in found.manifests
@@ -58,8 +58,8 @@ class Checkouts:
 
 
 @dataclass(slots=True)
-class _LocalSupply(Supply):
-    """Each way out of a Supply leads to a folder, or to an error."""
+class _LocalFetcher(Fetcher):
+    """Each way out of a Fetcher leads to a folder, or to an error."""
 
     checkouts: Checkouts = field(kw_only=True)
 

@@ -66,10 +66,10 @@ def parts(source: Path) -> Iterator[Part | Problem]:
         elif helm.FILE in names:
             yield Part(Form.CHART, path / helm.FILE)
         else:
-            pending += [path / name for name in reversed(names) if _worth_a_look(path / name)]
+            pending += [path / name for name in reversed(names) if _may_hold_manifests(path / name)]
 
 
-def _worth_a_look(path: Path) -> bool:
+def _may_hold_manifests(path: Path) -> bool:
     """Hidden folders, such as .git, and editors' dangling lock links are passed over."""
     return not path.name.startswith(".") or os.path.isfile(path)  # noqa: PTH113 - Path.is_file can raise.
 

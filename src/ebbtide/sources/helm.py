@@ -128,7 +128,7 @@ def _template(chart: Chart, place: Path) -> bytes:
                 raise refusal(
                     "the chart calls lookup, which needs Helm 3.13 or later", chart.folder
                 ) from None
-            raise InputError(_renamed(problem, names) for problem in error.problems) from None
+            raise error.reworded(lambda message: _renamed(message, names)) from None
         return _written(output, chart.folder) if sees_cluster else printed
 
 
@@ -166,8 +166,7 @@ def plain_version(kube_version: str) -> str:
     return version[0] if version else kube_version
 
 
-def _renamed(problem: Problem, names: dict[str, str]) -> Problem:
-    message = problem.message
+def _renamed(message: str, names: dict[str, str]) -> str:
     for copy, name in names.items():
         message = message.replace(copy, name)
-    return replace(problem, message=message)
+    return message

@@ -2,7 +2,7 @@
 
 MIB = 1024 * 1024
 
-# These hold for all the sources of one app together, and keep a command within 1 GB of address space.
+# The limits hold for all the sources of one app together, and keep a command within 1 GB of address space.
 MAX_BYTES = 64 * MIB
 MAX_NODES = 3_000_000  # Keys and values. A byte of JSON can cost 25 in memory, so bytes are not enough.
 MAX_DOCUMENTS = 200_000  # Empty ones too, and each file is at least one.

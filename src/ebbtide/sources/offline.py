@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from ebbtide.model.errors import InputError
-from ebbtide.model.objects import texts
 from ebbtide.sources import references
 from ebbtide.sources.trees import real
 
@@ -23,8 +22,7 @@ def remote_entries(folder: Path, *, bases: bool = True) -> Iterator[tuple[Path, 
             continue
         path, body = found
         yield from ((path, entry) for entry in references.files(body) if "://" in entry)
-        fields = [field for field in body if field.casefold() in (*references.BASES, *references.PLUGINS)]
-        for entry in (entry for field in fields for entry in texts(body, field)):
+        for entry in references.bases(body):
             if references.is_remote(entry):
                 yield from [(path, entry)] if bases else ()
             elif entry.isprintable() and real(current / entry) not in seen:

@@ -14,8 +14,8 @@ _BREAK = re.compile("[\n\x85\u2028\u2029]")  # All that libyaml counts as the en
 
 @dataclass(eq=False, slots=True)
 class Node:
-    start: int  # With its anchor and tag.
-    end: int  # Of its last character, before any comment.
+    start: int  # The node's start, with its anchor and tag.
+    end: int  # The node's last character, before any comment.
     scalar: str | None = None
     style: str = ""  # A scalar's quote, or the | or > of a block.
     anchor: str = ""

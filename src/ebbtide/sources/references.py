@@ -98,3 +98,8 @@ def _lowered(value: Any) -> Any:
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
+
+
+def bases(body: Obj) -> list[str]:
+    """The entries that Kustomize builds on, or loads as plugins."""
+    return [entry for field in body if field.casefold() in (*BASES, *PLUGINS) for entry in texts(body, field)]

@@ -63,7 +63,7 @@ class Editor:
         return Splice(node.start, node.end, before + spelt + "\n" * node.ends_in_block_scalar)
 
     def _add(self, node: Node, parent: Node, name: str, value: Any, step: int) -> Splice:
-        if not node.is_mapping:  # It is null.
+        if not node.is_mapping:  # The node is null.
             if node.start == node.end and not parent.flow:
                 end = self._line_end(node.end)
                 return Splice(end, end, _block(name, value, self._indent(parent) + step, step))

@@ -117,7 +117,7 @@ def _yaml_documents(
                     yield found
                     return
             except OutOfNodes:
-                pass  # Spending them raises the error.
+                pass  # Spending the nodes, below, raises the error.
             nodes, aliased = builder.nodes, builder.aliased_text
         here = found.origin if found else Origin(file, line + 1)
         allowance.spend(here, size=aliased, nodes=nodes, documents=1)

@@ -53,7 +53,7 @@ def shown(url: str) -> str:
 def spelt_alike(url: str) -> str:
     """In lower case, with both spellings of an SSH address as `user@host/path`."""
     url = url.strip().lower()
-    if scp := _SCP_WITH_USER.match(url):  # With no user, it may be a registry and its port.
+    if scp := _SCP_WITH_USER.match(url):  # host:port, with no user, may be a registry.
         return f"{scp[1]}/{url[scp.end() :]}"
     return url.removeprefix("ssh://")
 

@@ -74,15 +74,15 @@ def highest(wanted: str, candidates: Iterable[str]) -> str | None:
     matches = [
         (version, candidate)
         for candidate in candidates
-        if (version := _version(candidate)) and any(_admit(policy, version) for policy in alternatives)
+        if (version := _version(candidate)) and any(_admit(terms, version) for terms in alternatives)
     ]
     return max(matches)[1] if matches else None
 
 
-def _admit(policy: list[_Term], version: _Version) -> bool:
-    if version.prerelease != _RELEASE and all(term.version.prerelease == _RELEASE for term in policy):
+def _admit(terms: list[_Term], version: _Version) -> bool:
+    if version.prerelease != _RELEASE and all(term.version.prerelease == _RELEASE for term in terms):
         return False
-    return all(term.admits(version) for term in policy)
+    return all(term.admits(version) for term in terms)
 
 
 def _read(major: str, minor: str | None, patch: str | None, prerelease: str | None) -> tuple[_Version, int]:
@@ -108,11 +108,11 @@ def _alternatives(text: str) -> list[list[_Term]] | None:
         return None
     alternatives = []
     for part in _SPAN.sub(r">=\1 <=\2", text).split("||"):
-        policy, rest = [], part.strip()
+        terms, rest = [], part.strip()
         while found := _TERM.match(rest):
-            policy.append(_Term(_SYNONYMS.get(found[1], found[1]), *_read(*found.groups()[1:])))
+            terms.append(_Term(_SYNONYMS.get(found[1], found[1]), *_read(*found.groups()[1:])))
             rest = rest[found.end() :]
-        if rest or not policy:
+        if rest or not terms:
             return None
-        alternatives.append(policy)
+        alternatives.append(terms)
     return alternatives

@@ -22,7 +22,7 @@ async def details_of(client: Client, ref: Ref, connection: Connection, censor: C
     async def events() -> None:
         name = "".join(f"\\{each}" if each in "\\,=" else each for each in ref.name)
         fields = f"involvedObject.kind={ref.kind.name},involvedObject.name={name}"
-        try:  # Those of a cluster-scoped object are kept in `default`.
+        try:  # The Events of a cluster-scoped object are kept in `default`.
             listed = await client.list(_EVENTS, ref.namespace or "default", fields=fields)
         except ApiError as error:
             found["unread"] = {"message": str(error)}

@@ -25,7 +25,7 @@ _LIKENESSES: tuple[Callable[[Node], Hashable], ...] = (
     lambda node: (node.kind, node.verb),
     lambda node: (bool(node.kind), node.verb),
 )
-_graphviz = threading.Lock()  # It keeps its state in globals.
+_graphviz = threading.Lock()  # Graphviz keeps its state in globals.
 
 Pair = tuple[int, int]
 Point = tuple[float, float]

@@ -32,8 +32,8 @@ class Node(Struct, omit_defaults=True):
     sync: str = ""
     step: int = 0  # An app's place in a teardown.
     diff: tuple[Difference, ...] = ()
-    parts: list["Node"] = []  # Its descendants, or an app's objects.
-    link: str = ""  # Its own page.
+    parts: list["Node"] = []  # The object's descendants, or an app's objects.
+    link: str = ""  # The node's own page.
     home: str = ""  # The subject that it is an object of, where that is not the page's.
 
     @classmethod
@@ -70,7 +70,7 @@ class View(Struct, kw_only=True):
     sync: str = ""
     facts: dict[str, str] = {}
     remarks: list[Remark] = []
-    cannot: dict[str, str] = {}  # By action, why it is not on offer.
+    cannot: dict[str, str] = {}  # By action, why that is not on offer.
 
 
 def remarks(level: str, messages: Iterable[str]) -> list[Remark]:

@@ -17,7 +17,7 @@ log = logging.getLogger("ebbtide")
 
 
 class Proposal:
-    """It runs at most once, and goes on running whether or not a page is watching."""
+    """A plan shown in the page. It runs at most once, and goes on whether or not a page is watching."""
 
     def __init__(
         self, subject: Subject, action: str, plans: Sequence[ExecutablePlan], censor: Censor
@@ -25,7 +25,7 @@ class Proposal:
         self.id, self.subject, self.action, self.censor = secrets.token_hex(8), subject, action, censor
         self._show(plans)
         self.phase = "proposed"  # Then "running", and then "succeeded", "failed" or "stopped".
-        self.news: list[Remark] = []  # What it is waiting for, or why it failed.
+        self.news: list[Remark] = []  # What the operation is waiting for, or why it failed.
         self.stoppable = False
         self.task: asyncio.Task[None] | None = None
         self.draw: Callable[[], Picture] = lambda: picture_of(

@@ -101,7 +101,7 @@ async def _object(request: web.Request) -> web.Response:
 
 @routes.post(f"/api/plan/{_SUBJECT}/{{action:sync|delete}}")
 async def _plan(request: web.Request) -> web.Response:
-    """It writes nothing, so a read-only page may ask too."""
+    """Planning writes nothing, so a read-only page may ask too."""
     action, prune = request.match_info["action"], request.query.get("prune") == "true"
     return _json({"id": (await request.app[_CONSOLE].propose(_subject(request), action, prune)).id})
 

@@ -21,7 +21,7 @@ def sync_of(app: Obj) -> str:
 
 
 def standing_of_set(appset: Obj, apps: Iterable[Obj]) -> tuple[str, str]:
-    """Its health and sync, which are the worst of its Applications'."""
+    """A set's health and sync, which are the worst of its Applications'."""
     states = {state.value: state for state in State}
     pairs = [(health_of(app), sync_of(app)) for app in apps]
     healths = [states.get(health, State.PROGRESSING) for health, _ in pairs]
@@ -32,7 +32,7 @@ def standing_of_set(appset: Obj, apps: Iterable[Obj]) -> tuple[str, str]:
 
 
 def conditions_of(obj: Obj) -> list[Remark]:
-    """Those that hold and call for attention, and an operation that is running or has failed."""
+    """The conditions that hold and call for attention, and an operation that is running or has failed."""
     found = []
     for each in tables(obj, "status.conditions"):
         name = text(each, "type")

@@ -21,7 +21,7 @@ _LANGUAGES: dict[str, Callable[[str, Any], dict[str, Any]]] = {"lua": interprete
 def main(seconds: float) -> None:
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGPROF})
-    # It counts CPU time, so a busy machine costs nothing.
+    # The timer counts CPU time, so a busy machine costs nothing.
     start_clock = partial(signal.setitimer, signal.ITIMER_PROF, seconds)
     _say({})
     for line in sys.stdin.buffer:

@@ -140,7 +140,7 @@ def needs_mending(application: Application) -> bool:
     policy = application.policy
     if policy is None or application.obj.get("operation"):
         return False
-    if text(application.obj, "status.sync.status") == "Synced":  # It may list objects that it ignores.
+    if text(application.obj, "status.sync.status") == "Synced":  # A Synced app may list ignored objects.
         return False
     collects = policy.prune or Options.parse(application.automated_options).on("ConfigGC")
     return any(

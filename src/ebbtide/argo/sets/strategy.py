@@ -36,7 +36,7 @@ class Step:
     in_percent: bool = False
 
     def capacity(self, size: int) -> int:
-        """How many of its `size` apps may be under way at once."""
+        """How many of the step's `size` apps may be under way at once."""
         if self.most is None:
             return size
         return max(size * self.most // 100, 1) if self.in_percent and self.most else self.most

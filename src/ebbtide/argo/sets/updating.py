@@ -30,7 +30,7 @@ def is_valid_name(name: str) -> bool:
 
 
 def completed(appset: ApplicationSet, generated: Obj) -> Obj:
-    """As it is stored: normalised, and with no automation under a rollout."""
+    """A generated Application as it is stored: normalised, and with no automation under a rollout."""
     spec = normalised(generated["spec"])
     if appset.strategy.rolling and isinstance(automated := dig(spec, "syncPolicy.automated"), dict):
         spec = {**spec, "syncPolicy": {**spec["syncPolicy"], "automated": {**automated, "enabled": False}}}

@@ -150,7 +150,7 @@ def confirm_deletion(scope: Scope) -> None:
 
 
 def _may_be_paused(app: Followed) -> bool:
-    """Its cluster may have been resumed since the status was written, which a refresh will show."""
+    """The app's cluster may have been resumed since the status was written, which a refresh will show."""
     return bool(reading.view(app.obj).pause_message)
 
 

@@ -87,7 +87,7 @@ class Scope:
 
     @classmethod
     def take(cls, given: dict[str, Any]) -> "Scope":
-        """Removes its own flags from `given`."""
+        """Removes the scope's flags from `given`."""
         if "name" in given:
             given["names"] = (given.pop("name"),)
         return cls(**{each.name: given.pop(each.name) for each in fields(cls) if each.name in given})

@@ -19,7 +19,7 @@ Tell = Callable[[Followed], None]
 class Until:
     sync: bool
     operation: bool
-    healths: tuple[str, ...]  # Any of them will do.
+    healths: tuple[str, ...]  # Any one of these states will do.
     resources: Sequence[Pattern]
 
     @classmethod

@@ -14,7 +14,7 @@ from ebbtide.cli import plan_text
 from ebbtide.cli.actions import approve_more, interruptibly, open_progress, within
 from ebbtide.cli.flags import Flags
 from ebbtide.cli.terminal import ask, warn
-from ebbtide.inventories.finding import Asked
+from ebbtide.inventories.finding import Selection
 from ebbtide.inventories.teardown import Teardown, visiting
 from ebbtide.model.events import Planned, Warned
 from ebbtide.model.policy import AppPolicy
@@ -36,7 +36,7 @@ def tear_down(
         )
     read = ebbtide.load("teardown", *flags.sources, options=flags.options, rules=flags.rules)
     manifests = read.manifests if flags.sources else None
-    asked = Asked(
+    asked = Selection(
         owners, manifests, namespaces, flags.namespace or "", read.options, read.rules, ignore_not_found
     )
 

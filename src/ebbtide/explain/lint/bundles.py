@@ -37,12 +37,12 @@ class Bundle:
     namespace: str
     cluster: str = ""  # Empty for the one that Argo CD runs on.
     options: Sequence[str] = ()
-    owner: "Member | None" = None  # Its Application or ApplicationSet.
+    owner: "Member | None" = None  # The bundle's Application or ApplicationSet.
     members: list["Member"] = field(default_factory=list, repr=False)
     unapplied: list["Member"] = field(default_factory=list, repr=False)  # Hooks that never run.
     cascades: bool = True  # Deleting the owner deletes the members.
     foreground: bool = False  # Members are known to be deleted with foreground propagation.
-    prunes: bool = False  # It is known to prune without being asked.
+    prunes: bool = False  # Whether the tool is known to prune without being asked.
     rolling: bool = False  # A set that syncs step by step.
     reverse: bool = False  # A set that asks to be deleted in reverse order of steps.
 
@@ -97,7 +97,7 @@ class Member:
 
     @cached_property
     def place(self) -> Place:
-        """Where its wave is written. Several apps may deploy one manifest."""
+        """Where the object's wave is written. Several apps may deploy one manifest."""
         namespace = text(self.body, "metadata.namespace")
         return self.origin.file, self.origin.line, self.ref._replace(namespace=namespace).key
 
@@ -117,7 +117,7 @@ class Member:
 
     @cached_property
     def options(self) -> list[str]:
-        """Its own sync options. Argo CD knows each in one spelling only."""
+        """The object's own sync options. Argo CD knows each in one spelling only."""
         return [item.strip() for item in annotation(self.body, SYNC_OPTIONS).split(",") if item.strip()]
 
     def has(self, option: str) -> bool:

@@ -60,19 +60,19 @@ def _independent(edges: list[Edge[Place]]) -> list[list[Edge[Place]]]:
 
 
 def write(fix: Fix, root: Bundle) -> tuple[Fix, Bundle]:
-    """Gives both as they now stand in the files, where lines have moved."""
+    """Write the waves. Gives the fix and the bundle as they now stand in the files."""
     now = annotate(WAVE, [(Manifest(each.body, each.origin), str(wave)) for each, wave in fix.edits.items()])
-    heirs: dict[Member, Member] = {}
+    successors: dict[Member, Member] = {}
 
     def renewed(bundle: Bundle, owner: Member | None) -> Bundle:
         new = replace(bundle, owner=owner, members=[])
         for member in bundle.members:
             manifest = now(Manifest(member.body, member.origin))
             origin = owner.origin if owner and bundle.tool is Tool.SET else manifest.origin
-            heir = heirs[member] = replace(member, body=manifest.body, origin=origin, bundle=new)
-            heir.child = member.child and renewed(member.child, heir)
-            new.members.append(heir)
+            successor = successors[member] = replace(member, body=manifest.body, origin=origin, bundle=new)
+            successor.child = member.child and renewed(member.child, successor)
+            new.members.append(successor)
         return new
 
     root = renewed(root, None)
-    return replace(fix, edits={heirs[member]: wave for member, wave in fix.edits.items()}), root
+    return replace(fix, edits={successors[member]: wave for member, wave in fix.edits.items()}), root

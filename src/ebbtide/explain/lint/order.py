@@ -17,18 +17,18 @@ NO_WAVES = "No waves can help"
 _HEAD_START = "goes on some ten seconds after it has deleted an Application, whether or not that has gone"
 
 
-class Way(Enum):
+class Direction(Enum):
     UP = auto()  # The target is applied no later than the subject.
     DOWN = auto()  # The subject is deleted no later than the target.
 
 
 @dataclass(frozen=True, slots=True)
-class Demand:
+class Constraint:
     """What a need asks of the order. With no severity it is never reported, but a fix keeps it met."""
 
     rule: Rule
     severity: Severity | None
-    way: Way
+    way: Direction
     subject: Member
     target: Member
     why: str = ""
@@ -47,7 +47,7 @@ class Gap(NamedTuple):
 
 class Verdict(NamedTuple):
     met: bool
-    gap: Gap | None = None  # Where waves decide it.
+    gap: Gap | None = None  # Set where waves decide the order.
     order: str = ""  # What the tool does instead.
     remedy: str = ""
     close: bool = False  # The subject has a head start, which is enough if its clean-up is quick.
@@ -56,11 +56,11 @@ class Verdict(NamedTuple):
 MET = Verdict(True)
 
 
-def judge(demand: Demand) -> Verdict:
+def judge(demand: Constraint) -> Verdict:
     pair = meeting(demand.subject, demand.target)
     if pair is None:
         return MET
-    return _up(demand, *pair) if demand.way is Way.UP else _down(demand, *pair)
+    return _up(demand, *pair) if demand.way is Direction.UP else _down(demand, *pair)
 
 
 def meeting(one: Member, other: Member) -> tuple[Member, Member] | None:
@@ -104,7 +104,7 @@ def stays(member: Member, within: Bundle) -> str:
     return ""
 
 
-def _up(demand: Demand, subject: Member, target: Member) -> Verdict:
+def _up(demand: Constraint, subject: Member, target: Member) -> Verdict:
     bundle = subject.bundle
     if bundle.tool is Tool.SET:
         if subject.step is None or target.step is None or subject.step - target.step >= demand.strict:
@@ -119,7 +119,7 @@ def _up(demand: Demand, subject: Member, target: Member) -> Verdict:
         return Verdict(False, None, order, f"{NO_WAVES}: make both hooks of one phase, or neither")
     if bundle.tool is Tool.HELM:
         return _helm_up(demand, subject, target)
-    if phase in DELETE_PHASES:  # These hooks are all created at once.
+    if phase in DELETE_PHASES:  # Delete hooks are all created at once.
         return MET
     gap = Gap(subject, target, demand.strict)
     return _by_waves(gap, f"Argo CD applies {_in_waves(demand, subject, target)}")
@@ -133,7 +133,7 @@ def _during(member: Member, phase: Phase) -> str:
     return f"as a {phase.title} hook" if member.hook else "with the ordinary objects"
 
 
-def _helm_up(demand: Demand, subject: Member, target: Member) -> Verdict:
+def _helm_up(demand: Constraint, subject: Member, target: Member) -> Verdict:
     """Hooks run one by one, by weight and then name. All else is sent without waiting in between."""
     if subject.hook and target.hook:
         if (target.wave, target.ref.name) <= (subject.wave, subject.ref.name):
@@ -146,7 +146,7 @@ def _helm_up(demand: Demand, subject: Member, target: Member) -> Verdict:
     return Verdict(False, None, "Helm sends both without waiting in between", remedy)
 
 
-def _down(demand: Demand, subject: Member, target: Member) -> Verdict:
+def _down(demand: Constraint, subject: Member, target: Member) -> Verdict:
     bundle = subject.bundle
     if is_transient(demand.subject) or is_transient(demand.target) or stays(demand.target, bundle):
         return MET
@@ -185,7 +185,7 @@ def _unawaited_set(member: Member, within: Bundle) -> Member | None:
     return None
 
 
-def _set_down(demand: Demand, subject: Member, target: Member) -> Verdict:
+def _set_down(demand: Constraint, subject: Member, target: Member) -> Verdict:
     bundle = subject.bundle
     assert bundle.owner is not None
     if not bundle.cascades:
@@ -221,7 +221,7 @@ def _by_waves(gap: Gap, order: str) -> Verdict:
     return Verdict(False, gap, order, f"Give {gap.high} {wave} {gap.low}")
 
 
-def _in_waves(demand: Demand, subject: Member, target: Member) -> str:
+def _in_waves(demand: Constraint, subject: Member, target: Member) -> str:
     if subject.wave != target.wave:
         return f"{subject} in wave {subject.wave}, and {target} in wave {target.wave}"
     both = "both" if (subject, target) == (demand.subject, demand.target) else f"{subject} and {target}"

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from ebbtide.explain.lint.bundles import Bundle, Member
 from ebbtide.explain.lint.checks import CHECKS, pruning
+from ebbtide.explain.lint.cluster import ClusterModel
 from ebbtide.explain.lint.findings import Finding, Rule, Severity, is_silenced
-from ebbtide.explain.lint.order import NO_WAVES, Demand, Gap, Verdict, judge, meeting, stays
-from ebbtide.explain.lint.site import Site
+from ebbtide.explain.lint.order import NO_WAVES, Constraint, Gap, Verdict, judge, meeting, stays
 from ebbtide.explain.lint.waves import compatible
 from ebbtide.model import kinds, rules
 from ebbtide.model.discovery import Discovery
@@ -20,7 +20,7 @@ _APP_HEALTH = "resource.customizations.health.argoproj.io_Application"
 _HARMLESS_IF_KEPT = (Rule.CONTROLLER_GOES_FIRST, Rule.REFERENCE_GOES_FIRST, Rule.DECLARED_ORDER)
 _ONCE = (Rule.CONTROLLER_GOES_FIRST, Rule.BACKEND_NOT_READY)  # However many candidates an object has.
 
-Judged = tuple[Demand, Verdict]
+Judged = tuple[Constraint, Verdict]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +41,12 @@ def review(
     """With `strict`, every warning is an error."""
     members = list(root.walk())
     found = [
-        item for site in _sites(members, discovery, declared) for check in CHECKS for item in check(site)
+        item
+        for cluster in _clusters(members, discovery, declared)
+        for check in CHECKS
+        for item in check(cluster)
     ]
-    judged = [_judged(item, strict) for item in found if isinstance(item, Demand)]
+    judged = [_judged(item, strict) for item in found if isinstance(item, Constraint)]
     gaps = _gaps(judged)
     findings = [item for item in found if isinstance(item, Finding)]
     findings += pruning.out_of_order(demand for demand, verdict in judged if verdict.met)
@@ -55,7 +58,9 @@ def review(
     return Review(list(dict.fromkeys(findings)), gaps, len(members))
 
 
-def _sites(members: list[Member], discovery: Discovery, declared: Sequence[rules.Rule]) -> Iterator[Site]:
+def _clusters(
+    members: list[Member], discovery: Discovery, declared: Sequence[rules.Rule]
+) -> Iterator[ClusterModel]:
     by_cluster = grouped((member.bundle.cluster, member) for member in members)
     settings = [
         table(each.body, "data")
@@ -66,10 +71,10 @@ def _sites(members: list[Member], discovery: Discovery, declared: Sequence[rules
         _APP_HEALTH in data or "argoproj.io/Application" in str(data.get("resource.customizations"))
         for data in settings
     )
-    return (Site(each, discovery, declared, awaits_apps) for each in by_cluster.values())
+    return (ClusterModel(each, discovery, declared, awaits_apps) for each in by_cluster.values())
 
 
-def _judged(demand: Demand, strict: bool) -> Judged:
+def _judged(demand: Constraint, strict: bool) -> Judged:
     verdict = judge(demand)
     if verdict.close and demand.severity:
         demand = replace(demand, severity=Severity.WARNING)
@@ -80,7 +85,7 @@ def _judged(demand: Demand, strict: bool) -> Judged:
     return replace(demand, severity=Severity.ERROR) if strict and demand.severity else demand, verdict
 
 
-def _is_error(demand: Demand) -> bool:
+def _is_error(demand: Constraint) -> bool:
     concerned = (demand.subject, demand.target, demand.cause)
     return demand.severity is Severity.ERROR and not is_silenced(demand.rule, *concerned)
 

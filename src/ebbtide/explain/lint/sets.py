@@ -42,7 +42,7 @@ async def applications(
     if not generated.applications:
         advice = "; give the clusters' Secrets with -f" if "clusters" in used else ""
         raise EbbtideError(f"it generates no Application from these files{advice}")
-    # Their automation stays as generated, since a rollout prunes where it would.
+    # The Applications keep their automation as generated, since a rollout prunes where that would.
     return generated.applications
 
 
@@ -62,7 +62,7 @@ def bundle_of(appset: Member) -> Bundle:
 
 
 def number(bundle: Bundle) -> None:
-    """Gives each Application its step."""
+    """Give each Application of the set the number of its step."""
     assert bundle.owner is not None
     steps = Strategy.of(bundle.owner.body).steps if bundle.rolling else ()
     for member in bundle.members:

@@ -55,12 +55,12 @@ def fewest_changes(
     clashes = {node: down.clashing(node, values) for node in down.nodes}
     if any(node in pinned and not pinned.isdisjoint(lower) for node, lower in clashes.items()):
         return None
-    doomed = {low for node in clashes if node in pinned for low in clashes[node]}
-    doomed |= {node for node, lower in clashes.items() if not pinned.isdisjoint(lower)}
+    unmovable = {low for node in clashes if node in pinned for low in clashes[node]}
+    unmovable |= {node for node, lower in clashes.items() if not pinned.isdisjoint(lower)}
     rest = {
-        node: [low for low in lower if low not in doomed]
+        node: [low for low in lower if low not in unmovable]
         for node, lower in clashes.items()
-        if node not in doomed
+        if node not in unmovable
     }
     staying = {node: values[node] for node in _antichain(rest)}
     # Each of the others takes the nearest value that those which stay allow, and then any rise that it must.

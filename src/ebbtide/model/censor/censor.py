@@ -48,14 +48,14 @@ class Censor:
 
     def __init__(self, objects: Iterable[Obj | None] = ()) -> None:
         self._unread: list[Iterable[Obj | None]] = [objects]
-        self._known: set[tuple[bytes, Value]] = set()  # Each with its Secret, as messages name that.
+        self._known: set[tuple[bytes, Value]] = set()  # Each value with its Secret, as messages name that.
         self._matcher = Matcher()
         self._words: dict[bytes, set[bytes]] = defaultdict(set)  # By Secret.
-        self._passwords: set[bytes] = set()  # Those that are ordinary words.
+        self._passwords: set[bytes] = set()  # The secret values that are ordinary words.
         self._names: set[bytes] = set()
 
     def learn(self, objects: Iterable[Obj | None]) -> None:
-        """The values of those that are Secrets, and the names of all."""
+        """Learn the values of the Secrets among the objects, and the names of all."""
         self._unread.append(objects)
 
     def learn_values(self, values: Iterable[Value], secret: bytes = b"") -> None:

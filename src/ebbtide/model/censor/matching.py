@@ -17,7 +17,7 @@ _LAYERS = 3  # Of encoding, as when JSON quotes a message that quotes base64.
 _SPACES = bytes.maketrans(b"+\n\r\t", b"    ")  # A URL has + for a space, and logs flatten lines.
 _ELLIPSES = (b"...", "…".encode())
 _AFTER_ELLIPSIS = re.compile(rb"(?:\.\.\.|\xe2\x80\xa6)\|?(?=[^\s.]\S{5})")
-_PROSE = re.compile(rb"\s|://|^[-{\[<]")  # Its start is likely to be shared with harmless text.
+_PROSE = re.compile(rb"\s|://|^[-{\[<]")  # Such a value may start like harmless text.
 _RANDOM = re.compile(rb"[a-z0-9][A-Z]|[0-9][a-z]|[A-Z][A-Z0-9]|[a-z][0-9]")
 
 
@@ -31,7 +31,7 @@ class Matcher:
     def add(self, value: bytes) -> None:
         prose, value = bool(_PROSE.search(value)), value.translate(_SPACES)
         last = max(len(value) - _PIECE, 0)
-        for start in (*range(0, last, _PIECE - 1), last):  # They overlap, so that their spans join.
+        for start in (*range(0, last, _PIECE - 1), last):  # The pieces overlap, so that their spans join.
             piece = value[start : start + _PIECE]
             self._pieces[piece] = prose
             self._lengths[piece[:_HEAD]].add(len(piece))
@@ -84,7 +84,7 @@ class Matcher:
 
 
 def _shared(one: bytes, other: bytes) -> int:
-    """The length of their common start."""
+    """The length of the two texts' common start."""
     length = min(len(one), len(other))
     difference = int.from_bytes(one[:length]) ^ int.from_bytes(other[:length])
     return length - (difference.bit_length() + 7) // 8

@@ -2,7 +2,7 @@
 
 import re
 
-# Those of Helm and Kustomize, and of the YAML libraries inside them. The first group stays.
+# How Helm, Kustomize and their YAML libraries quote their input. Each pattern's first group stays.
 _QUOTATIONS = (
     r"(with config: )`.*`",
     r"(cannot (?:decode|unmarshal) !!\w+ )`.*`",

@@ -11,7 +11,7 @@ from ebbtide.model.snapshot import Snapshot
 from ebbtide.plan.changing import fields
 from ebbtide.plan.changing.drift import Drift, covers, drift, dropped, is_empty
 from ebbtide.plan.changing.replacing import NOISE
-from ebbtide.plan.goals.goal import Goal, Wanted
+from ebbtide.plan.goals.goal import Desired, Goal
 from ebbtide.plan.goals.normalise import REVISIONS, normalise
 from ebbtide.plan.ownership import other_owner
 
@@ -27,7 +27,7 @@ def is_new_to(goal: Goal, ref: Ref, manager: str, snapshot: Snapshot) -> bool:
     )
 
 
-def managers_to_adopt(goal: Goal, wanted: Wanted, live: Obj, snapshot: Snapshot) -> frozenset[str]:
+def managers_to_adopt(goal: Goal, wanted: Desired, live: Obj, snapshot: Snapshot) -> frozenset[str]:
     if wanted.ref.kind in kinds.CONTAINERS and other_owner(goal, wanted.ref, snapshot):
         return frozenset()
     if not wanted.tracked:  # Of such a Namespace, the app has only its managedNamespaceMetadata.
@@ -36,12 +36,12 @@ def managers_to_adopt(goal: Goal, wanted: Wanted, live: Obj, snapshot: Snapshot)
     return fields.of_argo_cd(live) or _earlier_appliers(wanted, live)
 
 
-def _earlier_appliers(wanted: Wanted, live: Obj) -> frozenset[str]:
+def _earlier_appliers(wanted: Desired, live: Obj) -> frozenset[str]:
     found = fields.earlier_appliers(live)
     return found - {fields.CLIENT_SIDE} if wanted.options.off("ClientSideApplyMigration") else found
 
 
-def is_shared(drops: Iterable[Drift], wanted: Wanted, live: Obj, adopt: Set[str]) -> bool:
+def is_shared(drops: Iterable[Drift], wanted: Desired, live: Obj, adopt: Set[str]) -> bool:
     """Whether a tool that is not being taken over from also holds one of those fields."""
     theirs = fields.owned_by(live, _earlier_appliers(wanted, live) - adopt)
     return any(covers(theirs, each.path) for each in drops)
@@ -82,7 +82,7 @@ def _without(value: Any, taken: Obj, held: Obj) -> Any:
     ]
 
 
-def dropped_for_argo_cd(wanted: Wanted, body: Obj, live: Obj) -> list[Drift]:
+def dropped_for_argo_cd(wanted: Desired, body: Obj, live: Obj) -> list[Drift]:
     """What Argo CD's comparison would count as dropped. The leavings of still earlier tools are not."""
     applied = _applied_by_argo_cd(wanted, live)
     if not wanted.tracked:  # Argo CD adds this annotation to a Namespace that it manages.
@@ -102,8 +102,8 @@ def besides_nulls(lost: list[Drift], body: Obj, live: Obj) -> list[Drift]:
     return [each for each in lost if each.path not in nulls]
 
 
-def _applied_by_argo_cd(wanted: Wanted, live: Obj) -> Obj:
-    """By its server-side apply, unless a client-side one has followed."""
+def _applied_by_argo_cd(wanted: Desired, live: Obj) -> Obj:
+    """Whether Argo CD's server-side apply set the object, with no client-side apply since."""
     own = [each for each in fields.entries(live) if each.get("manager") == fields.ARGO_CD]
     superseded = wanted.tracked and fields.last_applied(live) and not wanted.options.on("ServerSideApply")
     return {} if superseded or not own else fields.server_side(live, {fields.ARGO_CD})
@@ -123,7 +123,7 @@ def _dropped(body: Obj, live: Obj, applied: Obj) -> list[Drift]:
     ]
 
 
-def besides_rewrites(found: Iterable[Drift], wanted: Wanted, live: Obj, stamp: Obj) -> list[Drift]:
+def besides_rewrites(found: Iterable[Drift], wanted: Desired, live: Obj, stamp: Obj) -> list[Drift]:
     """The differences, less the server's own rewriting, if Argo CD last applied this very manifest.
 
     That stands in for the digests of a record, which such an app does not have yet.

@@ -16,7 +16,7 @@ from ebbtide.plan.changing.drift import Drift, drift, exact
 from ebbtide.plan.changing.handover import with_controllers_values
 from ebbtide.plan.changing.ignore import with_live_values
 from ebbtide.plan.changing.replacing import NEVER_REPLACED, NOISE, replacement
-from ebbtide.plan.goals.goal import Goal, Wanted
+from ebbtide.plan.goals.goal import Desired, Goal
 from ebbtide.plan.goals.normalise import LAST_APPLIED, REVISIONS, unstamped, without_repeats
 from ebbtide.plan.ownership import other_owner
 from ebbtide.plan.secrecy import differences
@@ -31,7 +31,7 @@ class Verb(Enum):
 
 class Change(Struct):
     goal: Goal
-    wanted: Wanted
+    wanted: Desired
     live: Obj | None
     body: Obj
     verb: Verb
@@ -42,7 +42,7 @@ class Change(Struct):
     adopt: frozenset[str] = frozenset()
     dropped: tuple[Difference, ...] = ()  # What adoption removes, as far as managed fields alone tell.
     put: Obj | None = None
-    client_side: bool = False  # It is not to be applied server-side.
+    client_side: bool = False  # The object is not to be applied server-side.
     leftovers: tuple[Leftover, ...] = ()
     hint: str = ""
     refusal: str = ""
@@ -62,10 +62,10 @@ def manager_for(goal: Goal, ref: Ref) -> str:
     return f"{fields.MANAGER}:{goal.app}"[:128] if ref.kind in kinds.CONTAINERS else fields.MANAGER
 
 
-def compare(goal: Goal, wanted: Wanted, snapshot: Snapshot) -> Change:
+def compare(goal: Goal, wanted: Desired, snapshot: Snapshot) -> Change:
     """The change as far as the snapshot's lists show it, before any dry run."""
     ref, live = wanted.ref, snapshot.objects.get(wanted.ref)
-    if live is None or _is_doomed(ref, live, snapshot):
+    if live is None or _is_pending_deletion(ref, live, snapshot):
         return Change(goal, wanted, live, wanted.body, Verb.CREATE)
     if not wanted.tracked and not goal.app.policy.namespace_metadata:
         return Change(goal, wanted, live, wanted.body, Verb.KEEP)
@@ -142,12 +142,12 @@ def _diff(ref: Ref, live: Obj, result: Obj) -> tuple[Difference, ...]:
     return differences(ref.kind, (each for each in found if each.wanted or each.path[-1] not in REVISIONS))
 
 
-def _is_doomed(ref: Ref, live: Obj, snapshot: Snapshot) -> bool:
+def _is_pending_deletion(ref: Ref, live: Obj, snapshot: Snapshot) -> bool:
     namespace = snapshot.objects.get(kinds.NAMESPACE.ref("", ref.namespace))
     return terminating(live) or (namespace is not None and terminating(namespace))
 
 
-def _body_to_send(goal: Goal, wanted: Wanted, live: Obj, snapshot: Snapshot) -> Obj:
+def _body_to_send(goal: Goal, wanted: Desired, live: Obj, snapshot: Snapshot) -> Obj:
     body, ref = wanted.body, wanted.ref
     if (
         ref.kind in kinds.CONTAINERS

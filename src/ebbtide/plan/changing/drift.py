@@ -24,7 +24,7 @@ class Drift(NamedTuple):
 
 
 def is_empty(value: Any) -> bool:
-    """Whether it is one of the values that the server does not store."""
+    """Whether the value is one that the server does not store."""
     return value in _EMPTY
 
 

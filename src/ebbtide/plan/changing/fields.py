@@ -24,7 +24,7 @@ _STAMPS = {f"f:{TRACKING_ID}", f"f:{Tracking().label_key}"}
 
 
 def entries(obj: Obj) -> list[Obj]:
-    """Those for the object itself, and not for its status or scale."""
+    """The managedFields entries for the object itself, and not for its status or scale."""
     return [entry for entry in tables(obj, "metadata.managedFields") if not entry.get("subresource")]
 
 
@@ -121,7 +121,7 @@ def _outline(value: Any) -> Obj:
 
 def applied_by(obj: Obj, names: Set[str]) -> Obj:
     """What these tools' manifests set."""
-    # Nothing defaults these, so whoever owns one of them set it.
+    # Nothing defaults labels or annotations, so whoever owns one set it.
     owned = owned_by(obj, names)
     marks = {
         key: below

@@ -9,7 +9,7 @@ from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.needs.index import fits
 from ebbtide.plan.changing import fields
-from ebbtide.plan.goals.goal import Goal, Wanted
+from ebbtide.plan.goals.goal import Desired, Goal
 
 # The server replaces each of these as a whole. A workload's own selector is immutable, so none can add to it.
 _SELECTORS = ("spec.selector", "spec.selector.matchLabels", "spec.podSelector.matchLabels")
@@ -17,7 +17,7 @@ _NODE_SELECTOR = ("spec.template.spec.nodeSelector",)
 _CALLS = {kinds.API_SERVICE: "spec", kinds.CRD: "spec.conversion.webhook.clientConfig"}
 
 
-def with_controllers_values(goal: Goal, wanted: Wanted, body: Obj, live: Obj, snapshot: Snapshot) -> Obj:
+def with_controllers_values(goal: Goal, wanted: Desired, body: Obj, live: Obj, snapshot: Snapshot) -> Obj:
     ref = wanted.ref
     if ref in snapshot.autoscaled:
         body = _with(body, "spec.replicas", dig(live, "spec.replicas"))
@@ -29,7 +29,7 @@ def with_controllers_values(goal: Goal, wanted: Wanted, body: Obj, live: Obj, sn
     return body
 
 
-def doubtful_keys(goal: Goal, wanted: Wanted, live: Obj) -> Iterator[str]:
+def doubtful_keys(goal: Goal, wanted: Desired, live: Obj) -> Iterator[str]:
     """The selector keys that are left as a controller's, though an earlier manifest may have set them."""
     if wanted.ref.key not in goal.record.selectors:
         for path in _selector_paths(wanted.ref, wanted.body):
@@ -74,7 +74,7 @@ def giving_up_replicas(goals: Sequence[Goal], objects: Mapping[Ref, Obj]) -> Ite
 
 
 def autoscaled(goals: Sequence[Goal], snapshot: Snapshot) -> set[Ref]:
-    """Those of them that an autoscaler is to take over. They are sent their live replicas until it has."""
+    """The workloads whose replicas an autoscaler is to take over. Until then, the live count is sent."""
     if not (giving_up := list(giving_up_replicas(goals, snapshot.objects))):
         return set()
     wanted = {ref: each.body for goal in goals for ref, each in goal.objects.items()}

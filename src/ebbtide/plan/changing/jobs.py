@@ -10,19 +10,19 @@ from ebbtide.model.applications import result_subject
 from ebbtide.model.objects import Obj, dig, ref_of, terminating, text, uid_of, with_metadata
 from ebbtide.model.record import JobRun, Outcome
 from ebbtide.model.refs import Ref
-from ebbtide.plan.goals.goal import Goal, Wanted
+from ebbtide.plan.goals.goal import Desired, Goal
 
 
-def expires(wanted: Wanted) -> bool:
+def expires(wanted: Desired) -> bool:
     return wanted.ref.kind == kinds.JOB and dig(wanted.body, "spec.ttlSecondsAfterFinished") is not None
 
 
-def digest_of(wanted: Wanted) -> str:
+def digest_of(wanted: Desired) -> str:
     return hashlib.sha256(json.dumps(wanted.body, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def outcome_of(obj: Obj) -> Outcome:
-    """By its status, even while it is being deleted."""
+    """The outcome that a run's status gives, even while the run is being deleted."""
     health = assess(with_metadata(obj, deletionTimestamp=None))
     outcomes = {State.HEALTHY: Outcome.SUCCEEDED, State.DEGRADED: Outcome.FAILED}
     return outcomes.get(health.state, Outcome.UNKNOWN) if health else Outcome.UNKNOWN
@@ -44,7 +44,7 @@ def expired_health(*, failed: bool) -> Health:
     return Health(State.HEALTHY, "it has run, and its TTL has removed it")
 
 
-def departed_jobs(goal: Goal, objects: Mapping[Ref, Obj]) -> Iterator[tuple[Wanted, JobRun]]:
+def departed_jobs(goal: Goal, objects: Mapping[Ref, Obj]) -> Iterator[tuple[Desired, JobRun]]:
     """The Jobs that were started from the manifest as it is now, and have gone or are going."""
     for wanted in goal.objects.values() if goal.record.job_runs or goal.app.policy.reported else ():
         run, live = goal.record.job_runs.get(wanted.ref.key), objects.get(wanted.ref)
@@ -58,7 +58,7 @@ def departed_jobs(goal: Goal, objects: Mapping[Ref, Obj]) -> Iterator[tuple[Want
         yield wanted, run
 
 
-def was_seen_to_succeed(goal: Goal, wanted: Wanted) -> bool:
+def was_seen_to_succeed(goal: Goal, wanted: Desired) -> bool:
     """Whether the status of a resumed operation vouches for a Job that its TTL may since have removed."""
     return expires(wanted) and goal.app.policy.reported.get((wanted.ref, "")) is Outcome.SUCCEEDED
 

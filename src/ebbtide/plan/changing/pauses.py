@@ -14,7 +14,7 @@ from ebbtide.plan.changing.changes import Change
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.hooks import is_hook
 from ebbtide.plan.removing import strangers
-from ebbtide.plan.removing.targets import Cause, Exit
+from ebbtide.plan.removing.targets import Cause, Deletion
 from ebbtide.plan.state import PlanningState
 
 STOPPED = Health(State.PROGRESSING, "a sync has yet to start it again")
@@ -30,7 +30,10 @@ class Pause:
 
 
 def free_claims(
-    state: PlanningState, claims: list[Ref], targets: dict[Ref, Exit], recreate: Callable[[Change, str], None]
+    state: PlanningState,
+    claims: list[Ref],
+    targets: dict[Ref, Deletion],
+    recreate: Callable[[Change, str], None],
 ) -> dict[Ref, Pause]:
     # An earlier run may have stopped some, and knows how many replicas they had.
     pauses = {
@@ -50,7 +53,7 @@ def free_claims(
             obj, change = state.now.objects[workload], state.changes.get(workload)
             own = change.goal is goal if change else state.snapshot.owner(workload) == goal.app.instance
             if workload in targets:
-                targets[workload].propagation = "Background"  # Its Pods cannot stay after all.
+                targets[workload].propagation = "Background"  # The workload's Pods cannot stay after all.
             elif own and workload.kind in kinds.SCALABLE:
                 _check_pause(state, goal, workload, claim)
                 pauses.setdefault(workload, Pause(goal, number(obj, "spec.replicas", 1))).claims.append(claim)
@@ -58,12 +61,13 @@ def free_claims(
                 # Recreating the Job would run it again, on data that it has already worked on.
                 pods = (part for part in parts if part.kind == kinds.POD)
                 targets |= {
-                    pod: Exit(pod, goal, Cause.DRAIN, f"it has finished, and holds {claim}") for pod in pods
+                    pod: Deletion(pod, goal, Cause.DRAIN, f"it has finished, and holds {claim}")
+                    for pod in pods
                 }
-            elif own and change:  # It cannot be scaled, so it is stopped by deleting it.
+            elif own and change:  # A workload that cannot be scaled is stopped by deleting it.
                 recreate(change, f"it mounts {claim}")
             elif own and is_hook(obj):
-                targets[workload] = Exit(
+                targets[workload] = Deletion(
                     workload, goal, Cause.DRAIN, f"a past run of a hook, which holds {claim}"
                 )
             else:

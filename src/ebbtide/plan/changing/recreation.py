@@ -18,7 +18,7 @@ from ebbtide.plan.changing.quotas import is_over_quota
 from ebbtide.plan.changing.replacing import with_replicas
 from ebbtide.plan.changing.volumes import misfit, reserve_recreated, vacated_claims
 from ebbtide.plan.removing import strangers
-from ebbtide.plan.removing.targets import Cause, Exit
+from ebbtide.plan.removing.targets import Cause, Deletion
 from ebbtide.plan.state import PlanningState
 
 FORESEEN = "Foreseen"  # The reason of a refusal that the server should give, and would not.
@@ -66,7 +66,7 @@ def _forced(change: Change) -> bool:
     return options.on("Replace") and options.on("Force")
 
 
-def choose_recreations(state: PlanningState, targets: dict[Ref, Exit]) -> dict[Ref, Pause]:
+def choose_recreations(state: PlanningState, targets: dict[Ref, Deletion]) -> dict[Ref, Pause]:
     """Mark the changes that are recreations, and add their old objects to `targets`."""
     for ref, change in state.changes.items():
         if change.verb is Verb.CREATE or change.goal.recovering or ref in state.snapshot.progress.applied:
@@ -95,11 +95,13 @@ def choose_recreations(state: PlanningState, targets: dict[Ref, Exit]) -> dict[R
     return pauses
 
 
-def _recreated(targets: dict[Ref, Exit]) -> list[Ref]:
+def _recreated(targets: dict[Ref, Deletion]) -> list[Ref]:
     return [ref for ref, target in targets.items() if target.cause is Cause.RECREATE]
 
 
-def _judge_refusal(state: PlanningState, change: Change, refusal: ApiError, targets: dict[Ref, Exit]) -> None:
+def _judge_refusal(
+    state: PlanningState, change: Change, refusal: ApiError, targets: dict[Ref, Deletion]
+) -> None:
     ref = change.ref
     if not may_be_immutable(refusal) or _awaits_creation(state, refusal):
         return
@@ -134,7 +136,7 @@ def _awaits_creation(state: PlanningState, refusal: ApiError) -> bool:
     return "not found" in refusal.message and any(name in refusal.message for name in coming)
 
 
-def _recreate(state: PlanningState, change: Change, why: str, targets: dict[Ref, Exit]) -> None:
+def _recreate(state: PlanningState, change: Change, why: str, targets: dict[Ref, Deletion]) -> None:
     ref, live = change.ref, change.live
     if objection := _objection(state, change):
         _refuse(state, change, f"{ref} would be recreated, but the new one is not valid: {objection.message}")
@@ -142,7 +144,9 @@ def _recreate(state: PlanningState, change: Change, why: str, targets: dict[Ref,
     replicas = dig(change.agreed, "spec.replicas") if ref.kind in kinds.SCALABLE else None
     change.verb, change.why, change.body = Verb.RECREATE, "anew", with_replicas(change.wanted.body, replicas)
     change.put, change.adopt, change.client_side, change.leftovers = None, frozenset(), False, ()
-    targets[ref] = Exit(ref, change.goal, Cause.RECREATE, f"to be recreated: {why}", wave=change.wanted.wave)
+    targets[ref] = Deletion(
+        ref, change.goal, Cause.RECREATE, f"to be recreated: {why}", wave=change.wanted.wave
+    )
     if ref.kind == kinds.STATEFUL_SET and dig(live, "spec.selector") == dig(change.body, "spec.selector"):
         targets[ref].propagation = "Orphan"
         state.notes.append(f"{ref} is recreated around its Pods and claims; existing claims keep their size")
@@ -152,7 +156,7 @@ def _recreate(state: PlanningState, change: Change, why: str, targets: dict[Ref,
         state.warnings.append(f"{ref} has finished, and runs again when it is recreated")
 
 
-def _free_volume(state: PlanningState, volume: Ref, targets: dict[Ref, Exit]) -> None:
+def _free_volume(state: PlanningState, volume: Ref, targets: dict[Ref, Deletion]) -> None:
     obj = state.now.objects[volume]
     claim = reserved_for(obj)
     bound = claim in state.now.objects and state.uid(claim) == text(obj, "spec.claimRef.uid")

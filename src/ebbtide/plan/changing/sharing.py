@@ -8,7 +8,7 @@ from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.model.tracking import describe_instance, is_ebbtide
 from ebbtide.plan.changing.changes import Change, Verb, compare
-from ebbtide.plan.goals.goal import Goal, Wanted
+from ebbtide.plan.goals.goal import Desired, Goal
 from ebbtide.plan.ownership import is_alive
 from ebbtide.plan.state import PlanningState
 
@@ -47,14 +47,14 @@ def check_owners(state: PlanningState) -> None:
                 _check_owner(state, goal, wanted)
 
 
-def _check_owner(state: PlanningState, goal: Goal, wanted: Wanted) -> None:
+def _check_owner(state: PlanningState, goal: Goal, wanted: Desired) -> None:
     ref, options = wanted.ref, wanted.options
     owner = state.snapshot.owner(ref)
     if not owner or owner in state.instances:
         return
     described, still_wants = describe_instance(owner), goal.app.policy.neighbours.wanted_by(owner)
     if still_wants is not None and ref not in still_wants:
-        return  # It has moved from that Application's source to this one's.
+        return  # The object has moved from that Application's source to this one's.
     if not is_alive(owner, state.snapshot):
         if not is_ebbtide(owner):
             name = owner.replace("_", "/")

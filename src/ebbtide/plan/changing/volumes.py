@@ -10,7 +10,7 @@ from ebbtide.model.refs import Ref
 from ebbtide.needs.storage import destroyed_with_claim, reserved_for
 from ebbtide.plan.changing.changes import Change, Verb, reserved
 from ebbtide.plan.changing.quantities import amount
-from ebbtide.plan.removing.targets import Exit
+from ebbtide.plan.removing.targets import Deletion
 from ebbtide.plan.state import PlanningState
 
 
@@ -45,7 +45,7 @@ def reserve_recreated(state: PlanningState) -> None:
                 change.body = reserved(change.body, previous)
 
 
-def vacated_claims(state: PlanningState, targets: dict[Ref, Exit]) -> Iterator[Ref]:
+def vacated_claims(state: PlanningState, targets: dict[Ref, Deletion]) -> Iterator[Ref]:
     """Pruned claims whose volume a new claim names. No rollout can bridge that, so users are stopped."""
     new = (
         change
@@ -72,7 +72,7 @@ def vacated_claims(state: PlanningState, targets: dict[Ref, Exit]) -> Iterator[R
         yield old
 
 
-def releases(state: PlanningState, exits: dict[Ref, Exit]) -> Iterator[Release]:
+def releases(state: PlanningState, deletions: dict[Ref, Deletion]) -> Iterator[Release]:
     replaced = {uid_of(old) for goal in state.goals for old in goal.record.replaced}
     by_volume = {
         text(c.body, "spec.volumeName"): c for ref, c in state.changes.items() if ref.kind == kinds.CLAIM
@@ -80,11 +80,11 @@ def releases(state: PlanningState, exits: dict[Ref, Exit]) -> Iterator[Release]:
     for ref, volume in state.now.of(kinds.VOLUME) if by_volume else ():
         old_claim = text(volume, "spec.claimRef.uid")
         claim = by_volume.get(ref.name) or state.changes.get(reserved_for(volume))
-        if not old_claim or claim is None or ref in exits or destroyed_with_claim(volume):
+        if not old_claim or claim is None or ref in deletions or destroyed_with_claim(volume):
             continue
         holder = state.now.by_uid.get(old_claim)
         if holder is not None:
-            ours = holder in exits or (holder == claim.ref and terminating(state.now.objects[holder]))
+            ours = holder in deletions or (holder == claim.ref and terminating(state.now.objects[holder]))
         else:  # The data of a claim that someone else deleted is not ours to hand out.
             same_name = reserved_for(volume) == claim.ref
             ours = (

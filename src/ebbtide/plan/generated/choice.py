@@ -23,7 +23,7 @@ class Choice:
         self, app: App, values: list[Value], live: Mapping[Ref, Obj], rotating: Set[Ref], unfinished: bool
     ) -> None:
         self._rotating, self._unfinished = rotating, unfinished
-        # Each is by fresh value. Where live copies disagree, the one that was written last counts.
+        # Both maps are by fresh value. Where live copies disagree, the one written last counts.
         self._in_secrets: dict[str, str] = {}
         self._elsewhere: dict[str, str] = {}
         for value in sorted(values, key=lambda each: written_at(live.get(each.ref))):
@@ -46,7 +46,7 @@ class Choice:
             if PEM.fullmatch(fresh):
                 pems[fresh] = self._in_secrets.get(fresh) or pems.get(fresh) or found
         if pems:
-            from ebbtide.plan.generated.certificates import to_renew  # Its library is slow to import.
+            from ebbtide.plan.generated.certificates import to_renew  # The X.509 library is slow to import.
 
             renewed |= to_renew(pems, renewed, verify=self._unfinished)
         return renewed | {fresh for fresh, _ in _pairs(values) if held_by(fresh, renewed)}

@@ -11,7 +11,7 @@ from ebbtide.plan.generated.values import decoded, encoded
 DIGEST = re.compile(r"[0-9a-f]{32,}")
 
 _SHORTEST = 5  # Anything shorter may turn up in another value by chance.
-_BREAK = re.compile(r"(?:\r?\n|\\n)[ \t]*")  # Also as it is written inside a quoted string.
+_BREAK = re.compile(r"(?:\r?\n|\\n)[ \t]*")  # A line break, also as written inside a quoted string.
 
 
 def plain(piece: str) -> str:
@@ -20,7 +20,7 @@ def plain(piece: str) -> str:
 
 
 def held_by(piece: str, values: Iterable[str]) -> list[str]:
-    """Those of the values that the piece is, has in it or is a digest of."""
+    """The values that the piece is, has in it or is a digest of."""
     spellings, is_digest = f"{plain(piece)}\0{decoded(piece)}", DIGEST.fullmatch(piece)
     return [
         value
@@ -49,7 +49,7 @@ def _escaped(value: str) -> set[str]:
 
 
 def _digests(value: str) -> list[str]:
-    """Those that Helm has functions for."""
+    """The value's digests, of the kinds that Helm has functions for."""
     spellings = (each.encode(errors="surrogateescape") for each in (value, encoded(value)))
     return [
         hashlib.new(name, each).hexdigest() for each in spellings for name in ("sha1", "sha256", "sha512")

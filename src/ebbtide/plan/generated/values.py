@@ -37,7 +37,7 @@ class Password(NamedTuple):
     live: str
 
     def escapes_in(self, ours: str, theirs: str) -> list[Escape]:
-        """Those by which both renders of a text hold it. A spelling may lie within a longer one."""
+        """The escapes by which both renders of a text hold the password. One may lie within a longer one."""
         sizes = {
             escape: len(first + second)
             for escape in ESCAPES
@@ -50,7 +50,7 @@ class Password(NamedTuple):
 class Value:
     """One field. `pieces` are its random parts, and `found` has the live one of each, or the empty string."""
 
-    index: int  # Of its manifest.
+    index: int  # The position of the value's manifest.
     ref: Ref
     path: Path
     fresh: Any = field(repr=False)
@@ -106,7 +106,7 @@ def differing(first: Sequence[Manifest], second: Sequence[Manifest]) -> dict[int
 
 
 def passwords_in(ref: Ref, first: Obj, second: Obj, live: Obj | None) -> Iterator[Password]:
-    """Those whose copies the renders alone cannot delimit, since random signs look like the source's own."""
+    """The passwords whose copies two renders cannot delimit, as random signs look like the source's own."""
     data = (table(as_stored(each or {}), "data") for each in (first, second, live))
     for _, *texts in _fields((), *data) if ref.kind == kinds.SECRET else ():
         ours, theirs, alive = (decoded(each) if isinstance(each, str) else "" for each in texts)
@@ -156,7 +156,7 @@ def _split(value: Value, ours: str, theirs: str, alive: str, passwords: Sequence
     if not (spans := _disjoint([*others, *copies])):
         return False
     found = live_pieces(ours, spans, alive)
-    if alive and not any(found) and is_one_token(ours):  # Someone has set it, in a form of their own.
+    if alive and not any(found) and is_one_token(ours):  # Someone has set the value by hand.
         spans, found = [(0, len(ours))], [alive]
     value.fixed, value.pieces = fixed_parts(ours, spans), [ours[start:end] for start, end in spans]
     value.found = [

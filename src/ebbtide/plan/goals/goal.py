@@ -20,14 +20,14 @@ from ebbtide.plan.goals.hooks import Hook, Phase
 
 
 @dataclass(frozen=True, slots=True)
-class Wanted:
+class Desired:
     """An object that the app should have, or a hook that it should run."""
 
     ref: Ref
     body: Obj = field(repr=False)
     origin: Origin
     resource: Resource | None  # None until something provides the kind.
-    options: Options  # Its own, over the app's.
+    options: Options  # The object's own options, over the app's.
     wave: int = 0
     hook: Hook | None = None
     generate_name: str = ""
@@ -50,9 +50,9 @@ class Goal:
     record: Record
     options: Options
     rules: tuple[Rule, ...]
-    objects: Mapping[Ref, Wanted] = field(default_factory=dict)
-    hooks: tuple[Wanted, ...] = ()
-    phases: frozenset[Phase] = frozenset()  # Those whose hooks run.
+    objects: Mapping[Ref, Desired] = field(default_factory=dict)
+    hooks: tuple[Desired, ...] = ()
+    phases: frozenset[Phase] = frozenset()  # The phases whose hooks run.
     skipped: frozenset[Ref] = frozenset()  # In the source, but never applied.
     spent: str = ""  # Hooks with this delete policy are removed at the end.
     deleting: bool = False
@@ -95,7 +95,7 @@ class Goal:
         """An Application's sync ends with its last apply, but still sees its pruning through."""
         return self.wait or bool(self.app.policy.instance and not self.app.policy.comparing)
 
-    def running_hooks(self) -> Iterator[tuple[Wanted, Phase]]:
+    def running_hooks(self) -> Iterator[tuple[Desired, Phase]]:
         for wanted in self.hooks:
             assert wanted.hook is not None
             yield from ((wanted, phase) for phase in sorted(wanted.hook.phases & self.phases))

@@ -20,7 +20,7 @@ from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.rbac import Rights
 from ebbtide.plan.cycles import cycles
 from ebbtide.plan.goals.discovery import BUILT_IN_ROLES, explain_unknown, find_loosely, with_crds
-from ebbtide.plan.goals.goal import Goal, Wanted, revision_of
+from ebbtide.plan.goals.goal import Desired, Goal, revision_of
 from ebbtide.plan.goals.hooks import DELETE_PHASES, SUCCEEDED, Phase, hook_of, runs_on_deletion, wave_of
 from ebbtide.plan.goals.normalise import normalise
 
@@ -135,7 +135,7 @@ def _with_created_namespace(goal: Goal, discovery: Discovery) -> Goal:
         body = normalise({"metadata": goal.app.policy.namespace_metadata}, ref, "v1", {})
         resource = discovery.find(kinds.NAMESPACE)
         objects.setdefault(
-            ref, Wanted(ref, body, Origin("CreateNamespace=true"), resource, Options(), tracked=False)
+            ref, Desired(ref, body, Origin("CreateNamespace=true"), resource, Options(), tracked=False)
         )
     return replace(goal, objects=objects)
 
@@ -148,11 +148,11 @@ def _wanted(
     suffix: str,
     problems: list[Problem],
     warnings: list[str],
-) -> tuple[list[Wanted], list[Ref]]:
+) -> tuple[list[Desired], list[Ref]]:
     """The app's objects and hooks, and which of them a later source overrides."""
     repeated: list[Ref] = []
-    found: dict[Ref, Wanted] = {}
-    skipped: list[Wanted] = []
+    found: dict[Ref, Desired] = {}
+    skipped: list[Desired] = []
     for manifest in manifests:
         body, faults = manifest.body, list[str]()
         kind = kind_of(body)
@@ -177,7 +177,7 @@ def _wanted(
         if resource and resource.namespaced and not namespace:
             faults.append("it names no namespace, and neither does the Application's destination")
         sent = normalise(body, ref, resource.api_version if resource else body["apiVersion"], app.stamp(ref))
-        wanted = Wanted(ref, sent, manifest.origin, resource, own.over(options), wave, hook, prefix)
+        wanted = Desired(ref, sent, manifest.origin, resource, own.over(options), wave, hook, prefix)
         if hook and not hook.phases:
             skipped.append(wanted)
         else:
@@ -219,7 +219,7 @@ def _unknown_kinds(goals: list[Goal], discovery: Discovery) -> Iterator[Problem]
 
     objects = {w.ref: w.body for goal in goals for w in (*goal.objects.values(), *goal.hooks)}
     index = ObjectIndex(BUILT_IN_ROLES | objects, discovery)
-    unserved: dict[tuple[Kind, str], list[Wanted]] = defaultdict(list)
+    unserved: dict[tuple[Kind, str], list[Desired]] = defaultdict(list)
     for wanted in unknown:
         kind, version = wanted.ref.kind, version_of(wanted.body)
         expected = wanted.options.on("SkipDryRunOnMissingResource") and not kind.built_in

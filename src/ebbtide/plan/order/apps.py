@@ -20,7 +20,7 @@ class Tier(NamedTuple):
 
     number: int
     app: str
-    objects: int | None  # How many it deletes, if that is known.
+    objects: int | None  # How many objects the app deletes, if that is known.
     after: Sequence[Precedence]
 
 

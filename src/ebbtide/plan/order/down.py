@@ -16,7 +16,7 @@ from ebbtide.plan.order.families import Families, Family
 from ebbtide.plan.order.graph import Graph
 from ebbtide.plan.order.inventory import order_inventory
 from ebbtide.plan.order.schedule import Position, Schedule, bend
-from ebbtide.plan.removing.targets import Cause, Exit
+from ebbtide.plan.removing.targets import Cause, Deletion
 from ebbtide.plan.state import PlanningState, by_subject
 
 _NO_WAVE = -(2**63)  # Before every wave, until a need says otherwise.
@@ -25,15 +25,15 @@ Link = tuple[Family, Family, Need]
 
 
 def order_down(
-    state: PlanningState, exits: dict[Ref, Exit], families: Families, graph: Graph, schedule: Schedule
+    state: PlanningState, deletions: dict[Ref, Deletion], families: Families, graph: Graph, schedule: Schedule
 ) -> None:
-    if not exits:
+    if not deletions:
         order_inventory(state, families, set(), graph, schedule)
         return
     links = [
         (first, then, need)
-        for need in (*_needs(state, exits), *_admission(state, exits))
-        if exits[need.subject].cause is not Cause.SWEEP
+        for need in (*_needs(state, deletions), *_admission(state, deletions))
+        if deletions[need.subject].cause is not Cause.SWEEP
         for first in families.of(need.subject)
         for then in families.of(need.target)
         if first is not then
@@ -58,7 +58,7 @@ def order_down(
     for goal in state.goals:
         own = families.of_app(goal)
         _drain_after_resources(goal, [family for family in own if family not in last], graph)
-        # Its finalizer waits for these anyway. Saying so lets a cycle through it be seen, and broken.
+        # The Application's finalizer waits for these anyway. The edges let a cycle be seen, and broken.
         for start in (
             families.starts(goal.app.policy.itself)
             if goal.app.policy.itself and not goal.app.policy.idle
@@ -76,16 +76,18 @@ def _has_wave(family: Family) -> bool:
     return family.root.cause not in (Cause.DRAIN, Cause.REGISTERED)
 
 
-def _needs(state: PlanningState, exits: dict[Ref, Exit]) -> Iterator[Need]:
+def _needs(state: PlanningState, deletions: dict[Ref, Deletion]) -> Iterator[Need]:
     """Needs between leaving objects, direct or by way of the hard needs of objects that stay."""
-    onward = by_subject(need for need in state.needs_now if need.subject not in exits and need.strength.hard)
+    onward = by_subject(
+        need for need in state.needs_now if need.subject not in deletions and need.strength.hard
+    )
     beyond: dict[Ref, list[Ref]] = {}
     for need in state.needs_now:
-        if need.subject in exits and need.target in exits:
-            yield _unless_restored(state, need, exits[need.subject])
-        elif need.subject in exits and need.strength.hard and need.target in onward:
+        if need.subject in deletions and need.target in deletions:
+            yield _unless_restored(state, need, deletions[need.subject])
+        elif need.subject in deletions and need.strength.hard and need.target in onward:
             if need.target not in beyond:
-                beyond[need.target] = [ref for ref in _reached(need.target, onward) if ref in exits]
+                beyond[need.target] = [ref for ref in _reached(need.target, onward) if ref in deletions]
             verb = f"{need.verb} {need.target}, which needs"
             yield from (need._replace(target=target, verb=verb, because="") for target in beyond[need.target])
 
@@ -94,7 +96,7 @@ def _reached(start: Ref, onward: dict[Ref, list[Need]]) -> list[Ref]:
     return reachable([start], lambda subject: (need.target for need in onward.get(subject, ())))
 
 
-def _unless_restored(state: PlanningState, need: Need, subject: Exit) -> Need:
+def _unless_restored(state: PlanningState, need: Need, subject: Deletion) -> Need:
     """A registration goes before its backend; but if the backend puts it back, it goes again after."""
     if need.subject.kind not in kinds.REGISTRATIONS or need.target.kind not in kinds.WORKLOADS:
         return need
@@ -108,12 +110,12 @@ def _unless_restored(state: PlanningState, need: Need, subject: Exit) -> Need:
     return need
 
 
-def _admission(state: PlanningState, exits: dict[Ref, Exit]) -> Iterator[Need]:
-    for ref in exits if any(ref.kind in kinds.WEBHOOKS for ref in exits) else ():
+def _admission(state: PlanningState, deletions: dict[Ref, Deletion]) -> Iterator[Need]:
+    for ref in deletions if any(ref.kind in kinds.WEBHOOKS for ref in deletions) else ():
         finalized = added_finalizers(state.now.objects[ref])  # Removing a finalizer is an update.
         for operation in ("DELETE", "UPDATE") if finalized else ("DELETE",):
             for webhook, _ in state.now.memoised(Admission).intercepting(ref, operation):
-                if webhook in exits:
+                if webhook in deletions:
                     yield Need(ref, webhook, "admission", Strength.ADMISSION, "is deleted by way of")
 
 
@@ -128,7 +130,7 @@ def _positions(state: PlanningState, families: Families, links: list[Link]) -> d
             hard[first].append((then, need))
     at = dict(declared)
     for family, need in bend(at, hard, max).items():
-        wave, declared_wave = -at[family].turn, -declared[family].turn
+        wave, declared_wave = -at[family].rank, -declared[family].rank
         own = family.root.cause not in (Cause.DESCENDS, Cause.RECLAIM)
         if at[family].phase is Phase.RECORD:
             continue

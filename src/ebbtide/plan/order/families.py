@@ -17,7 +17,7 @@ from ebbtide.needs.rbac import Rights
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.order.graph import Graph
 from ebbtide.plan.removing.removal import Removal
-from ebbtide.plan.removing.targets import Cause, Exit
+from ebbtide.plan.removing.targets import Cause, Deletion
 from ebbtide.plan.state import PlanningState
 
 _HELD_BY = {
@@ -30,7 +30,7 @@ _HELD_BY = {
 class Family:
     """Objects that go as one: a root, now and then several, and their descendants."""
 
-    root: Exit
+    root: Deletion
     members: list[Ref] = field(default_factory=list)
     starts: list[str] = field(default_factory=list)  # The steps that delete its roots.
     end: str = ""  # The step after which all of it has gone.
@@ -40,12 +40,12 @@ class Families:
     """The leaving objects in families, each with its steps. Needs order whole families."""
 
     def __init__(self, state: PlanningState, removal: Removal, graph: Graph) -> None:
-        self._state, self._index, self._exits = state, state.now, removal.exits
+        self._state, self._index, self._deletions = state, state.now, removal.deletions
         self._in_use = {need.target for need, _ in removal.passing}
         self._of: dict[Ref, list[Family]] = {}
         self._all: list[Family] = []
         self._by_app: dict[str, list[Family]] = defaultdict(list)
-        if self._exits:
+        if self._deletions:
             self._form()
             self._add_steps(graph)
 
@@ -67,7 +67,9 @@ class Families:
         return [family.end for family in self.of(ref)]
 
     def _form(self) -> None:
-        roots = {r: Family(e) for r, e in self._exits.items() if not e.parents and e.cause is not Cause.SWEEP}
+        roots = {
+            r: Family(e) for r, e in self._deletions.items() if not e.parents and e.cause is not Cause.SWEEP
+        }
         for ref, other in self._companions():
             if ref in roots and other in roots and roots[ref].root.ref == ref:
                 joining = roots[ref]
@@ -75,9 +77,9 @@ class Families:
         self._all = list(dict.fromkeys(roots.values()))
         for family in self._all:
             self._by_app[family.root.goal.app.instance].append(family)
-        for ref, leaving in self._exits.items():
+        for ref, leaving in self._deletions.items():
             line = [ref]
-            for above in map(self._exits.__getitem__, line):
+            for above in map(self._deletions.__getitem__, line):
                 if above.ref not in roots:  # What Kubernetes sweeps goes when its container does.
                     line += [each for each in above.parents or filter(None, [above.via]) if each not in line]
             self._of[ref] = list(dict.fromkeys(roots[each] for each in line if each in roots))
@@ -89,20 +91,22 @@ class Families:
         # A finalizer on a workload's account or role is one that its teardown releases, unless another's.
         for workload, held, _, strength, *_ in self._state.needs_now:
             runs_with = strength is Strength.RUNS_WITH and workload.kind in kinds.WORKLOADS
-            if runs_with and held in self._exits and added_finalizers(self._index.objects[held]):
+            if runs_with and held in self._deletions and added_finalizers(self._index.objects[held]):
                 candidates = self._index.memoised(Controllers).of(held.kind, held.namespace)
                 named = [each.workload for each in candidates if each.standing is Standing.NAMED]
                 if workload in named or not named:
                     yield held, workload
 
     def _add_steps(self, graph: Graph) -> None:
-        steps = {r: graph.add(self._step(e)) for r, e in self._exits.items() if e.cause is not Cause.SWEEP}
+        steps = {
+            r: graph.add(self._step(e)) for r, e in self._deletions.items() if e.cause is not Cause.SWEEP
+        }
         for ref, step in steps.items():
-            for parent in self._exits[ref].parents:
+            for parent in self._deletions[ref].parents:
                 graph.order(steps.get(parent), step, f"{ref} goes with {parent}")
         for family in self._all:
             root, app = family.root.ref, str(family.root.goal.app)
-            family.starts = [steps[ref] for ref in family.members if not self._exits[ref].parents]
+            family.starts = [steps[ref] for ref in family.members if not self._deletions[ref].parents]
             family.end = steps[root]
             if others := [ref for ref in family.members if ref != root]:
                 uid, why = self._state.uid(root), f"with {some(others, 3)}"
@@ -112,7 +116,7 @@ class Families:
                 for ref in family.members:
                     graph.order(steps[ref], family.end, "it has not gone until all of it has")
 
-    def _step(self, leaving: Exit) -> Step:
+    def _step(self, leaving: Deletion) -> Step:
         ref, obj, uid = leaving.ref, self._index.objects[leaving.ref], self._state.uid(leaving.ref)
         incidental = bool(leaving.parents) or leaving.cause in (Cause.DESCENDS, Cause.RECLAIM)
         owners = tuple(
@@ -144,7 +148,7 @@ class Families:
             ),
         )
 
-    def _is_gate(self, leaving: Exit) -> bool:
+    def _is_gate(self, leaving: Deletion) -> bool:
         """Whether something that appeared after the snapshot could make this deletion harmful."""
         ref, pruned = leaving.ref, leaving.cause is Cause.PRUNE
         members = [each for family in self.of(ref) for each in family.members]

@@ -41,7 +41,7 @@ class Graph:
         return self.steps.setdefault(step.id, step).id
 
     def remove(self, step: str) -> None:
-        """Its edges go when the graph is finished."""
+        """The step's edges go when the graph is finished."""
         del self.steps[step]
 
     def order(
@@ -74,7 +74,7 @@ class Graph:
             order, before = self._sorted()
 
         def wanted(step: Step) -> bool:
-            """For its own sake, and not only because another step waits for it."""
+            """Whether the step is wanted for its own sake, and not only because another waits for it."""
             return step.app not in idle_apps and step.action not in (Action.AWAIT_READY, Action.BARRIER)
 
         gating: set[str] = set()
@@ -97,7 +97,7 @@ class Graph:
             if step.work.lingers:
                 lingering.add(step.id)
             if waits := sorted([edge.wait for edge in before[step.id] if edge.first in done]):
-                stage = max(done[wait.step].stage + _takes_a_turn(done[wait.step]) for wait in waits)
+                stage = max(done[wait.step].stage + _adds_a_stage(done[wait.step]) for wait in waits)
                 # What waits for a finalizer to end must also wait for any child that was made meanwhile.
                 late = not lingering.isdisjoint(wait.step for wait in waits)
                 deletes = step.action is Action.DELETE and not step.incidental
@@ -110,7 +110,7 @@ class Graph:
         # Barriers share the stage of what follows them, so they sort first, in their own order.
         rank = {step: index for index, step in enumerate(order)}
         return tuple(
-            sorted(done.values(), key=lambda s: (s.stage, _takes_a_turn(s), 0 if s.ref else rank[s.id], s.id))
+            sorted(done.values(), key=lambda s: (s.stage, _adds_a_stage(s), 0 if s.ref else rank[s.id], s.id))
         )
 
     def _sorted(self) -> tuple[list[str], dict[str, list[Edge]]]:
@@ -159,5 +159,5 @@ class Graph:
             self.notes.append(f"to break a cycle, the order ignores that {edge.cause.evidence}")
 
 
-def _takes_a_turn(step: Step) -> int:
+def _adds_a_stage(step: Step) -> int:
     return step.action is not Action.BARRIER

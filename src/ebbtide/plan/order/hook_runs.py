@@ -12,13 +12,13 @@ from ebbtide.model.need import Strength
 from ebbtide.model.plan import Action, Step, Work
 from ebbtide.model.refs import Ref, some
 from ebbtide.plan.changing.changes import Verb
-from ebbtide.plan.goals.goal import Goal, Wanted
+from ebbtide.plan.goals.goal import Desired, Goal
 from ebbtide.plan.goals.hooks import BEFORE_CREATION, DELETE_PHASES, FAILED, SUCCEEDED, Hook, Phase
 from ebbtide.plan.order.graph import Graph
 from ebbtide.plan.order.resuming import adopted, is_inherited, runs_of
 from ebbtide.plan.order.schedule import Position, Schedule
 from ebbtide.plan.removing.hooks import HookRemoval
-from ebbtide.plan.removing.targets import Exit
+from ebbtide.plan.removing.targets import Deletion
 from ebbtide.plan.state import PlanningState
 
 
@@ -31,7 +31,9 @@ def helm_digest(goal: Goal) -> str:
     return hashlib.sha256(json.dumps(bodies, sort_keys=True).encode()).hexdigest()[:16] if bodies else ""
 
 
-def hooks_to_run(state: PlanningState, exits: Mapping[Ref, Exit]) -> list[tuple[Goal, Wanted, Phase]]:
+def hooks_to_run(
+    state: PlanningState, deletions: Mapping[Ref, Deletion]
+) -> list[tuple[Goal, Desired, Phase]]:
     """Argo CD's hooks run on every sync. Helm's mark an install or upgrade, so they need a change."""
     runs = []
     for goal in state.goals:
@@ -42,7 +44,7 @@ def hooks_to_run(state: PlanningState, exits: Mapping[Ref, Exit]) -> list[tuple[
             or state.snapshot.progress.started
             or goal.record.helm_hooks != helm_digest(goal)
             or any(change.goal is goal and change.verb is not Verb.KEEP for change in state.changes.values())
-            or any(leaving.goal is goal for leaving in exits.values())
+            or any(leaving.goal is goal for leaving in deletions.values())
         )
         for wanted, phase in hooks:
             if goal.deleting and wanted.resource is None:
@@ -58,7 +60,7 @@ def hooks_to_run(state: PlanningState, exits: Mapping[Ref, Exit]) -> list[tuple[
     return runs
 
 
-def deletable_hooks(state: PlanningState, runs: list[tuple[Goal, Wanted, Phase]]) -> dict[Ref, Goal]:
+def deletable_hooks(state: PlanningState, runs: list[tuple[Goal, Desired, Phase]]) -> dict[Ref, Goal]:
     """The live hooks that the operation may delete: to run them again, or by a policy at its end."""
     found = {wanted.ref: goal for goal, wanted, _ in runs if wanted.ref.kind not in kinds.CONTAINERS}
     found |= {ref: goal for goal, _, ref, _ in _spent(state, runs)}
@@ -67,7 +69,7 @@ def deletable_hooks(state: PlanningState, runs: list[tuple[Goal, Wanted, Phase]]
 
 def clear_spent_hooks(
     state: PlanningState,
-    runs: list[tuple[Goal, Wanted, Phase]],
+    runs: list[tuple[Goal, Desired, Phase]],
     removal: HookRemoval,
     graph: Graph,
     schedule: Schedule,
@@ -97,9 +99,9 @@ def clear_spent_hooks(
 
 
 def _spent(
-    state: PlanningState, runs: list[tuple[Goal, Wanted, Phase]]
-) -> Iterator[tuple[Goal, Wanted, Ref, str]]:
-    """Each with its policy. As in Argo CD, HookSucceeded and HookFailed follow the whole operation."""
+    state: PlanningState, runs: list[tuple[Goal, Desired, Phase]]
+) -> Iterator[tuple[Goal, Desired, Ref, str]]:
+    """The hooks to delete, with the policy. HookSucceeded and HookFailed follow the whole operation."""
     running, applied = {wanted.ref for _, wanted, _ in runs}, state.snapshot.progress.applied
     for goal in state.goals:
         for wanted in goal.hooks if goal.spent else ():

@@ -14,10 +14,10 @@ from ebbtide.model.snapshot import Snapshot
 from ebbtide.plan.changing.changes import Change, Verb, manager_for
 from ebbtide.plan.changing.jobs import digest_of, expires
 from ebbtide.plan.changing.replacing import scaled_to
-from ebbtide.plan.goals.goal import Goal, Wanted
+from ebbtide.plan.goals.goal import Desired, Goal
 from ebbtide.plan.goals.hooks import BEFORE_CREATION, SCRATCH, Phase
 from ebbtide.plan.order.graph import Graph
-from ebbtide.plan.order.resuming import Begun, begun, marked, run_key
+from ebbtide.plan.order.resuming import StartedRun, begun, marked, run_key
 from ebbtide.plan.order.schedule import Position
 from ebbtide.plan.removing.data import is_scratch_hook
 from ebbtide.plan.removing.hooks import HookRemoval
@@ -26,7 +26,7 @@ from ebbtide.plan.state import PlanningState
 
 IGNORE_HEALTH = "argocd.argoproj.io/ignore-healthcheck"
 
-# Their health follows traffic, metrics or the calendar, and no sync can bring it about.
+# Kinds whose health follows traffic, metrics or the calendar, so that no sync can bring it about.
 _NEVER_AWAITED = frozenset({kinds.AUTOSCALER, kinds.CRON_JOB, kinds.DISRUPTION_BUDGET})
 
 
@@ -34,7 +34,7 @@ class Item:
     def __init__(self, change: Change, at: Position) -> None:
         self.change, self.ref, self.app = change, change.ref, str(change.goal.app)
         self.phase = at.phase  # As declared.
-        self.at = at  # When it is applied.
+        self.at = at  # When the object is applied.
         self.ready_at = at  # Which wave's end waits for its health.
         self.apply: str | None = None
         self.ready: str | None = None
@@ -47,7 +47,7 @@ class Item:
         return f"{action} {self.ref.key}" + (f" {self.at.phase.title}" if self.change.wanted.hook else "")
 
     def work(self) -> Work:
-        """What its steps have in common."""
+        """What the item's steps have in common."""
         wanted, work = self.change.wanted, Work(body=self.change.body)
         if wanted.hook:
             work.hook, work.phase = True, self.phase.title
@@ -69,7 +69,7 @@ class Items:
         self,
         state: PlanningState,
         graph: Graph,
-        hooks: list[tuple[Goal, Wanted, Phase]],
+        hooks: list[tuple[Goal, Desired, Phase]],
         removal: HookRemoval,
     ) -> None:
         self._state, self._graph, self._removal = state, graph, removal
@@ -94,7 +94,7 @@ class Items:
             self._graph.order(item.apply, item.ready, "it must exist first")
         return item.ready
 
-    def _run_of(self, goal: Goal, hook: Wanted, phase: Phase) -> Item:
+    def _run_of(self, goal: Goal, hook: Desired, phase: Phase) -> Item:
         live = self._state.snapshot.objects.get(hook.ref)
         body = marked(goal, hook, phase, scratch=self._is_scratch(goal, hook.ref))
         run = Change(goal, hook, live, body, Verb.CREATE, f"{phase.title} hook")
@@ -102,9 +102,9 @@ class Items:
         if earlier is None and not _is_made_once(goal, hook, live):
             run.refusal = self._guard_rerun(run)
             return self._item(run, phase)
-        run.verb, earlier = Verb.KEEP, earlier or Begun(uid_of(live or {}))
+        run.verb, earlier = Verb.KEEP, earlier or StartedRun(uid_of(live or {}))
         item = Item(run, Position(phase, hook.wave))
-        is_plain = not _has_health(run, self._state.snapshot)  # It has done its part by being there.
+        is_plain = not _has_health(run, self._state.snapshot)  # Such a hook has only to exist.
         step = replace(item.await_step(), uid=earlier.uid, refusal=earlier.failure, incidental=is_plain)
         step = replace(step, ref=earlier.ref or hook.ref)
         step.work.finished = earlier.succeeded or is_plain
@@ -133,7 +133,7 @@ class Items:
         return reason
 
     def _is_scratch(self, goal: Goal, hook: Ref) -> bool:
-        """Whether it is a claim that holds nothing but what hooks have put there."""
+        """Whether the hook is a claim that holds nothing but what hooks have put there."""
         if hook.kind != kinds.CLAIM or self._removal.users(hook):
             return False
         return hook not in self._state.now.objects or is_scratch_hook(self._state, goal, hook)
@@ -188,15 +188,15 @@ class Items:
             refusal=change.refusal,
             verb="run" if wanted.hook else "update" if change.verb is Verb.UPDATE else "create",
             diff=change.diff,
-            # Whether it has a namespace is known only once it is served.
+            # Whether a kind is namespaced is known only once it is served.
             recheck=wanted.resource is None or (work.afresh and self._is_gate(item)),
             work=work,
         )
 
     def _is_gate(self, item: Item) -> bool:
         """Whether the run that it deletes may by then have more to take along than the plan saw."""
-        exits = self._removal.cascade(item.ref).exits
-        return bool(self.runs.get(item.ref)) or any(ref.kind in kinds.HOLDING_DATA for ref in exits)
+        deletions = self._removal.cascade(item.ref).deletions
+        return bool(self.runs.get(item.ref)) or any(ref.kind in kinds.HOLDING_DATA for ref in deletions)
 
 
 def await_gone(state: PlanningState, app: str, ref: Ref, why: str) -> Step:
@@ -204,7 +204,7 @@ def await_gone(state: PlanningState, app: str, ref: Ref, why: str) -> Step:
     return Step(f"{Action.AWAIT_GONE} {ref.key} {uid}", Action.AWAIT_GONE, app, ref, why, uid=uid)
 
 
-def _is_made_once(goal: Goal, hook: Wanted, live: Obj | None) -> bool:
+def _is_made_once(goal: Goal, hook: Desired, live: Obj | None) -> bool:
     """Charts keep a generated password or a database as a hook that is marked to stay."""
     helm = hook.hook is not None and hook.hook.helm and hook.ref.kind not in kinds.RUN_TO_COMPLETION
     return helm and live is not None and not terminating(live) and is_marked_to_stay(goal, live)

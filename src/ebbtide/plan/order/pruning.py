@@ -29,7 +29,7 @@ _RENAMED = "another Application may be taking its objects over"
 def order_pruning(
     state: PlanningState, removal: Removal, items: Items, families: Families, graph: Graph
 ) -> None:
-    if not removal.exits:
+    if not removal.deletions:
         return
     delays = (
         *_passing(state, removal, items, graph),
@@ -43,7 +43,7 @@ def order_pruning(
             graph.order(step, start, why, strength)
 
     holders = grouped(
-        (thing, ref) for ref in removal.exits for thing in _exclusive(ref, state.now.objects[ref])
+        (thing, ref) for ref in removal.deletions for thing in _exclusive(ref, state.now.objects[ref])
     )
     for item in items if holders else ():
         for thing in _exclusive(item.ref, item.change.body):
@@ -57,19 +57,21 @@ def _passing(state: PlanningState, removal: Removal, items: Items, graph: Graph)
         if workload:
             step, why = items.await_ready(items.objects[workload]), f"{workload} must finish its rollout"
         else:
-            app = str(removal.exits[need.target].goal.app)
+            app = str(removal.deletions[need.target].goal.app)
             step, why = graph.add(await_gone(state, app, need.subject, "it is terminating")), need.evidence
         yield step, need.target, why, Strength.CONFIG
 
 
 def _updates(state: PlanningState, removal: Removal, items: Items) -> Iterator[Delay]:
     """An object that stays needs the old thing until it has been changed not to."""
-    rights = by_subject(n for n in state.needs_after if n.rule == "rbac" and n.target not in removal.exits)
+    rights = by_subject(
+        n for n in state.needs_after if n.rule == "rbac" and n.target not in removal.deletions
+    )
     for need in state.needs_now:
         item = items.get(need.subject)
         if (
             item is None
-            or need.target not in removal.exits
+            or need.target not in removal.deletions
             or removal.behind[need.target].cause is Cause.RECREATE
         ):
             continue
@@ -100,7 +102,7 @@ def _successors(state: PlanningState, removal: Removal, items: Items, graph: Gra
     """What is pruned may have a successor under a new name, which must not be missing when it goes."""
     for goal in (goal for goal in state.goals if goal.objects):
         pruned = [
-            ref for ref, each in removal.exits.items() if each.cause is Cause.PRUNE and each.goal is goal
+            ref for ref, each in removal.deletions.items() if each.cause is Cause.PRUNE and each.goal is goal
         ]
         new = (
             [item for item in items if item.change.verb is Verb.CREATE and item.change.goal is goal]
@@ -113,13 +115,13 @@ def _successors(state: PlanningState, removal: Removal, items: Items, graph: Gra
             yield from ((faulty.apply, ref, why, Strength.CONTROLLER) for ref in pruned)
         controllers = list(filter(state.now.memoised(Rights).may_write, pruned))
         if controllers and (
-            heirs := [item for item in new if item.ref in state.after.memoised(Rights).grants]
+            successors := [item for item in new if item.ref in state.after.memoised(Rights).grants]
         ):
             app, why = str(goal.app), "a new controller may be taking over from it"
             applied = graph.add(
                 Step(f"{app} new controllers", Action.BARRIER, app, why="new controllers are applied")
             )
-            for item in heirs:
+            for item in successors:
                 graph.order(item.apply, applied, why, Strength.CONTROLLER)
             yield from ((applied, ref, why, Strength.FOREIGN) for ref in controllers)
 
@@ -142,7 +144,7 @@ def _successor_applications(
 
 def _reclaim_policies(state: PlanningState, removal: Removal, items: Items) -> Iterator[Delay]:
     """A volume that this sync makes Retain must be so before its claim goes."""
-    for ref in removal.exits:
+    for ref in removal.deletions:
         volume = volume_of(state.now, ref) if ref.kind == kinds.CLAIM else None
         item = items.get(volume) if volume else None
         if item and item.change.verb is Verb.UPDATE and not destroyed_with_claim(item.change.body):

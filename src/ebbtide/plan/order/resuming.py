@@ -11,14 +11,14 @@ from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.model.tracking import phase_in_name
 from ebbtide.plan.changing.jobs import expires, is_of_this_try, outcome_of
-from ebbtide.plan.goals.goal import Goal, Wanted
+from ebbtide.plan.goals.goal import Desired, Goal
 from ebbtide.plan.goals.hooks import SCRATCH, Phase, is_hook
 
-# It is written along with the hook, so it holds even if the process dies before the record hears of that.
+# This annotation is written with the hook, so it holds even if the process dies before the record is saved.
 _RUN = "ebbtide.dev/hook-run"
 
 
-class Begun(NamedTuple):
+class StartedRun(NamedTuple):
     """A run of a hook that must not be started again."""
 
     uid: str
@@ -31,21 +31,21 @@ def run_key(goal: Goal, ref: Ref, phase: Phase) -> str:
     return f"{_run_name(goal, phase)} {ref.key}"
 
 
-def marked(goal: Goal, hook: Wanted, phase: Phase, *, scratch: bool) -> Obj:
+def marked(goal: Goal, hook: Desired, phase: Phase, *, scratch: bool) -> Obj:
     annotations = {**table(hook.body, "metadata.annotations"), _RUN: _run_name(goal, phase)}
     if scratch and hook.hook and (mark := hook.hook.scratch_mark(goal.suffix)):
         annotations[SCRATCH] = mark
     return with_metadata(hook.body, annotations=annotations)
 
 
-def runs_of(goal: Goal, hook: Wanted, snapshot: Snapshot) -> Iterator[tuple[Ref, Obj]]:
+def runs_of(goal: Goal, hook: Desired, snapshot: Snapshot) -> Iterator[tuple[Ref, Obj]]:
     """The app's live runs of the hook."""
     for ref in _made_by(goal, hook, snapshot.objects if hook.generate_name else [hook.ref]):
         if snapshot.owner(ref) == goal.app.instance and is_hook(snapshot.objects[ref]):
             yield ref, snapshot.objects[ref]
 
 
-def _made_by(goal: Goal, hook: Wanted, refs: Iterable[Ref]) -> Iterator[Ref]:
+def _made_by(goal: Goal, hook: Desired, refs: Iterable[Ref]) -> Iterator[Ref]:
     """The runs of `db-migrate-` are not those of `db-`."""
     longer = [other for other in goal.hooks if len(other.generate_name) > len(hook.generate_name)]
     others = (
@@ -59,14 +59,14 @@ def is_inherited(goal: Goal, run: Obj) -> bool:
     return not annotation(run, _RUN) and is_of_this_try(goal, run)
 
 
-def adopted(goal: Goal, hook: Wanted, snapshot: Snapshot) -> Iterator[Ref]:
+def adopted(goal: Goal, hook: Desired, snapshot: Snapshot) -> Iterator[Ref]:
     """The live runs of the hook that belong to this operation, whichever process started them."""
     for ref, obj in runs_of(goal, hook, snapshot):
         if is_inherited(goal, obj) or annotation(obj, _RUN).startswith(f"{goal.suffix} "):
             yield ref
 
 
-def _reported(goal: Goal, hook: Wanted, phase: Phase) -> tuple[Ref, Outcome] | None:
+def _reported(goal: Goal, hook: Desired, phase: Phase) -> tuple[Ref, Outcome] | None:
     """The run that the operation's status lists."""
     listed = {
         result_subject(ref, namespaced=bool(hook.ref.namespace)): outcome
@@ -76,13 +76,13 @@ def _reported(goal: Goal, hook: Wanted, phase: Phase) -> tuple[Ref, Outcome] | N
     return next(((ref, listed[ref]) for ref in _made_by(goal, hook, listed)), None)
 
 
-def _inherited(goal: Goal, hook: Wanted, phase: Phase, snapshot: Snapshot) -> Obj | None:
+def _inherited(goal: Goal, hook: Desired, phase: Phase, snapshot: Snapshot) -> Obj | None:
     runs = runs_of(goal, hook, snapshot) if goal.app.policy.resumed_from else ()
     found = (obj for _, obj in runs if is_inherited(goal, obj) and _phase_of(goal, hook, obj) is phase)
     return max(found, key=_created, default=None)
 
 
-def _phase_of(goal: Goal, hook: Wanted, run: Obj) -> Phase:
+def _phase_of(goal: Goal, hook: Desired, run: Obj) -> Phase:
     """Where nothing tells, it is taken for the first. That can repeat a run, but skips none."""
     assert hook.hook is not None
     ref, phases = ref_of(run), sorted(hook.hook.phases)
@@ -100,7 +100,7 @@ def _created(obj: Obj) -> str:
     return text(obj, "metadata.creationTimestamp")
 
 
-def begun(goal: Goal, hook: Wanted, phase: Phase, snapshot: Snapshot) -> Begun | None:
+def begun(goal: Goal, hook: Desired, phase: Phase, snapshot: Snapshot) -> StartedRun | None:
     """A deletion has no other way to retry, so it alone runs a hook again that has failed."""
     run, live = goal.record.hook_runs.get(run_key(goal, hook.ref, phase)), snapshot.objects.get(hook.ref)
     runs_once = hook.ref.kind in kinds.RUN_TO_COMPLETION or not hook.ref.kind.built_in
@@ -108,11 +108,11 @@ def begun(goal: Goal, hook: Wanted, phase: Phase, snapshot: Snapshot) -> Begun |
     ref, said = _reported(goal, hook, phase) or (None, Outcome.UNKNOWN)
     ref = ref_of(inherited) if inherited else ref
     if run and run.outcome is Outcome.SUCCEEDED and (live or runs_once):
-        return Begun(run.uid, succeeded=True, ref=ref)
+        return StartedRun(run.uid, succeeded=True, ref=ref)
     if not run and said is Outcome.FAILED:
-        return Begun(uid_of(inherited or {}), failure="it has failed", ref=ref)
+        return StartedRun(uid_of(inherited or {}), failure="it has failed", ref=ref)
     if not run and said is Outcome.SUCCEEDED and (live or inherited or runs_once):
-        return Begun(uid_of(inherited or {}), succeeded=True, ref=ref)
+        return StartedRun(uid_of(inherited or {}), succeeded=True, ref=ref)
     if (live := live or inherited) and (
         live is inherited
         or annotation(live, _RUN) == _run_name(goal, phase)
@@ -120,18 +120,18 @@ def begun(goal: Goal, hook: Wanted, phase: Phase, snapshot: Snapshot) -> Begun |
     ):
         uid, outcome = uid_of(live), outcome_of(live)
         if not terminating(live):
-            return None if goal.deleting and outcome is Outcome.FAILED else Begun(uid, ref=ref_of(live))
+            return None if goal.deleting and outcome is Outcome.FAILED else StartedRun(uid, ref=ref_of(live))
         outcome = outcome if runs_once and outcome else Outcome.DELETED
     elif run and runs_once:
         uid, outcome = run.uid, run.outcome or snapshot.outcomes.get(run.uid, Outcome.UNKNOWN)
-    else:  # If it is there, a later phase has run it again.
-        return Begun(run.uid, succeeded=True) if run and live and not terminating(live) else None
+    else:  # If the hook exists, a later phase has run it again.
+        return StartedRun(run.uid, succeeded=True) if run and live and not terminating(live) else None
     if outcome is Outcome.SUCCEEDED:
-        return Begun(uid, succeeded=True, ref=ref)
+        return StartedRun(uid, succeeded=True, ref=ref)
     if outcome is Outcome.FAILED and not goal.deleting:
-        return Begun(uid, failure="it has failed", ref=ref)
+        return StartedRun(uid, failure="it has failed", ref=ref)
     if outcome is Outcome.UNKNOWN and expires(hook) and not goal.deleting:
-        return Begun(uid, failure="its TTL has removed it, and nothing shows whether it succeeded")
+        return StartedRun(uid, failure="its TTL has removed it, and nothing shows whether it succeeded")
     return None
 
 

@@ -14,10 +14,10 @@ K = TypeVar("K")
 
 
 class Position(NamedTuple):
-    """A smaller position comes earlier. On the way down, `turn` is the wave with its sign changed."""
+    """A smaller position comes earlier. On the way down, `rank` is the wave with its sign changed."""
 
     phase: Phase
-    turn: int
+    rank: int
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Schedule:
 
     def place(self, app: str, lane: str, at: Position, starts: Iterable[str], ends: Iterable[str]) -> None:
         starts, ends = list(starts), list(ends)
-        wave = self._lanes[app, at.phase, lane][at.turn] if lane else _Group()
+        wave = self._lanes[app, at.phase, lane][at.rank] if lane else _Group()
         for group in (self._phases[app][at.phase], wave):
             group.starts += starts
             group.ends += ends
@@ -45,17 +45,17 @@ class Schedule:
     def add_barriers(self, graph: Graph) -> None:
         for (app, phase, lane), waves in self._lanes.items():
             sign = 1 if lane == "apply" else -1
-            turns = sorted(waves)
+            ranks = sorted(waves)
             steps = [
                 Step(
-                    f"{app} {phase.title} {lane} wave {sign * turn}",
+                    f"{app} {phase.title} {lane} wave {sign * rank}",
                     Action.BARRIER,
                     app,
-                    why=f"end of {lane} wave {sign * turn}",
+                    why=f"end of {lane} wave {sign * rank}",
                 )
-                for turn in turns[:-1]
+                for rank in ranks[:-1]
             ]
-            _chain(graph, steps, [waves[turn] for turn in turns])
+            _chain(graph, steps, [waves[rank] for rank in ranks])
         for app, groups in self._phases.items():
             phases = sorted(groups)
             # A rerun must know that delete hooks have run, even when nothing comes after them.

@@ -70,7 +70,7 @@ def _bring_forward(state: PlanningState, links: list[Link]) -> None:
         if need.strength is not Strength.CONTAINER:
             phase = "" if item.at.phase is Phase.SYNC else f" of {item.at.phase.title}"
             state.notes.append(
-                f"{item.ref} is brought forward to wave {item.at.turn}{phase}: {need.evidence}"
+                f"{item.ref} is brought forward to wave {item.at.rank}{phase}: {need.evidence}"
             )
 
 

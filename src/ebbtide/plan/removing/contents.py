@@ -9,19 +9,19 @@ from ebbtide.model.refs import Ref, some
 from ebbtide.needs.index import ObjectIndex, fits
 from ebbtide.needs.storage import stateful_claims
 from ebbtide.plan.removing import strangers
-from ebbtide.plan.removing.leaving import Leaving, dependants
-from ebbtide.plan.removing.targets import Cause, Exit, container_stays, is_marked_to_stay, unknown_sharers
+from ebbtide.plan.removing.leaving import DeletionSet, dependants
+from ebbtide.plan.removing.targets import Cause, Deletion, container_stays, is_marked_to_stay, unknown_sharers
 from ebbtide.plan.state import PlanningState
 
 
-def empty_containers(state: PlanningState, leaving: Leaving) -> None:
+def empty_containers(state: PlanningState, leaving: DeletionSet) -> None:
     """What a container holds may own further containers, so this goes on until all have been seen."""
     seen: set[Ref] = set()
-    while found := [ref for ref in leaving.exits if ref.kind in kinds.CONTAINERS and ref not in seen]:
+    while found := [ref for ref in leaving.deletions if ref.kind in kinds.CONTAINERS and ref not in seen]:
         # Namespaces first, since what they hold may be all that a CRD has.
         for ref in [ref for ref in found if ref.kind == kinds.NAMESPACE] or found:
             seen.add(ref)
-            if reason := _empty(state, leaving, leaving.exits[ref]):
+            if reason := _empty(state, leaving, leaving.deletions[ref]):
                 target = leaving.target_behind(ref).ref
                 if target != ref:
                     reason = f"{ref} would go with it, and must stay: {reason}"
@@ -29,14 +29,14 @@ def empty_containers(state: PlanningState, leaving: Leaving) -> None:
                 leaving.blocked.setdefault(target, reason)
 
 
-def _empty(state: PlanningState, leaving: Leaving, container: Exit) -> str:
+def _empty(state: PlanningState, leaving: DeletionSet, container: Deletion) -> str:
     """Add what goes with the container. Returns why it must stay after all, if it must."""
     index, target = state.now, leaving.target_behind(container.ref)
     options = Options.of(index.objects[container.ref]).over(state.options(target.goal, target.ref))
     # If Kubernetes is already sweeping it, order is all that is left to give.
-    doomed = terminating(index.objects[container.ref])
-    unreadable = "" if doomed else _unreadable(state, leaving, container.ref)
-    if target is not container and not doomed:
+    is_going = terminating(index.objects[container.ref])
+    unreadable = "" if is_going else _unreadable(state, leaving, container.ref)
+    if target is not container and not is_going:
         # Once its owner has gone, a step that fails could no longer hold it back.
         if (
             reason := container_stays(state, container.goal, container.ref, options)
@@ -52,14 +52,14 @@ def _empty(state: PlanningState, leaving: Leaving, container: Exit) -> str:
 
     def undecided(ref: Ref) -> bool:
         """An object whose owner is in here too shares its owner's fate."""
-        if ref in leaving.exits:
+        if ref in leaving.deletions:
             return False
         owners = [each for each in index.owners(ref) if container.ref in _containers_of(index, each)]
-        return all(owner in leaving.exits or _owns_itself(index, owner) for owner in owners)
+        return all(owner in leaving.deletions or _owns_itself(index, owner) for owner in owners)
 
     for ref in filter(undecided, contents):
         why, purged = _explain(state, leaving, container, ref), False
-        if not why and ref not in state.changes and doomed:
+        if not why and ref not in state.changes and is_going:
             why = f"{container.ref} is already being deleted"
         elif (
             not why
@@ -71,11 +71,11 @@ def _empty(state: PlanningState, leaving: Leaving, container: Exit) -> str:
             why, purged = "a stranger, and Purge=true", True
         if why:
             cause = Cause.DRAIN if _needs_draining(state, ref, purged) else Cause.SWEEP
-            leaving.add(Exit(ref, container.goal, cause, why, container.ref))
+            leaving.add(Deletion(ref, container.goal, cause, why, container.ref))
 
     wanted = [ref for ref in state.changes if container.ref in _containers_of(state.after, ref)]
     left = [ref for ref in filter(undecided, contents) if ref not in state.changes]
-    if (wanted or left) and not doomed:
+    if (wanted or left) and not is_going:
         names = [*map(str, wanted), *(strangers.describe(state, ref) for ref in left)]
         purgeable = not purge and any(ref not in state.kept for ref in left)
         remedy = "; Purge=true (--purge) would delete strangers too" if purgeable else ""
@@ -83,7 +83,7 @@ def _empty(state: PlanningState, leaving: Leaving, container: Exit) -> str:
     return ""
 
 
-def _explain(state: PlanningState, leaving: Leaving, container: Exit, ref: Ref) -> str:
+def _explain(state: PlanningState, leaving: DeletionSet, container: Deletion, ref: Ref) -> str:
     """Why an object that the plan did not set out to delete may go with its container, if it may."""
     obj, goal = state.now.objects[ref], container.goal
     owner, tool = state.snapshot.owner(ref), strangers.applied_by_tool(obj)
@@ -95,7 +95,7 @@ def _explain(state: PlanningState, leaving: Leaving, container: Exit, ref: Ref) 
         return ""
     if strangers.is_housekeeping(state, ref, obj):
         return "housekeeping"
-    if (stateful_set := state.now.memoised(stateful_claims).get(ref)) in leaving.exits:
+    if (stateful_set := state.now.memoised(stateful_claims).get(ref)) in leaving.deletions:
         return f"a claim of {stateful_set}"
     if tool or state.now.owners(ref):
         return ""
@@ -122,7 +122,7 @@ def _needs_draining(state: PlanningState, ref: Ref, purged: bool) -> bool:
     return active or bool(added_finalizers(obj)) or state.uid(ref) in state.now.memoised(dependants)
 
 
-def _unreadable(state: PlanningState, leaving: Leaving, container: Ref) -> str:
+def _unreadable(state: PlanningState, leaving: DeletionSet, container: Ref) -> str:
     snapshot = state.snapshot
     if container.kind == kinds.CRD:
         unread = {k: why for (k, _), why in snapshot.unread.items() if state.now.crd_of(k) == container}
@@ -130,7 +130,7 @@ def _unreadable(state: PlanningState, leaving: Leaving, container: Ref) -> str:
         unread = snapshot.unread_in(container.name)
         for api in sorted(snapshot.discovery.broken):
             service = kinds.API_SERVICE.ref("", ".".join(reversed(api.split("/"))))
-            if service not in leaving.exits:
+            if service not in leaving.deletions:
                 return f"{service} is not answering, and no Namespace can go until it is fixed or removed"
     if not unread:
         return ""

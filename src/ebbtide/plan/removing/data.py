@@ -11,8 +11,8 @@ from ebbtide.needs.storage import destroyed_with_claim, volume_of
 from ebbtide.plan.changing.changes import Verb
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.hooks import SCRATCH
-from ebbtide.plan.removing.leaving import Leaving
-from ebbtide.plan.removing.targets import Cause, Exit
+from ebbtide.plan.removing.leaving import DeletionSet
+from ebbtide.plan.removing.targets import Cause, Deletion
 from ebbtide.plan.state import PlanningState
 
 _OPTION = "set AllowDataLoss=true (--allow-data-loss)"
@@ -23,7 +23,7 @@ class Loss(NamedTuple):
 
     claim: Ref
     where: str  # Completes "the data in ...".
-    target: Exit
+    target: Deletion
     allowed: bool
     certain: bool = True
 
@@ -33,9 +33,9 @@ class Loss(NamedTuple):
         return Note(self.claim, f"{'' if self.certain else 'perhaps '}in {self.where}{along}")
 
 
-def losses(state: PlanningState, leaving: Leaving) -> Iterator[Loss]:
+def losses(state: PlanningState, leaving: DeletionSet) -> Iterator[Loss]:
     """All data that the cascade destroys, whether in a volume here or in what a child Application has."""
-    for ref in leaving.exits:
+    for ref in leaving.deletions:
         if ref.kind == kinds.CLAIM and (volume := _destroyed_volume(state, ref)):
             target = leaving.target_behind(ref)
             if target.cause is Cause.HOOK and is_scratch_hook(state, target.goal, ref):
@@ -49,7 +49,7 @@ def losses(state: PlanningState, leaving: Leaving) -> Iterator[Loss]:
                 yield Loss(claim, f"what {ref} deployed", target, allowed, certain)
 
 
-def unconfirmed(found: list[Loss], targets: dict[Ref, Exit]) -> dict[Ref, list[Loss]]:
+def unconfirmed(found: list[Loss], targets: dict[Ref, Deletion]) -> dict[Ref, list[Loss]]:
     """By target, the losses that keep it from being pruned."""
     held: dict[Ref, list[Loss]] = {}
     for loss in found:
@@ -122,7 +122,7 @@ def _is_ephemeral(state: PlanningState, claim: Ref) -> bool:
     )
 
 
-def _is_allowed(state: PlanningState, target: Exit, claim: Ref, marked: tuple[Ref, ...]) -> bool:
+def _is_allowed(state: PlanningState, target: Deletion, claim: Ref, marked: tuple[Ref, ...]) -> bool:
     goal = target.goal
     if target.cause is Cause.RECREATE:  # An option that the source has dropped no longer counts.
         bodies = [state.changes[ref].body for ref in (target.ref, *marked) if ref in state.changes]
@@ -133,7 +133,7 @@ def _is_allowed(state: PlanningState, target: Exit, claim: Ref, marked: tuple[Re
     return is_marked_expendable(state, target, marked)
 
 
-def is_marked_expendable(state: PlanningState, target: Exit, others: Iterable[Ref]) -> bool:
+def is_marked_expendable(state: PlanningState, target: Deletion, others: Iterable[Ref]) -> bool:
     """Whether the app, the target or one of the other objects has AllowDataLoss=true."""
     objects = filter(None, map(state.after.objects.get, (target.ref, *others)))
     return any(target.goal.options_of(obj).on("AllowDataLoss") for obj in objects)

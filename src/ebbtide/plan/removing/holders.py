@@ -10,8 +10,8 @@ from ebbtide.model.objects import dig, number, terminating, text
 from ebbtide.model.plan import Refusal, RefusalCode
 from ebbtide.model.refs import Ref, some
 from ebbtide.plan.changing.changes import Verb
-from ebbtide.plan.removing.leaving import Leaving
-from ebbtide.plan.removing.targets import Cause, Exit
+from ebbtide.plan.removing.leaving import DeletionSet
+from ebbtide.plan.removing.targets import Cause, Deletion
 from ebbtide.plan.state import PlanningState, by_subject
 
 # What must be listed, beside every custom kind, before anyone can say that config is unused.
@@ -20,7 +20,7 @@ _CONFIG_USERS = kinds.WORKLOADS | {kinds.SERVICE_ACCOUNT, kinds.INGRESS, kinds.V
 _PROTECTED = frozenset({kinds.CLAIM, kinds.VOLUME})
 
 
-class Passing(NamedTuple):
+class TransientNeed(NamedTuple):
     """A need that a workload's rollout will end, or with no workload, the end of a terminating Pod."""
 
     need: Need
@@ -30,10 +30,10 @@ class Passing(NamedTuple):
 class Holders:
     """One round of judging. Its refusals and warnings stand only if it keeps nothing."""
 
-    def __init__(self, state: PlanningState, leaving: Leaving, targets: dict[Ref, Exit]) -> None:
-        self._state, self._exits = state, leaving.exits
+    def __init__(self, state: PlanningState, leaving: DeletionSet, targets: dict[Ref, Deletion]) -> None:
+        self._state, self._deletions = state, leaving.deletions
         self._needs = by_subject(state.needs_after)
-        self.passing: list[Passing] = []
+        self.passing: list[TransientNeed] = []
         self.held: dict[Ref, str] = {}
         self.in_use: dict[Ref, str] = {}  # Config that collection keeps, which is no cause for a warning.
         self.refusals: list[Refusal] = []
@@ -49,8 +49,10 @@ class Holders:
         state, found = self._state, defaultdict(list)
         delete_hooks = {hook.ref for goal in state.goals if goal.deleting for hook in goal.hooks}
         for need in state.needs_after:
-            subject, target = need.subject, self._exits.get(need.target)
-            stays = (subject not in self._exits or subject in state.changes) and subject not in delete_hooks
+            subject, target = need.subject, self._deletions.get(need.target)
+            stays = (
+                subject not in self._deletions or subject in state.changes
+            ) and subject not in delete_hooks
             if target is None or not stays or (need.target in state.vacated and subject not in state.changes):
                 continue
             history = _is_collected(state, target) and state.options(target.goal, target.ref).on(
@@ -59,14 +61,14 @@ class Holders:
             if not (need.holds or (history and need.rule == "history")) or self._has_another_backend(need):
                 continue
             if subject.kind == kinds.POD and terminating(state.after.objects[subject]):
-                self.passing.append(Passing(need, None))
+                self.passing.append(TransientNeed(need, None))
             elif (workload := self._rollout_ending(need)) and target.goal.awaits_rollouts and not history:
-                self.passing.append(Passing(need, workload))
+                self.passing.append(TransientNeed(need, workload))
             else:
                 found[need.target].append(subject)
         return found
 
-    def _judge(self, ref: Ref, target: Exit, users: list[Ref]) -> None:
+    def _judge(self, ref: Ref, target: Deletion, users: list[Ref]) -> None:
         state, goal = self._state, target.goal
         tops = [state.after.top_workload(user) for user in users]
         names = some(
@@ -99,7 +101,7 @@ class Holders:
             return each.strength is Strength.BACKEND and each.target.kind in kinds.WORKLOADS
 
         return is_backend(need) and any(
-            is_backend(other) and other.target not in self._exits for other in self._needs[need.subject]
+            is_backend(other) and other.target not in self._deletions for other in self._needs[need.subject]
         )
 
     def _rollout_ending(self, need: Need) -> Ref | None:
@@ -137,7 +139,7 @@ def _override_for(ref: Ref) -> str:
     return "" if ref.kind in _PROTECTED else ", or set AllowStranding=true (--allow-stranding)"
 
 
-def _is_collected(state: PlanningState, target: Exit) -> bool:
+def _is_collected(state: PlanningState, target: Deletion) -> bool:
     """Whether this is config that goes only if unused. Either value of ConfigGC says so to `--prune`."""
     if target.cause is not Cause.PRUNE or target.ref.kind not in kinds.CONFIG:
         return False
@@ -145,7 +147,7 @@ def _is_collected(state: PlanningState, target: Exit) -> bool:
     return bool(options.get("ConfigGC")) or options.on("ConfigGCKeepHistory")
 
 
-def unlistable_config(state: PlanningState, targets: dict[Ref, Exit]) -> dict[Ref, str]:
+def unlistable_config(state: PlanningState, targets: dict[Ref, Deletion]) -> dict[Ref, str]:
     """Config that collection must keep, because some of what could be using it cannot be seen."""
     found = {}
     for ref, target in targets.items():

@@ -16,9 +16,9 @@ from ebbtide.plan.goals.hooks import is_hook
 from ebbtide.plan.removing import data
 from ebbtide.plan.removing.contents import empty_containers
 from ebbtide.plan.removing.data import Loss
-from ebbtide.plan.removing.leaving import Leaving
+from ebbtide.plan.removing.leaving import DeletionSet
 from ebbtide.plan.removing.removal import Removal
-from ebbtide.plan.removing.targets import Cause, Exit, is_marked_to_stay
+from ebbtide.plan.removing.targets import Cause, Deletion, is_marked_to_stay
 from ebbtide.plan.state import PlanningState
 
 _STORAGE = frozenset({kinds.CLAIM, kinds.VOLUME})
@@ -30,13 +30,13 @@ _ROUTINE = kinds.EVENTS | {kinds.CONTROLLER_REVISION, kinds.ENDPOINT_SLICE, kind
 class Cascade:
     """What deleting one hook's object would do."""
 
-    exits: dict[Ref, Exit] = field(default_factory=dict)  # The object itself among them.
+    deletions: dict[Ref, Deletion] = field(default_factory=dict)  # The object itself among them.
     losses: list[Loss] = field(default_factory=list)
-    objection: str = ""  # Why it must not be deleted.
+    objection: str = ""  # Why the hook must not be deleted.
 
     @property
     def has_storage(self) -> bool:
-        return any(ref.kind in _STORAGE for ref in self.exits)
+        return any(ref.kind in _STORAGE for ref in self.deletions)
 
 
 class HookRemoval:
@@ -47,10 +47,14 @@ class HookRemoval:
         self._cascades: dict[Ref, Cascade] = defaultdict(Cascade)
         self._accepted: dict[Ref, Cascade] = {}
         targets = {
-            ref: Exit(ref, goal, Cause.HOOK, "") for ref, goal in hooks.items() if ref in state.now.objects
+            ref: Deletion(ref, goal, Cause.HOOK, "")
+            for ref, goal in hooks.items()
+            if ref in state.now.objects
         }
         # An object with several owners goes with the last of them, be that a hook or not.
-        others = {ref: replace(each, parents=()) for ref, each in removal.exits.items() if each.via is None}
+        others = {
+            ref: replace(each, parents=()) for ref, each in removal.deletions.items() if each.via is None
+        }
         while targets and (held := self._judge(targets, others)):
             targets = {ref: target for ref, target in targets.items() if ref not in held}
 
@@ -58,9 +62,9 @@ class HookRemoval:
         return self._cascades[hook]
 
     def accept(self, hook: Ref) -> None:
-        """The plan deletes it, and so must show what goes along."""
+        """The plan deletes the hook, and so must show what goes along."""
         self._accepted[hook] = cascade = self._cascades[hook]
-        if along := sorted(ref for ref in cascade.exits if ref != hook and ref.kind not in _ROUTINE):
+        if along := sorted(ref for ref in cascade.deletions if ref != hook and ref.kind not in _ROUTINE):
             self._state.notes.append(f"deleting the hook {hook} takes along {some(along, len(along))}")
 
     def withhold(self, hook: Ref) -> None:
@@ -69,8 +73,8 @@ class HookRemoval:
         self._state.unconcerned.add(hook)  # No prune is waiting.
 
     @property
-    def exits(self) -> dict[Ref, Exit]:
-        return {ref: each for cascade in self._accepted.values() for ref, each in cascade.exits.items()}
+    def deletions(self) -> dict[Ref, Deletion]:
+        return {ref: each for cascade in self._accepted.values() for ref, each in cascade.deletions.items()}
 
     @property
     def losses(self) -> list[Loss]:
@@ -78,7 +82,7 @@ class HookRemoval:
 
     def to_confirm(self) -> Iterator[Note]:
         """Only an object's own mark counts, since the app's is not meant for its hooks."""
-        for ref in sorted(ref for ref in self.exits if ref.kind in kinds.HOLDING_DATA):
+        for ref in sorted(ref for ref in self.deletions if ref.kind in kinds.HOLDING_DATA):
             options = Options.of(self._state.now.objects[ref])
             if switch := next((each for each in ("Prune", "Delete") if options.get(each) == "confirm"), ""):
                 yield Note(ref, f"{switch}=confirm")
@@ -87,15 +91,15 @@ class HookRemoval:
         """What needs a claim or volume, other than hooks and their descendants."""
         return self._users.get(storage, [])
 
-    def _judge(self, targets: dict[Ref, Exit], others: dict[Ref, Exit]) -> set[Ref]:
+    def _judge(self, targets: dict[Ref, Deletion], others: dict[Ref, Deletion]) -> set[Ref]:
         """Work out each target's cascade. Returns those that must stay."""
         state = self._state
-        leaving = Leaving(state, targets | {r: each for r, each in others.items() if r not in targets})
+        leaving = DeletionSet(state, targets | {r: each for r, each in others.items() if r not in targets})
         empty_containers(state, leaving)
         found = {ref: Cascade() for ref in targets}
-        for ref, each in leaving.exits.items():
+        for ref, each in leaving.deletions.items():
             if cascade := found.get(leaving.target_behind(ref).ref):
-                cascade.exits[ref] = each
+                cascade.deletions[ref] = each
         for loss in data.losses(state, leaving):
             if cascade := found.get(loss.target.ref):
                 cascade.losses.append(loss)
@@ -104,7 +108,7 @@ class HookRemoval:
         self._cascades.update(found)
         return {ref for ref, cascade in found.items() if cascade.objection}
 
-    def _objection(self, hook: Exit, cascade: Cascade, leaving: Leaving) -> str:
+    def _objection(self, hook: Deletion, cascade: Cascade, leaving: DeletionSet) -> str:
         """Hooks' config and rights are replaced under their users all the time, so only storage is held."""
         state = self._state
         if terminating(state.now.objects[hook.ref]):
@@ -115,8 +119,8 @@ class HookRemoval:
             return "it is marked to stay"
         if unconfirmed := [loss for loss in cascade.losses if not loss.allowed]:
             return data.why_withheld(unconfirmed)
-        for ref in (ref for ref in cascade.exits if ref.kind in _STORAGE):
-            if users := [user for user in self.users(ref) if user not in leaving.exits]:
+        for ref in (ref for ref in cascade.deletions if ref.kind in _STORAGE):
+            if users := [user for user in self.users(ref) if user not in leaving.deletions]:
                 return f"{'it' if ref == hook.ref else ref} is in use by {some(users)}"
         return ""
 

@@ -11,16 +11,16 @@ from ebbtide.model.refs import Ref
 from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.storage import goes_with_claim, stateful_claims
 from ebbtide.plan.goals.goal import Goal
-from ebbtide.plan.removing.targets import Cause, Exit, is_marked_to_stay
+from ebbtide.plan.removing.targets import Cause, Deletion, is_marked_to_stay
 from ebbtide.plan.state import PlanningState
 
 
-class Leaving:
-    """`exits` is all that goes. A target in `blocked` must not go after all, for the reason given."""
+class DeletionSet:
+    """`deletions` is all that goes. A target in `blocked` must not go after all, for the reason given."""
 
-    def __init__(self, state: PlanningState, targets: dict[Ref, Exit]) -> None:
+    def __init__(self, state: PlanningState, targets: dict[Ref, Deletion]) -> None:
         self._state, self._index = state, state.now
-        self.exits = {ref: replace(target) for ref, target in targets.items()}
+        self.deletions = {ref: replace(target) for ref, target in targets.items()}
         self.blocked: dict[Ref, str] = {}
         self.owners_of_containers: set[Ref] = set()  # The targets that take a Namespace or CRD along.
         orphans = [ref for uid, goal in state.departed.items() for ref in self._follow(uid, goal, None)]
@@ -29,21 +29,21 @@ class Leaving:
             if not self._is_to_stay(claim.ref, claim.goal):
                 self.add(claim)
 
-    def add(self, leaving: Exit) -> None:
-        self.exits[leaving.ref] = leaving
+    def add(self, leaving: Deletion) -> None:
+        self.deletions[leaving.ref] = leaving
         self._descend([leaving.ref])
 
-    def target_behind(self, ref: Ref) -> Exit:
+    def target_behind(self, ref: Ref) -> Deletion:
         """The exit that set this one off."""
-        found = self.exits[ref]
+        found = self.deletions[ref]
         while found.via is not None:
-            found = self.exits[found.via]
+            found = self.deletions[found.via]
         return found
 
     def _descend(self, pending: list[Ref]) -> None:
         for ref in pending:
-            if self.exits[ref].propagation != "Orphan":
-                pending += self._follow(self._state.uid(ref), self.exits[ref].goal, ref)
+            if self.deletions[ref].propagation != "Orphan":
+                pending += self._follow(self._state.uid(ref), self.deletions[ref].goal, ref)
 
     def _follow(self, uid: str, goal: Goal, parent: Ref | None) -> Iterator[Ref]:
         """Add what goes when that UID does, and yield what is new. With no parent, it has already gone."""
@@ -54,7 +54,7 @@ class Leaving:
             if not all(map(self._cascades, owners)):  # The collector waits for the last owner.
                 continue
             parents = tuple(self._index.by_uid[owner] for owner in owners if owner in self._index.by_uid)
-            if known := self.exits.get(ref):
+            if known := self.deletions.get(ref):
                 # A parent may sequence its children's removal, so even the app's own are left to it.
                 # An app's record is the exception: it waits for the app, which its parent would not do.
                 if not (known.parents or known.goal.is_recorded_in(ref) or self._is_above(ref, parents)):
@@ -65,7 +65,7 @@ class Leaving:
             elif ref not in self._state.changes:
                 cause, holder = (Cause.RECLAIM, "claim") if reclaimed else (Cause.DESCENDS, "owner")
                 why = f"goes with {parent}" if parent else f"its {holder} has gone"
-                self.exits[ref] = Exit(
+                self.deletions[ref] = Deletion(
                     ref, goal, cause, why, parent, parents, wave=goal.record.leaving.get(uid, 0)
                 )
                 yield ref
@@ -79,17 +79,17 @@ class Leaving:
         owner = self._index.by_uid.get(uid)
         if owner is None:
             return uid in self._state.departed
-        return owner in self.exits and self.exits[owner].propagation != "Orphan"
+        return owner in self.deletions and self.deletions[owner].propagation != "Orphan"
 
     def _is_above(self, ref: Ref, parents: tuple[Ref, ...]) -> bool:
         """Owner references can form a loop, and then one of its objects has to be the root."""
-        return ref in reachable(parents, lambda each: () if each == ref else self.exits[each].parents)
+        return ref in reachable(parents, lambda each: () if each == ref else self.deletions[each].parents)
 
-    def _purged_claims(self) -> Iterator[Exit]:
+    def _purged_claims(self) -> Iterator[Deletion]:
         made_by = self._index.memoised(stateful_claims)
         for ref, obj in self._index.of(kinds.CLAIM):
             if (
-                ref in self.exits
+                ref in self.deletions
                 or ref in self._state.changes
                 or self._state.snapshot.owner(ref)
                 or owner_uids(obj)
@@ -98,11 +98,13 @@ class Leaving:
             if ref not in made_by:
                 goal = self._state.journalled.get(self._state.uid(ref))
                 if goal and goal.options.on("Purge") and (goal.deleting or goal.prune):
-                    yield Exit(ref, goal, Cause.DRAIN, "its StatefulSet has gone, and Purge=true")
-            elif (owner := self.exits.get(made_by[ref])) and self._purges(owner):
-                yield Exit(ref, owner.goal, Cause.DRAIN, f"a claim of {owner.ref}, and Purge=true", owner.ref)
+                    yield Deletion(ref, goal, Cause.DRAIN, "its StatefulSet has gone, and Purge=true")
+            elif (owner := self.deletions.get(made_by[ref])) and self._purges(owner):
+                yield Deletion(
+                    ref, owner.goal, Cause.DRAIN, f"a claim of {owner.ref}, and Purge=true", owner.ref
+                )
 
-    def _purges(self, owner: Exit) -> bool:
+    def _purges(self, owner: Deletion) -> bool:
         returns = self.target_behind(owner.ref).cause in (Cause.RECREATE, Cause.HOOK)
         for_good = not returns and owner.propagation != "Orphan"
         return for_good and self._state.options(owner.goal, owner.ref).on("Purge")

@@ -12,40 +12,40 @@ from ebbtide.needs.storage import stateful_claims
 from ebbtide.plan.removing import data
 from ebbtide.plan.removing.contents import empty_containers
 from ebbtide.plan.removing.data import Loss
-from ebbtide.plan.removing.holders import Holders, Passing, unlistable_config
-from ebbtide.plan.removing.leaving import Leaving
+from ebbtide.plan.removing.holders import Holders, TransientNeed, unlistable_config
+from ebbtide.plan.removing.leaving import DeletionSet
 from ebbtide.plan.removing.registrations import withdraw_registrations
-from ebbtide.plan.removing.targets import Cause, Exit, is_marked_to_stay
+from ebbtide.plan.removing.targets import Cause, Deletion, is_marked_to_stay
 from ebbtide.plan.state import PlanningState, by_subject
 
 
 @dataclass(frozen=True)
 class Removal:
-    exits: dict[Ref, Exit] = field(default_factory=dict)
-    behind: dict[Ref, Exit] = field(default_factory=dict)  # For each exit, the target that set it off.
-    passing: list[Passing] = field(default_factory=list)
+    deletions: dict[Ref, Deletion] = field(default_factory=dict)
+    behind: dict[Ref, Deletion] = field(default_factory=dict)  # For each exit, the target that set it off.
+    passing: list[TransientNeed] = field(default_factory=list)
     losses: list[Loss] = field(default_factory=list)
 
     @cached_property
-    def by_app(self) -> dict[str, dict[Ref, Exit]]:
-        found: dict[str, dict[Ref, Exit]] = {}
-        for ref, leaving in self.exits.items():
+    def by_app(self) -> dict[str, dict[Ref, Deletion]]:
+        found: dict[str, dict[Ref, Deletion]] = {}
+        for ref, leaving in self.deletions.items():
             found.setdefault(leaving.goal.app.instance, {})[ref] = leaving
         return found
 
 
-def claims_left_behind(state: PlanningState, removal: Removal) -> dict[Ref, Exit]:
+def claims_left_behind(state: PlanningState, removal: Removal) -> dict[Ref, Deletion]:
     """The claims that outlive their StatefulSet, each with that StatefulSet's exit."""
     return {
-        claim: removal.exits[owner]
+        claim: removal.deletions[owner]
         for claim, owner in state.now.memoised(stateful_claims).items()
-        if owner in removal.exits
-        and claim not in removal.exits
+        if owner in removal.deletions
+        and claim not in removal.deletions
         and removal.behind[owner].cause is not Cause.RECREATE
     }
 
 
-def purge_would_take(state: PlanningState, claim: Ref, owner: Exit) -> bool:
+def purge_would_take(state: PlanningState, claim: Ref, owner: Deletion) -> bool:
     spoken_for = claim in state.changes or state.snapshot.owner(claim) or state.now.owners(claim)
     return not (spoken_for or is_marked_to_stay(owner.goal, state.now.objects[claim]))
 
@@ -54,7 +54,7 @@ def to_confirm(state: PlanningState, removal: Removal) -> Iterator[Note]:
     """What is marked Prune=confirm or Delete=confirm, among the app's objects or what goes with them."""
     confirmed = {loss.target.ref for loss in removal.losses if _is_confirmed(loss)}
     switches = {Cause.DELETE: "Delete", Cause.PRUNE: "Prune"}
-    for ref, leaving in sorted(removal.exits.items()):
+    for ref, leaving in sorted(removal.deletions.items()):
         target = leaving if leaving.cause in switches else removal.behind[ref]
         # Other descendants merely inherit such marks from their owners.
         counts = target is leaving or ref.kind in kinds.HOLDING_DATA
@@ -67,7 +67,7 @@ def _is_confirmed(loss: Loss) -> bool:
     return loss.claim.key in loss.target.goal.app.policy.confirmed_data
 
 
-def settle(state: PlanningState, targets: dict[Ref, Exit]) -> Removal:
+def settle(state: PlanningState, targets: dict[Ref, Deletion]) -> Removal:
     """What is kept may hold more in turn, so this repeats until nothing more is."""
     targets = dict(targets)
 
@@ -83,7 +83,7 @@ def settle(state: PlanningState, targets: dict[Ref, Exit]) -> Removal:
 
     keep(unlistable_config(state, targets))
     while targets or state.departed:
-        leaving = Leaving(state, targets)
+        leaving = DeletionSet(state, targets)
         empty_containers(state, leaving)
         withdraw_registrations(state, leaving)
         if blocked := {ref: why for ref, why in leaving.blocked.items() if ref in targets}:
@@ -102,20 +102,20 @@ def settle(state: PlanningState, targets: dict[Ref, Exit]) -> Removal:
             continue
         state.refusals += holders.refusals
         state.warnings += holders.warnings
-        behind = {ref: leaving.target_behind(ref) for ref in leaving.exits}
-        return Removal(leaving.exits, behind, holders.passing, losses)
+        behind = {ref: leaving.target_behind(ref) for ref in leaving.deletions}
+        return Removal(leaving.deletions, behind, holders.passing, losses)
     return Removal()
 
 
 def _needed_by(
-    state: PlanningState, leaving: Leaving, targets: dict[Ref, Exit], withheld: Iterable[Ref]
+    state: PlanningState, leaving: DeletionSet, targets: dict[Ref, Deletion], withheld: Iterable[Ref]
 ) -> dict[Ref, str]:
     """The other targets that must wait with these, so that they keep working and can still go later."""
     found = dict.fromkeys(sorted(withheld), "")
     if not found:
         return {}
     needs = by_subject(need for need in state.needs_now if need.strength.hard or need.holds)
-    cascades = grouped((leaving.target_behind(ref).ref, ref) for ref in leaving.exits)
+    cascades = grouped((leaving.target_behind(ref).ref, ref) for ref in leaving.deletions)
     reached = [(ref, root) for root in found for ref in cascades[root]]
     seen = {ref for ref, _ in reached}
     for subject, root in reached:
@@ -128,7 +128,7 @@ def _needed_by(
             *filter(None, [maker]),
         ]
         for ref in needed:
-            target = leaving.target_behind(ref) if ref in leaving.exits else None
+            target = leaving.target_behind(ref) if ref in leaving.deletions else None
             more = [ref]
             if target and target.ref in targets and target.cause is not Cause.RECREATE:
                 found.setdefault(target.ref, f"it goes only after {root}, which stays")

@@ -14,7 +14,7 @@ from ebbtide.needs.pods import account_of
 from ebbtide.needs.rbac import Rights
 from ebbtide.needs.storage import reserved_for, volume_of
 from ebbtide.plan.removing.removal import Removal, claims_left_behind, purge_would_take
-from ebbtide.plan.removing.targets import Cause, Exit
+from ebbtide.plan.removing.targets import Cause, Deletion
 from ebbtide.plan.state import PlanningState, by_subject
 
 _OVERRIDE = "set AllowStranding=true (--allow-stranding)"
@@ -23,13 +23,15 @@ _RUN_ONCE = frozenset({kinds.JOB, kinds.CRON_JOB})
 
 def guard_stranding(state: PlanningState, removal: Removal) -> None:
     # What is recreated comes back.
-    going = {ref: e for ref, e in removal.exits.items() if removal.behind[ref].cause is not Cause.RECREATE}
+    going = {
+        ref: e for ref, e in removal.deletions.items() if removal.behind[ref].cause is not Cause.RECREATE
+    }
     if not going:
         return
     staying = [
         ref
         for ref in sorted(state.now.objects)
-        if ref not in removal.exits and awaits_controller(ref, state.now)
+        if ref not in removal.deletions and awaits_controller(ref, state.now)
     ]
     losses = (*_lost_controllers(state, going, staying), *_lost_configuration(state, going, staying))
     stranded = grouped(((lost, role), ref) for lost, role, ref in losses)
@@ -57,7 +59,7 @@ def guard_stranding(state: PlanningState, removal: Removal) -> None:
     _guard_unread(state, going)
 
 
-def _purge_advice(owners: list[tuple[Ref, Exit]]) -> str:
+def _purge_advice(owners: list[tuple[Ref, Deletion]]) -> str:
     if not owners:
         return ""
     claims = some(dict.fromkeys(claim for claim, _ in owners), 20)
@@ -66,7 +68,7 @@ def _purge_advice(owners: list[tuple[Ref, Exit]]) -> str:
 
 
 def _lost_controllers(
-    state: PlanningState, going: dict[Ref, Exit], staying: list[Ref]
+    state: PlanningState, going: dict[Ref, Deletion], staying: list[Ref]
 ) -> Iterator[tuple[Ref, str, Ref]]:
     """Compares the outcome with the present, so that renaming a controller or its role strands nothing."""
     if not staying or not any(ref.kind in kinds.WORKLOADS or ref.kind in kinds.RBAC for ref in going):
@@ -104,7 +106,7 @@ def _counts(outcome: ObjectIndex, candidate: Candidate, only_wildcards: bool, no
 
 
 def _lost_configuration(
-    state: PlanningState, going: dict[Ref, Exit], staying: list[Ref]
+    state: PlanningState, going: dict[Ref, Deletion], staying: list[Ref]
 ) -> Iterator[tuple[Ref, str, Ref]]:
     needs = by_subject(need for need in state.needs_after if need.rule == "configuration") if staying else {}
     for ref in staying:
@@ -117,7 +119,7 @@ def _lost_configuration(
                     reached.append(need.target)
 
 
-def _guard_unread(state: PlanningState, going: dict[Ref, Exit]) -> None:
+def _guard_unread(state: PlanningState, going: dict[Ref, Deletion]) -> None:
     """A controller does not go while objects that it may be finalizing cannot be seen."""
     for (kind, namespace), reason in sorted(state.snapshot.unread.items()):
         for workload, standing, can_finalize, _ in state.now.memoised(Controllers).of(kind, namespace):
@@ -128,7 +130,7 @@ def _guard_unread(state: PlanningState, going: dict[Ref, Exit]) -> None:
                 state.refuse(RefusalCode.UNREADABLE, going[workload].goal, workload, said)
 
 
-def _allowed(state: PlanningState, target: Exit, stranded: Ref) -> bool:
+def _allowed(state: PlanningState, target: Deletion, stranded: Ref) -> bool:
     return any(state.options(target.goal, ref).on("AllowStranding") for ref in (target.ref, stranded))
 
 

@@ -36,7 +36,7 @@ class Cause(Enum):
 
 
 @dataclass(slots=True)
-class Exit:
+class Deletion:
     """One object that is leaving."""
 
     ref: Ref
@@ -50,8 +50,8 @@ class Exit:
     wave: int = 0
 
 
-def choose_targets(state: PlanningState) -> dict[Ref, Exit]:
-    targets: dict[Ref, Exit] = {}
+def choose_targets(state: PlanningState) -> dict[Ref, Deletion]:
+    targets: dict[Ref, Deletion] = {}
     owned = by_owner(state.snapshot)
     for goal in state.goals:
         if goal.recovering:
@@ -64,7 +64,7 @@ def choose_targets(state: PlanningState) -> dict[Ref, Exit]:
             if ref in state.changes:
                 state.kept[ref] = f"app {state.changes[ref].goal.app} now has it"
             elif goal.is_recorded_in(ref):
-                targets[ref] = Exit(ref, goal, Cause.DELETE, f"the record of {goal.app}")
+                targets[ref] = Deletion(ref, goal, Cause.DELETE, f"the record of {goal.app}")
             elif ref in spared:
                 continue
             elif ref in goal.skipped:
@@ -80,12 +80,12 @@ def choose_targets(state: PlanningState) -> dict[Ref, Exit]:
             elif reason := _reason_to_keep(state, goal, ref, live):
                 state.kept[ref] = reason
             elif goal.deleting:
-                targets[ref] = Exit(
+                targets[ref] = Deletion(
                     ref, goal, Cause.DELETE, "", propagation=_propagation(goal.options_of(live), False)
                 )
             else:
                 propagation = _propagation(goal.options_of(live), True)
-                targets[ref] = Exit(
+                targets[ref] = Deletion(
                     ref, goal, Cause.PRUNE, "no longer in the source", propagation=propagation
                 )
         targets |= {each.ref: each for each in _orphaned_by_recreation(state, goal)}
@@ -123,7 +123,7 @@ def _is_run_of_hook(goal: Goal, ref: Ref, live: Obj) -> bool:
     )
 
 
-def _out_of_bounds(goal: Goal, ref: Ref, live: Obj, heir: str) -> str:
+def _out_of_bounds(goal: Goal, ref: Ref, live: Obj, wanted_by: str) -> str:
     policy = goal.app.policy
     if not policy.instance:
         return ""
@@ -133,7 +133,7 @@ def _out_of_bounds(goal: Goal, ref: Ref, live: Obj, heir: str) -> str:
         return "it is the Application itself"
     if not policy.cascade and not any(hook.made(ref) for hook in goal.hooks):
         return "the Application is deleted without its objects"
-    return f"{describe_instance(heir)} now wants it" if heir else policy.forbids(ref)
+    return f"{describe_instance(wanted_by)} now wants it" if wanted_by else policy.forbids(ref)
 
 
 def _reason_to_keep(state: PlanningState, goal: Goal, ref: Ref, live: Obj) -> str:
@@ -191,7 +191,7 @@ def container_stays(state: PlanningState, goal: Goal, ref: Ref, options: Options
     return f"{some(map(describe_instance, others))} declares it too" if others else ""
 
 
-def _orphaned_by_recreation(state: PlanningState, goal: Goal) -> Iterator[Exit]:
+def _orphaned_by_recreation(state: PlanningState, goal: Goal) -> Iterator[Deletion]:
     """What a StatefulSet left running for a successor that is now not coming."""
     for old in goal.record.replaced if goal.deleting or goal.prune else ():
         gone = ref_of(old)
@@ -203,7 +203,7 @@ def _orphaned_by_recreation(state: PlanningState, goal: Goal) -> Iterator[Exit]:
             for ref, obj in state.now.of(kinds.POD, kinds.CONTROLLER_REVISION):
                 named = (ref.namespace, ref.name.rpartition("-")[0]) == (gone.namespace, gone.name)
                 if named and not owner_uids(obj) and selects(dig(old, "spec.selector"), labels_of(obj)):
-                    yield Exit(ref, goal, Cause.DRAIN, f"left running by {gone}")
+                    yield Deletion(ref, goal, Cause.DRAIN, f"left running by {gone}")
 
 
 def _propagation(options: Options, pruning: bool) -> str:

@@ -1,4 +1,4 @@
-"""Waking a waiting Pod when what it waits for may have come."""
+"""Retrying a waiting Pod when what it waits for may have come."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -26,17 +26,17 @@ class Hints:
         self._waiting: dict[asyncio.Event, set[tuple[Resource, str]]] = {}
 
     async def overcome(
-        self, look: Callable[[], Awaitable[Obstacle | None]], report: Callable[[str], Awaitable[None]]
+        self, check: Callable[[], Awaitable[Obstacle | None]], report: Callable[[str], Awaitable[None]]
     ) -> None:
-        """Return once `look` finds no obstacle. Each new one is reported."""
+        """Return once `check` finds no obstacle. Each new one is reported."""
         changed, reported = asyncio.Event(), ""
         topics = self._waiting[changed] = set()
         try:
-            while obstacle := await look():
+            while obstacle := await check():
                 if obstacle.message != reported:
                     await report(reported := obstacle.message)
                 if fresh := set(obstacle.topics) - topics:
-                    # Look again before sleeping: the change may have come before we listened.
+                    # Check again before sleeping: the change may have come before we listened.
                     topics |= fresh
                     self._watch({resource for resource, _ in fresh})
                 else:

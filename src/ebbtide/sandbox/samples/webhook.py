@@ -44,7 +44,7 @@ class Webhook:
         self._operator.reconcile(SERVICES, self._listen, self._operator.namespace)
 
     async def _load_certificate(self) -> None:
-        """It is kept in a Secret, so that old and new Pods present the same one during a rollout."""
+        """The certificate is kept in a Secret, so that old and new Pods present the same one in a rollout."""
         namespace, service = self._service.values()
         write_certificate(Path("tls"), f"{service}.{namespace}.svc")
         metadata = {"namespace": namespace, "name": f"{service}-tls"}

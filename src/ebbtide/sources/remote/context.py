@@ -41,4 +41,4 @@ class Rendered:
     manifests: list[Manifest]
     source_types: list[str]
     warnings: list[str]
-    empty_sources: list[str] = field(default_factory=list)  # Those that gave no object, `ref`s aside.
+    empty_sources: list[str] = field(default_factory=list)  # The sources that gave no object, `ref`s aside.

@@ -35,11 +35,11 @@ def _listed(folder: Path, *names: str) -> list[Obj]:
 
 
 async def _archive(job: Job, helm: str, dependency: Obj, locked: list[Obj]) -> Path:
-    supply, name, url = job.supply, text(dependency, "name"), text(dependency, "repository").strip()
+    fetcher, name, url = job.fetcher, text(dependency, "name"), text(dependency, "repository").strip()
     if scheme_of(url) == "file":
         return await _packaged(job, helm, url[len("file://") :])
     if alias := _ALIAS.fullmatch(url):
-        url = supply.context.credentials(f"@{alias[1]}").get("url", "").strip()
+        url = fetcher.context.credentials(f"@{alias[1]}").get("url", "").strip()
         if not url:
             raise job.refusal(f"the dependency {name!r} names its repository {alias[0]!r}; give its address")
     version = _version(dependency)
@@ -48,8 +48,8 @@ async def _archive(job: Job, helm: str, dependency: Obj, locked: list[Obj]) -> P
         if not (pin := versions.highest(version, pins)):
             raise job.refusal(f"the lock file has no {name} {version}; run helm dependency update")
         version = pin
-    charts = supply.charts(url, name, job.source.helm.pass_credentials, is_dependency=True)
-    return await supply.chart_archive(charts, await supply.chart_version(charts, version, supply.max_age))
+    charts = fetcher.charts(url, name, job.source.helm.pass_credentials, is_dependency=True)
+    return await fetcher.chart_archive(charts, await fetcher.chart_version(charts, version, fetcher.max_age))
 
 
 def _version(dependency: Obj) -> str:
@@ -61,7 +61,7 @@ async def _packaged(job: Job, helm: str, path: str) -> Path:
     if not path.startswith("/"):
         folder = job.tree.locate(path, job.folder)
         job.tree.require_whole(folder)
-    elif job.supply.allow_local:
+    elif job.fetcher.allow_local:
         folder = Path(path)
     else:
         raise job.refusal(f"the dependency at file://{path} is a local address, and those are turned off")

@@ -84,7 +84,7 @@ def _chosen(job: Job) -> Iterator[Path]:
 
 def _documents(job: Job, path: Path, data: bytes) -> list[Document | Problem]:
     """Nothing, for YAML that does not begin with an object and does not look as if it was meant to."""
-    found = list(parse(data, str(path), job.supply.allowance))
+    found = list(parse(data, str(path), job.fetcher.allowance))
     if path.suffix == ".json":
         return found if any(isinstance(each, Problem) for each in found) else _one_object(path, data, found)
     if not found or (isinstance(found[0], Document) and text(found[0].value, "kind")):

@@ -23,7 +23,7 @@ T = TypeVar("T")
 _PREFIX = "sources-"
 
 
-class Area:
+class Workspace:
     """This process's own part of the cache folder, made on first use. What dead processes left is removed."""
 
     def __init__(self, cache: Path) -> None:
@@ -32,7 +32,7 @@ class Area:
         self._lock = threading.Lock()
 
     async def new_folder(self) -> Path:
-        """Its name cannot be guessed, so that no repository can name another's files."""
+        """A folder whose name cannot be guessed, so that no repository can name another's files."""
         return Path(tempfile.mkdtemp(dir=self._folder or await in_thread(self._claim)))
 
     @asynccontextmanager
@@ -90,8 +90,8 @@ class _Slot:
 class DiskCache:
     """Keeps the most recently used folders, within a count and a size. One that is held always stays."""
 
-    def __init__(self, area: Area, *, folders: int, size: int) -> None:
-        self._area = area
+    def __init__(self, workspace: Workspace, *, folders: int, size: int) -> None:
+        self._workspace = workspace
         self._folders, self._size = folders, size
         self._slots: OrderedDict[Hashable, _Slot] = OrderedDict()
         self._filling: Flights[None] = Flights()
@@ -126,7 +126,7 @@ class DiskCache:
 
     async def _fill(self, slot: _Slot, fill: Callable[[Path], Awaitable[Any]]) -> None:
         await self._make_room()
-        folder = await self._area.new_folder()
+        folder = await self._workspace.new_folder()
         try:
             slot.value = await fill(folder)
             slot.size = await in_thread(_size, folder)

@@ -21,7 +21,7 @@ from ebbtide.sources.trees import Tree
 _NEEDS_EVERYTHING = re.compile(
     "unadvertised object|not our ref|does not support shallow|couldn't find remote"
 )
-# It names a temporary file, which would make one failure read as new each time.
+# This part of git's message names a temporary file, which would make one failure read as new each time.
 _SCRATCH = re.compile(r" ?\(?CAfile: \S+ CRLfile: none\)?")
 _ADVICE = {
     "Host key verification failed": "add the host's key to argocd-ssh-known-hosts-cm",
@@ -132,7 +132,7 @@ class Git:
     async def _online(
         self, arguments: list[str], seconds: float | None = None, git_dir: Path | None = None
     ) -> bytes:
-        async with self.store.area.scratch() as home:
+        async with self.store.workspace.scratch() as home:
             environment = online_environment(self.access, home)
             if git_dir:
                 environment["GIT_DIR"] = str(git_dir)

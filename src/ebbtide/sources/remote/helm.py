@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ebbtide.model.errors import InputError, Problem
+from ebbtide.model.errors import InputError
 from ebbtide.model.manifest import Manifest
 from ebbtide.sources.helm import FILE, MISSING_DEPENDENCIES, plain_version, rendered
 from ebbtide.sources.remote.dependencies import with_dependencies
@@ -20,7 +20,7 @@ async def render(job: Job) -> list[Manifest]:
     helm = str(await helm_program(job))
     values = Values(job)
     options = [*_options(job), *await values.options(), *_parameters(job)]
-    release = job.source.helm.release_name.strip() or job.supply.context.app_name
+    release = job.source.helm.release_name.strip() or job.fetcher.context.app_name
 
     async def template(chart: Path, reads: list[Path]) -> bytes:
         # Each value is joined to its option or follows `--`, so that none can become an option itself.
@@ -28,9 +28,8 @@ async def render(job: Job) -> list[Manifest]:
         try:
             return await job.run("helm template", argv, reads=reads)
         except InputError as error:
-            raise InputError(
-                Problem(values.retell(problem.message).replace(str(chart), str(job.folder)), problem.origin)
-                for problem in error.problems
+            raise error.reworded(
+                lambda said: values.retell(said).replace(str(chart), str(job.folder))
             ) from None
 
     try:
@@ -39,11 +38,11 @@ async def render(job: Job) -> list[Manifest]:
         if MISSING_DEPENDENCIES not in str(error):
             raise
         output = await template(*await with_dependencies(job, helm))
-    return await in_thread(job.checked, rendered(output, job.folder, job.supply.allowance))
+    return await in_thread(job.checked, rendered(output, job.folder, job.fetcher.allowance))
 
 
 def _options(job: Job) -> list[str]:
-    helm, context = job.source.helm, job.supply.context
+    helm, context = job.source.helm, job.fetcher.context
     switches = {
         "--include-crds": not helm.skip_crds,
         "--skip-tests": helm.skip_tests,

@@ -21,7 +21,7 @@ _majors: dict[tuple[Path, int, int], int] = {}
 
 async def helm_program(job: Job) -> Path:
     """The first that fits, on PATH and then among the fetched programs."""
-    wanted = job.supply.context.helm_version
+    wanted = job.fetcher.context.helm_version
     if written := job.source.helm.version.strip():
         if written.lower() not in HELM_VERSIONS:
             raise job.refusal(f"Helm {written} is not supported; remove helm.version")
@@ -45,7 +45,7 @@ def _candidates(major: int) -> Iterator[Path]:
 async def _major(job: Job, program: Path) -> int | None:
     status = program.stat()
     if (key := (program, status.st_size, status.st_mtime_ns)) not in _majors:
-        # One that fails is passed over, and asked again next time.
+        # A program that fails is passed over, and asked again next time.
         with suppress(InputError):
             said = await job.run("helm version", [str(program), "version", "--short"])
             if version := re.match(rb"v?(\d+)\.", said):

@@ -14,9 +14,9 @@ from ebbtide.sources.document import Document
 from ebbtide.sources.files import refusal
 from ebbtide.sources.manifests import manifests
 from ebbtide.sources.programs import complaint
+from ebbtide.sources.remote.fetcher import Fetcher
 from ebbtide.sources.remote.sharing import in_thread
 from ebbtide.sources.remote.spec import Source
-from ebbtide.sources.remote.supply import Supply
 from ebbtide.sources.secret_inputs import censor_for
 from ebbtide.sources.trees import Tree
 from ebbtide.sources.urls import split_login
@@ -35,15 +35,15 @@ class Job:
     tree: Tree
     folder: Path
     scratch: Path
-    supply: Supply
+    fetcher: Fetcher
     refs: Mapping[str, tuple[Source, str]] | None  # None where the app has just this source.
-    turn: Callable[[], AbstractAsyncContextManager[None]]
+    slot: Callable[[], AbstractAsyncContextManager[None]]
     warnings: list[str]
     empty_sources: list[str]  # What gave no object, and so holds pruning back.
 
     def expand(self, text: str) -> str:
         """Puts in the build variables. An unknown one is empty, and $$ is a dollar sign."""
-        context, source = self.supply.context, self.source
+        context, source = self.fetcher.context, self.source
         values = {
             "NAME": context.instance,
             "NAMESPACE": context.namespace,
@@ -78,16 +78,14 @@ class Job:
         """What a program prints. Given `reads`, it can open only those, the tree and the scratch folder."""
         (home := self.scratch / "home").mkdir(exist_ok=True)
         fence = None
-        if reads is not None and not self.supply.allow_local:
+        if reads is not None and not self.fetcher.allow_local:
             fence = confine.Fence(readable=[self.tree.root, *reads], writable=[self.scratch])
         environment = confine.bare_environment(home) | {
             "GIT_ALLOW_PROTOCOL": "none",
-            "GOMEMLIMIT": str(
-                limits.MAX_MEMORY * 3 // 4
-            ),  # Go then collects garbage before it hits the limit.
+            "GOMEMLIMIT": str(limits.MAX_MEMORY * 3 // 4),  # Go then collects garbage before the limit.
         }
         try:
-            async with self.turn():
+            async with self.slot():
                 done = await confine.run(
                     argv,
                     environment=environment,

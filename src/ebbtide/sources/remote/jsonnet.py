@@ -43,7 +43,7 @@ async def evaluate(job: Job, files: list[Path]) -> dict[Path, list[Document | Pr
     )
     results = zip(files, output.split(b"\0")[:-1], strict=True)
     return await in_thread(
-        lambda: {path: _documents(data, Origin(str(path)), job.supply.allowance) for path, data in results}
+        lambda: {path: _documents(data, Origin(str(path)), job.fetcher.allowance) for path, data in results}
     )
 
 

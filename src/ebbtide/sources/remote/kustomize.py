@@ -8,7 +8,7 @@ from dataclasses import replace
 from glob import has_magic
 from pathlib import Path
 
-from ebbtide.model.errors import InputError, Origin, Problem
+from ebbtide.model.errors import InputError, Origin
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj
 from ebbtide.sources import references
@@ -21,7 +21,7 @@ from ebbtide.sources.remote.staging import Stage
 from ebbtide.sources.stream import parse
 from ebbtide.sources.urls import shown
 
-# These would let a repository run programs.
+# The options that would let a repository run programs.
 _PLUGIN_OPTION = re.compile(r"--enable[-_](alpha[-_]plugins|exec|star)(=.*)?")
 
 
@@ -41,11 +41,9 @@ async def render(job: Job) -> list[Manifest]:
         argv = [program, "build", *options, "--", str(folder)]
         output = await job.run("kustomize build", argv, reads=helm)
     except InputError as error:
-        raise InputError(
-            Problem(stage.retell(each.message), each.origin) for each in error.problems
-        ) from None
+        raise error.reworded(stage.retell) from None
     origin = Origin(str(job.folder))
-    found = parse(output, origin.file, job.supply.allowance)
+    found = parse(output, origin.file, job.fetcher.allowance)
     return await in_thread(job.checked, (replace(item, origin=origin) for item in found))
 
 
@@ -96,7 +94,7 @@ def _edits(job: Job) -> Iterator[list[str]]:
 
 
 def _build_options(job: Job) -> list[str]:
-    context, own = job.supply.context, job.source.kustomize
+    context, own = job.fetcher.context, job.source.kustomize
     options = []
     for option in context.kustomize_build_options.split():
         if _PLUGIN_OPTION.fullmatch(option):

@@ -139,11 +139,11 @@ class Registry:
         """The login itself, or a token that it buys from the service that the registry names."""
         if not challenge.lower().startswith("bearer ") or self.access.bearer_token:
             return self.access.authorization
-        policy = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
-        realm = policy.get("realm", "")
+        parameters = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
+        realm = parameters.get("realm", "")
         if not realm.startswith(("https://", "http://") if self.access.plain_http else "https://"):
             raise self.access.failure("the registry's token service does not use HTTPS")
-        query = urlencode({key: policy[key] for key in ("service", "scope") if key in policy})
+        query = urlencode({key: parameters[key] for key in ("service", "scope") if key in parameters})
         url = f"{realm}{'&' if '?' in realm else '?'}{query}"
         reply = await web.get(self.access, url, self.access.authorization, limit=limits.MIB)
         granted = self._json(self._content(reply))

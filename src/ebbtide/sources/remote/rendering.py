@@ -17,15 +17,15 @@ from ebbtide.sources.helm import FILE as CHART_FILE
 from ebbtide.sources.kustomize import FILES as KUSTOMIZATION_FILES
 from ebbtide.sources.remote import directory, helm, kustomize
 from ebbtide.sources.remote.context import Rendered
+from ebbtide.sources.remote.fetcher import Fetcher
 from ebbtide.sources.remote.job import Job
 from ebbtide.sources.remote.overrides import overridden
 from ebbtide.sources.remote.registries import is_digest
 from ebbtide.sources.remote.sharing import in_thread
 from ebbtide.sources.remote.spec import Source, read_source
-from ebbtide.sources.remote.supply import Supply
 from ebbtide.sources.trees import Tree
 
-# Each with the files that give it away. The first that fits a folder has it, and else it is a Directory.
+# Each renderer, with the files that give it away. The first that fits a folder has it, or else Directory.
 _RENDERERS = {
     "Kustomize": (kustomize.render, KUSTOMIZATION_FILES),
     "Helm": (helm.render, (CHART_FILE,)),
@@ -58,10 +58,10 @@ def read_sources(raw: Sequence[Obj]) -> list[Source]:
 async def render(
     raw: Sequence[Obj],
     revisions: Sequence[str],
-    supply: Supply,
-    turn: Callable[[str], AbstractAsyncContextManager[None]],
+    fetcher: Fetcher,
+    slot: Callable[[str], AbstractAsyncContextManager[None]],
 ) -> Rendered:
-    """`turn(url)` is entered around each run of a program for that repository."""
+    """`slot(url)` is entered around each run of a program for that repository."""
     pinned = list(zip(read_sources(raw), revisions, strict=True))
     refs = {source.ref: (source, revision) for source, revision in pinned if source.ref}
     result = Rendered([], [], [])
@@ -71,14 +71,14 @@ async def render(
             result.source_types.append("")
             result.warnings.extend(read_source(raw[index], where)[1])
             continue
-        tree = await supply.tree(source, revision)
-        async with supply.store.area.scratch() as scratch:
+        tree = await fetcher.tree(source, revision)
+        async with fetcher.store.workspace.scratch() as scratch:
             try:
                 is_whole = source.chart and not is_digest(revision)
                 folder = tree.root if is_whole else _folder(tree, source.path)
                 _, warnings = read_source(raw[index], where)
                 stated = {key: value for key, value in raw[index].items() if key not in source.idle_blocks}
-                stated = await in_thread(overridden, stated, folder, supply.context.instance)
+                stated = await in_thread(overridden, stated, folder, fetcher.context.instance)
                 source, further = read_source(stated, where)
                 warnings += [each for each in further if each not in warnings]
                 kind = _type(stated, folder)
@@ -88,9 +88,9 @@ async def render(
                     tree,
                     folder,
                     scratch,
-                    supply,
+                    fetcher,
                     refs if len(raw) > 1 else None,
-                    partial(turn, source.repo_url),
+                    partial(slot, source.repo_url),
                     warnings,
                     result.empty_sources,
                 )
@@ -113,7 +113,7 @@ async def _rendered(kind: str, job: Job) -> list[Manifest]:
     except TooMuch:
         raise
     except InputError as error:
-        if kind == "Directory":  # It reads each file itself, and has named every cause already.
+        if kind == "Directory":  # That renderer reads each file itself, and has named every cause.
             raise
         raise await in_thread(opaque.explained, error, job.folder, job.tree) from None
 

@@ -18,10 +18,10 @@ from ebbtide.model.objects import Obj
 from ebbtide.sources.remote import rendering
 from ebbtide.sources.remote.access import GIT
 from ebbtide.sources.remote.context import Context, Rendered
+from ebbtide.sources.remote.fetcher import Fetcher, Provenance
 from ebbtide.sources.remote.git import Git
 from ebbtide.sources.remote.sharing import Flights, in_thread
 from ebbtide.sources.remote.store import OnRequest, Store
-from ebbtide.sources.remote.supply import Receipt, Supply
 from ebbtide.sources.trees import Tree
 from ebbtide.sources.urls import normalise_url
 from ebbtide.tasks import cancel_all
@@ -39,7 +39,7 @@ _CHART_RENDERERS = frozenset({"Helm", "Kustomize"})
 @dataclass(frozen=True, slots=True)
 class _Result:
     inputs: bytes
-    receipt: Receipt
+    provenance: Provenance
     rendered: Rendered
 
 
@@ -59,9 +59,9 @@ class Repositories:
 
     async def resolve(self, sources: Sequence[Obj], context: Context, *, max_age: float) -> list[str]:
         """A commit, a chart version or a digest for each source, as of at most `max_age` seconds ago."""
-        supply = Supply(self._store, context, self._allow_local)
+        fetcher = Fetcher(self._store, context, self._allow_local)
         tasks = [
-            asyncio.create_task(supply.resolve(each, max_age)) for each in rendering.read_sources(sources)
+            asyncio.create_task(fetcher.resolve(each, max_age)) for each in rendering.read_sources(sources)
         ]
         try:
             with _local_failures():
@@ -73,8 +73,8 @@ class Repositories:
         self, url: str, revision: str, context: Context, reader: Callable[[Tree], T], *, max_age: float
     ) -> T:
         """What `reader` makes of a git revision, in a thread. Equal readers run once for a commit."""
-        supply = Supply(self._store, context, self._allow_local)
-        git = Git(self._store, supply.access(url, GIT))
+        fetcher = Fetcher(self._store, context, self._allow_local)
+        git = Git(self._store, fetcher.access(url, GIT))
         key = (git.access, revision, reader)
         with _local_failures():
             commit = await git.resolve(revision, max_age)
@@ -111,32 +111,32 @@ class Repositories:
 
         async def repeat() -> list[Manifest]:
             return (
-                await self._render(sources, revisions, Supply(self._store, context, self._allow_local))
+                await self._render(sources, revisions, Fetcher(self._store, context, self._allow_local))
             ).manifests
 
         for known in () if hard else self._results.get(context.instance, ()):
-            if known.inputs == inputs and known.receipt.holds_for(context):
+            if known.inputs == inputs and known.provenance.holds_for(context):
                 return self._keep(context.instance, known, repeat)
 
         async def work() -> _Result:
-            supply = Supply(self._store, context, self._allow_local, hard)
-            rendered = await self._render(sources, revisions, supply)
+            fetcher = Fetcher(self._store, context, self._allow_local, hard)
+            rendered = await self._render(sources, revisions, fetcher)
             if not _CHART_RENDERERS.isdisjoint(rendered.source_types):
                 rendered = replace(rendered, manifests=repeatable(rendered.manifests, repeat))
             # Most commits to a repository of many apps change nothing of this one.
             earlier = (each.rendered for each in self._results.get(context.instance, ()) if not hard)
             same = next((each for each in earlier if _are_same(each, rendered)), rendered)
-            return _Result(inputs, supply.receipt, same)
+            return _Result(inputs, fetcher.provenance, same)
 
         result = await (work() if hard else self._rendering.share(inputs, work))
-        if not result.receipt.holds_for(context):  # It was begun with other credentials.
+        if not result.provenance.holds_for(context):  # The shared render began with other credentials.
             result = await work()
         return self._keep(context.instance, result, repeat)
 
-    async def _render(self, sources: Sequence[Obj], revisions: Sequence[str], supply: Supply) -> Rendered:
+    async def _render(self, sources: Sequence[Obj], revisions: Sequence[str], fetcher: Fetcher) -> Rendered:
         with _local_failures():
-            async with supply.held:
-                return await rendering.render(sources, revisions, supply, self._turn)
+            async with fetcher.held:
+                return await rendering.render(sources, revisions, fetcher, self._slot)
 
     def _keep(self, app: str, result: _Result, repeat: Callable[[], Awaitable[list[Manifest]]]) -> Rendered:
         # The render may date from a revision that is gone, or from credentials that have been replaced.
@@ -149,7 +149,7 @@ class Repositories:
         return result.rendered
 
     @asynccontextmanager
-    async def _turn(self, url: str) -> AsyncIterator[None]:
+    async def _slot(self, url: str) -> AsyncIterator[None]:
         """One repository's slow renders cannot take every place."""
         own = self._programs_of.setdefault(normalise_url(url), asyncio.Semaphore(_PROGRAMS_PER_REPOSITORY))
         async with own, self._programs:

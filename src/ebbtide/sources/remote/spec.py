@@ -112,7 +112,7 @@ class Source(_Block, frozen=True):
 
     @property
     def idle_blocks(self) -> list[str]:
-        """Those that Argo CD takes out of an Application, since nothing in them has an effect."""
+        """The blocks that Argo CD takes out of an Application, since nothing in them has an effect."""
         fields = msgspec.structs.fields(self.kustomize)
         switches = {each.name: False for each in fields if each.encode_name in KUSTOMIZE_MODIFIERS}
         blocks = {
@@ -128,7 +128,7 @@ def read_source(raw: Obj, where: str) -> tuple[Source, list[str]]:
     raw = _without_nulls(raw)
     try:
         source = msgspec.convert(raw, Source)
-    except msgspec.ValidationError as error:  # It names the field and the types, never the value.
+    except msgspec.ValidationError as error:  # The error names the field and types, never the value.
         raise InputError([Problem(f"{where}: {error}".replace("`$.", "`"))]) from None
     if source.plugin is not None:
         raise InputError([Problem(f"{where}: config management plugins are not supported")])

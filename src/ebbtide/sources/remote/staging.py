@@ -76,7 +76,7 @@ class Stage:
                 user = (tree, folder) if field.casefold() in references.PLUGINS else served
                 body[field] = [await self._take(tree, folder, entry, depth, user) for entry in listed]
         if body != original:
-            (copy := self._place(tree, path)).unlink()  # It may be a link to one that others use.
+            (copy := self._place(tree, path)).unlink()  # The copy may be a link to a file that others use.
             copy.write_text(json.dumps(body, ensure_ascii=False), encoding="utf-8")
 
     async def _take(
@@ -117,12 +117,12 @@ class Stage:
                     await self._take_files(*served, item.value)
 
     async def _take_files(self, tree: Tree, folder: Path, body: Any) -> None:
-        supply = self._job.supply
+        fetcher = self._job.fetcher
         paths = list(references.files(body))
         self.has_charts |= references.has_charts(body)
-        # Kustomize downloads these itself, with no credentials.
+        # Kustomize downloads these addresses itself, with no credentials.
         for url in [*references.chart_repositories(body), *(path for path in paths if "://" in path)]:
-            check_address(url, (*WEB, *OCI), allow_local=supply.allow_local)
+            check_address(url, (*WEB, *OCI), allow_local=fetcher.allow_local)
 
         def copy() -> None:
             for path in paths:
@@ -136,13 +136,13 @@ class Stage:
         self._remote.add(address)
         if len(self._remote) > limits.MAX_REMOTE_BASES:
             raise self._job.refusal(f"there are more than {limits.MAX_REMOTE_BASES} remote bases")
-        supply, base = self._job.supply, GitFolder.parse(address)
+        fetcher, base = self._job.fetcher, GitFolder.parse(address)
         if _FILE_ADDRESS.fullmatch(address):
-            return await supply.download(address)
+            return await fetcher.download(address)
         if scheme_of(address) not in WEB or base.marked:
             return None
         try:
-            data = await supply.download(address)
+            data = await fetcher.download(address)
         except InputError:
             return None
         first = await in_thread(next, parse(data, address), None)
@@ -151,7 +151,7 @@ class Stage:
     async def _remote_base(self, address: str) -> tuple[Tree, Path]:
         address = re.sub(r"(?i)^github\.com[/:]", "https://github.com/", re.sub(r"(?i)^git::", "", address))
         base = GitFolder.parse(address)
-        tree = await self._job.supply.git_tree(base.url, base.revision, named_in=self._job.source.repo_url)
+        tree = await self._job.fetcher.git_tree(base.url, base.revision, named_in=self._job.source.repo_url)
         return tree, tree.locate(base.path)
 
     def _place(self, tree: Tree, path: Path) -> Path:

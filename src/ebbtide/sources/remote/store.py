@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from ebbtide.sources.limits import MIB
 from ebbtide.sources.remote.access import Access
-from ebbtide.sources.remote.disk_cache import Area, DiskCache
+from ebbtide.sources.remote.disk_cache import DiskCache, Workspace
 from ebbtide.sources.remote.sharing import Listings, Work
 from ebbtide.sources.urls import repository_key
 
@@ -18,9 +18,9 @@ OnRequest = Callable[[str, str, float], None]
 
 class Store:
     def __init__(self, cache: Path, on_request: OnRequest | None) -> None:
-        self.area = Area(cache)
-        self.clones = DiskCache(self.area, folders=1000, size=4096 * MIB)
-        self.trees = DiskCache(self.area, folders=500, size=2048 * MIB)
+        self.workspace = Workspace(cache)
+        self.clones = DiskCache(self.workspace, folders=1000, size=4096 * MIB)
+        self.trees = DiskCache(self.workspace, folders=500, size=2048 * MIB)
         self._listings: Listings[Any] = Listings()
         self._on_request = on_request
 

@@ -72,7 +72,7 @@ def _http(access: Access, home: Path, environment: dict[str, str]) -> dict[str, 
     settings = {}
     if access.authorities:
         settings["http.sslCAInfo"] = str(write_pem(home / "authorities", access.authorities))
-    elif "SSL_CERT_FILE" in environment:  # Unless it is built on OpenSSL, git pays this no heed.
+    elif "SSL_CERT_FILE" in environment:  # git heeds the variable only if it is built on OpenSSL.
         settings["http.sslCAInfo"] = environment["SSL_CERT_FILE"]
     if access.insecure:
         settings["http.sslVerify"] = "false"

@@ -89,13 +89,13 @@ class Values:
         return found
 
     async def _download(self, url: str) -> bytes:
-        supply, scheme = self._job.supply, scheme_of(url)
-        if scheme not in (each.strip().lower() for each in supply.context.value_file_schemes):
+        fetcher, scheme = self._job.fetcher, scheme_of(url)
+        if scheme not in (each.strip().lower() for each in fetcher.context.value_file_schemes):
             raise self._job.refusal(f"helm.valuesFileSchemes does not allow the value file {shown(url)}")
-        check_address(url, (*WEB, "file"), allow_local=supply.allow_local)
+        check_address(url, (*WEB, "file"), allow_local=fetcher.allow_local)
         if scheme == "file":
             return await in_thread(content, Path(unquote(urlsplit(url).path)))
-        return await supply.download(url)
+        return await fetcher.download(url)
 
     async def _referenced(self, name: str) -> Tree:
         job = self._job
@@ -107,7 +107,7 @@ class Values:
         same = not job.source.chart and normalise_url(source.repo_url) == normalise_url(job.source.repo_url)
         if same and revision != job.revision:
             raise job.refusal(f"the ref {name!r} is another revision of this source's own repository")
-        return await job.supply.tree(source, revision)
+        return await job.fetcher.tree(source, revision)
 
 
 def _read(tree: Tree, path: str, start: Path, may_be_pattern: bool) -> list[_File]:

@@ -91,7 +91,7 @@ async def _request(
     except TimeoutError:
         raise access.failure(f"{shown(url)} did not answer in time") from None
     except (aiohttp.ClientError, ValueError) as error:
-        # These errors quote whole addresses, which after a redirect may be signed.
+        # aiohttp's errors quote whole addresses, which after a redirect may be signed.
         reason = str(error) if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
         raise access.failure(f"cannot download {shown(url)}: {reason}") from None
 

@@ -16,7 +16,7 @@ _MOST_ACCOUNTS = 1000
 class Account:
     """One token at one host."""
 
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)  # GitHub asks for one request at a time.
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # GitHub asks for one request at a time.
     paused_until: float = 0
     refusals: int = 0  # In a row.
     tagged: dict[str, tuple[str, Any]] = field(default_factory=dict)  # An ETag and its page, by URL.

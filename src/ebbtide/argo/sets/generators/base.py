@@ -35,7 +35,7 @@ class Job:
 
     @property
     def max_age(self) -> float:
-        """It grows as the pass goes on, so that one pass asks each question once."""
+        """How old a cached answer may be. The age grows during a pass, which so asks each question once."""
         return time.monotonic() - self.oldest
 
     async def run(self, entry: Obj, where: str) -> list[Obj]:

@@ -39,7 +39,7 @@ def _chosen(secrets: list[Obj], selector: Obj, go: bool) -> list[Obj]:
     for secret in sorted(secrets, key=lambda each: text(each, "metadata.name")):
         if selects(selector, labels_of(secret)) and not is_retiring(secret):
             data = secret_fields(secret)
-            if not data.get("server", "").strip():  # Leaving it out would delete its Applications.
+            if not data.get("server", "").strip():  # Leaving the cluster out would delete its Applications.
                 raise EbbtideError(f"the cluster Secret {text(secret, 'metadata.name')} has no server")
             cluster = data.get("name", ""), data["server"]
             if cluster not in chosen or not terminating(secret):

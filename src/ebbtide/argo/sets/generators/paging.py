@@ -43,7 +43,7 @@ class Pages:
         """An item that leaves between two pages hides another, so pages count only once read alike."""
         account = self.answers.account(self.access)
         before = None
-        async with account.turn:
+        async with account.lock:
             for _ in range(_READINGS):
                 items, pages, total = await self._reading(account)
                 if len(items) >= total and (pages == 1 or items.keys() == before):

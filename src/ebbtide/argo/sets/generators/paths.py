@@ -24,7 +24,7 @@ _LONGEST_PATTERN = 1024
 _MOST_FOLDERS = 200_000  # Links can make a small repository seem endless.
 
 
-Patterns = tuple[tuple[str, bool], ...]  # Each with whether it excludes.
+Patterns = tuple[tuple[str, bool], ...]  # Each pattern, and whether it excludes.
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,7 @@ class Directories:
             deeper = (each for each in wanted if len(each) > len(segments))
             if not (shows(path) and any(all(map(globs.matches_in_go, each, segments)) for each in deeper)):
                 return False
-            tree.locate(path)  # It refuses a submodule, which would seem empty.
+            tree.locate(path)  # Refuses a submodule, which would seem empty.
             return True
 
         def matches(pattern: str, path: str) -> bool:
@@ -89,7 +89,7 @@ class Files:
                 return False
             if next(folders) > _MOST_FOLDERS:
                 raise refusal(f"the patterns reach more than {_MOST_FOLDERS:,} folders", tree.name)
-            place = tree.locate(path)  # It refuses a submodule, which would seem empty.
+            place = tree.locate(path)  # Refuses a submodule, which would seem empty.
             if any(real(tree.root / above) == place for above in Path(path).parents):
                 raise refusal("this link leads to a folder that holds it", f"{tree.name}//{path}")
             return True

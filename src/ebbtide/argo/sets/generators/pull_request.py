@@ -141,7 +141,7 @@ def _parameters(pull: Pull) -> Obj:
 
 
 async def _filtered(found: list[Obj], filters: list[Obj], where: str, job: Job) -> list[Obj]:
-    """Those that meet the whole of any one filter. The patterns are Go's, so a Go template tries them."""
+    """The pull requests that meet all of any one filter. A Go template tries the patterns, which are Go's."""
     if not filters:
         return found
     tests = [

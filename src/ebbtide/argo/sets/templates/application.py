@@ -32,7 +32,7 @@ def check_templates(spec: Obj) -> list[str]:
 
 
 def is_placeholder(value: Any) -> bool:
-    """Whether it holds only what Go writes for fields that are not set."""
+    """Whether the value holds only what Go writes for fields that are not set."""
     return all(map(is_placeholder, value.values())) if isinstance(value, dict) else not value
 
 

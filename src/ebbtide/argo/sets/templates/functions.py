@@ -17,7 +17,7 @@ _SPRIG: dict[str, Callable[..., Any]] = text_func_map()
 MOST_CHARACTERS = 2**21
 MOST_ITEMS = 100_000
 
-# They give something else each time.
+# The functions that give something else each time.
 CHANGEABLE = frozenset(
     {"now", "ago", "uuidv4", "shuffle", "encryptAES"}
     | {name for name in _SPRIG if name.startswith(("rand", "gen"))}

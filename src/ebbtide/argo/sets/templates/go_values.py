@@ -40,14 +40,14 @@ class _RawJson:
     """Kubernetes' JSON type, in which a plugin's input is held. It prints as its bytes."""
 
     value: Any
-    Raw: bytes  # Templates name it so.
+    Raw: bytes  # Templates use Go's name for the field.
 
     def __str__(self) -> str:
         return f"{{[{' '.join(map(str, self.Raw))}]}}"
 
 
 class Time(datetime):
-    """It prints as Go's does."""
+    """A time that prints as Go's does."""
 
     def __str__(self) -> str:
         return (

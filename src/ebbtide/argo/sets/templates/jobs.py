@@ -16,8 +16,8 @@ from ebbtide.sources.limits import MIB
 
 LARGEST_RESULT = 2 * MIB  # More than etcd stores for one object.
 
-_TURN = 0.2  # Seconds, after which the worker goes to whoever else is waiting.
-_TURN_BYTES = MIB
+_TIME_SLICE = 0.2  # Seconds, after which the worker goes to whoever else is waiting.
+_SLICE_BYTES = MIB
 _MISHAPS = {
     MemoryError: "ran out of memory",
     RecursionError: "is nested too deeply, or prints a value that holds itself",
@@ -104,7 +104,7 @@ def prepare(source: str) -> None:
 
 
 def run(source: str, job: Obj, restart_clock: Callable[[], object]) -> Obj:
-    """Results for as many of the sets of parameters as fit in one turn, and at least one or an error."""
+    """Results for as many of the sets of parameters as fit in one slice, and at least one or an error."""
     results: list[msgspec.Raw] = []
     where = msgspec.json.decode(source, type=Order).where
     start, size = time.process_time(), 0
@@ -117,12 +117,12 @@ def run(source: str, job: Obj, restart_clock: Callable[[], object]) -> Obj:
             if len(encoded) > LARGEST_RESULT:
                 raise EbbtideError(f"{where} gives more than {LARGEST_RESULT // MIB} MiB")
             results.append(msgspec.Raw(encoded))
-            if (size := size + len(encoded)) > _TURN_BYTES or time.process_time() - start > _TURN:
+            if (size := size + len(encoded)) > _SLICE_BYTES or time.process_time() - start > _TIME_SLICE:
                 break
     except EbbtideError as error:
         return {"results": results, "error": str(error)[:1000]}
     except tuple(_MISHAPS) as error:
-        _compiled.cache_clear()  # It may be what fills the memory.
+        _compiled.cache_clear()  # The cache may be what fills the memory.
         reason = next(reason for kind, reason in _MISHAPS.items() if isinstance(error, kind))
         return {"results": results, "error": f"{where} {reason}"}
     seconds = time.process_time() - start

@@ -18,7 +18,7 @@ def slug(name: str, length: int = 50, at_word: bool = True) -> str:
     """Lower-case words joined by dashes, with every script spelt in Latin letters."""
     plain = name.strip().translate(_SPELT)
     if not plain.isascii():
-        from text_unidecode import unidecode  # Its table is large, and seldom needed.
+        from text_unidecode import unidecode  # The library's table is large, and seldom needed.
 
         plain = unidecode(plain)
     words = re.sub(r"[^a-z0-9]+", "-", (plain if at_word else plain[:length]).lower()).strip("-")

@@ -15,7 +15,7 @@ from ebbtide.sources.stream import documents
 GO_TYPE = "\0"
 STRING_MAP = "\0map[string]string"  # An absent key reads as "".
 JSON_MAP = "\0map[string]JSON"  # Each value is a struct that holds the bytes of its JSON.
-TYPED_LIST = "\0[]T"  # A selector sees it as one text.
+TYPED_LIST = "\0[]T"  # A selector sees such a list as one text.
 NIL = "\0nil"  # An empty map or typed list that is null in JSON.
 
 
@@ -56,7 +56,7 @@ def merged(under: Obj, over: Obj) -> Obj:
 
 
 def copied(parameters: Obj) -> Obj:
-    """With maps of its own, which is all that merging changes."""
+    """A copy of the maps alone, which are all that merging changes."""
     return {key: copied(item) if isinstance(item, dict) else item for key, item in parameters.items()}
 
 

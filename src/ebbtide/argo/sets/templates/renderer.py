@@ -15,7 +15,7 @@ from ebbtide.sources.limits import MIB
 
 MOST_SECONDS = 60  # Of CPU time, for all the templates of one pass.
 MOST_OUTPUT = 64 * MIB
-LARGEST_PARAMETERS = 4 * MIB  # One set of them, as JSON.
+LARGEST_PARAMETERS = 4 * MIB  # One set of parameters, as JSON.
 
 _BATCH = 250
 _BATCH_BYTES = MIB

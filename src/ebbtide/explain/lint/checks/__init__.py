@@ -1,4 +1,4 @@
-"""Each check is one function from a site to demands on the order, and to findings that need no order."""
+"""Each check is one function from a cluster to demands on the order, and to findings that need no order."""
 
 from collections.abc import Callable, Iterable
 
@@ -14,11 +14,11 @@ from ebbtide.explain.lint.checks import (
     starting,
     storage,
 )
+from ebbtide.explain.lint.cluster import ClusterModel
 from ebbtide.explain.lint.findings import Finding
-from ebbtide.explain.lint.order import Demand
-from ebbtide.explain.lint.site import Site
+from ebbtide.explain.lint.order import Constraint
 
-CHECKS: tuple[Callable[[Site], Iterable[Demand | Finding]], ...] = (
+CHECKS: tuple[Callable[[ClusterModel], Iterable[Constraint | Finding]], ...] = (
     starting.check,
     storage.check,
     controllers.check,

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from ebbtide.argo.application import PROJECT_RESOURCE, RESOURCES_FINALIZER
+from ebbtide.explain.lint.cluster import ClusterModel
 from ebbtide.explain.lint.findings import Rule, Severity
-from ebbtide.explain.lint.order import Demand, Way
-from ebbtide.explain.lint.site import Site
+from ebbtide.explain.lint.order import Constraint, Direction
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.need import Up
 
 
-def check(site: Site) -> Iterator[Demand]:
-    for member in site.members:
-        for need, target in site.needs(member, "depends-on", "delete-after", "rule"):
+def check(cluster: ClusterModel) -> Iterator[Constraint]:
+    for member in cluster.members:
+        for need, target in cluster.needs(member, "depends-on", "delete-after", "rule"):
             severity: Severity | None = Severity.ERROR
             strict = True
             if need.rule == "rule" and not need.holds:
@@ -25,11 +25,11 @@ def check(site: Site) -> Iterator[Demand]:
                 elif waits:
                     strict = False
             outcome = "The first must have gone before the second is deleted"
-            yield from site.with_sweeps(
-                Demand(
+            yield from cluster.with_sweeps(
+                Constraint(
                     Rule.DECLARED_ORDER,
                     severity,
-                    Way.DOWN,
+                    Direction.DOWN,
                     member,
                     target,
                     need.evidence,

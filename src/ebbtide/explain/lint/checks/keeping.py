@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from ebbtide.explain.lint.bundles import Member
 from ebbtide.explain.lint.checks.storage import holdings
+from ebbtide.explain.lint.cluster import ClusterModel
 from ebbtide.explain.lint.findings import Finding, Rule, Severity
 from ebbtide.explain.lint.order import NO_WAVES, is_transient, meeting, stays
-from ebbtide.explain.lint.site import Site
 from ebbtide.model import kinds
 from ebbtide.needs.storage import destroyed_with_claim
 
 _HOLDS_DATA = {kinds.SECRET, kinds.CLAIM, kinds.VOLUME, kinds.STATEFUL_SET}
 
 
-def check(site: Site) -> Iterator[Finding]:
-    for member, taker in taken_along(site):
+def check(cluster: ClusterModel) -> Iterator[Finding]:
+    for member, taker in taken_along(cluster):
         pair = meeting(member, taker)
         if pair is None or is_transient(taker) or member.hook or stays(taker, pair[0].bundle):
             continue
@@ -29,11 +29,14 @@ def check(site: Site) -> Iterator[Finding]:
             yield Finding(Rule.KEPT_OBJECT_LOST, severity, member, taker, reason, remedy)
 
 
-def taken_along(site: Site) -> Iterator[tuple[Member, Member]]:
+def taken_along(cluster: ClusterModel) -> Iterator[tuple[Member, Member]]:
     """Each object, with one whose deletion makes Kubernetes delete it."""
-    for member in site.members:
-        for container in (*site.namespaces(member), *site.copies(site.index.crd_of(member.ref.kind))):
+    for member in cluster.members:
+        for container in (
+            *cluster.namespaces(member),
+            *cluster.copies(cluster.index.crd_of(member.ref.kind)),
+        ):
             yield member, container
-    for claim, volume, _ in holdings(site):
+    for claim, volume, _ in holdings(cluster):
         if volume.ref.kind == kinds.VOLUME and destroyed_with_claim(volume.body):
             yield volume, claim

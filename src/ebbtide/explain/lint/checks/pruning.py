@@ -5,31 +5,31 @@ from collections.abc import Iterable, Iterator
 
 from ebbtide.explain.lint.bundles import Member, Tool
 from ebbtide.explain.lint.checks.keeping import taken_along
+from ebbtide.explain.lint.cluster import ClusterModel
 from ebbtide.explain.lint.findings import Finding, Rule, Severity
-from ebbtide.explain.lint.order import NO_WAVES, Demand, Way, meeting
-from ebbtide.explain.lint.site import Site
+from ebbtide.explain.lint.order import NO_WAVES, Constraint, Direction, meeting
 from ebbtide.model import kinds
 
 HASH_SUFFIX = re.compile(r"-[24-9bcdfghkmt]{10}$")  # The alphabet of Kustomize's generators.
 _LAST, _NEVER = "PruneLast=true", "Prune=false"
 
 
-def check(site: Site) -> Iterator[Finding]:
+def check(cluster: ClusterModel) -> Iterator[Finding]:
     rule = Rule.PRUNED_WHILE_NEEDED
-    for member, taker in taken_along(site):
+    for member, taker in taken_along(cluster):
         precious = member.ref.kind in (kinds.CLAIM, kinds.VOLUME)
         if precious and member.has(_NEVER) and _prunable(taker):
             reason = f"{member} is marked {_NEVER}, but pruning {taker} destroys it"
             yield Finding(
                 rule, Severity.WARNING, member, taker, reason, f"{NO_WAVES}: mark that {_NEVER} too"
             )
-    for member in site.members:
+    for member in cluster.members:
         if member.keep and member.ref.kind in (kinds.CLAIM, kinds.VOLUME) and _prunable(member):
             reason = f"{member} is marked {member.keep}, which does not stop Argo CD from pruning it"
             yield Finding(rule, Severity.WARNING, member, None, reason, f"{NO_WAVES}: add {_NEVER}")
         if not member.bundle.prunes or member.hook or member.ref.kind == kinds.JOB:
             continue
-        for need, config in site.needs(member, "config"):
+        for need, config in cluster.needs(member, "config"):
             hashed = need.strength.hard and HASH_SUFFIX.search(config.ref.name)
             if hashed and _prunable(config) and not _last(config):
                 reason = (
@@ -39,12 +39,12 @@ def check(site: Site) -> Iterator[Finding]:
                 yield Finding(rule, Severity.WARNING, member, config, reason, f"Give it {_LAST}")
 
 
-def out_of_order(met: Iterable[Demand]) -> Iterator[Finding]:
+def out_of_order(met: Iterable[Constraint]) -> Iterator[Finding]:
     """Of the demands that a deletion meets, those that pruning both objects in one sync would not."""
     reported = set()
     for demand in met:
         pair = meeting(demand.subject, demand.target)
-        if not pair or demand.way is not Way.DOWN or demand.severity is not Severity.ERROR:
+        if not pair or demand.way is not Direction.DOWN or demand.severity is not Severity.ERROR:
             continue
         subject, target = pair
         if not (_prunable(subject) and _prunable(target) and _last(subject)):

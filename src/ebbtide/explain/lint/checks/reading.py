@@ -4,9 +4,9 @@ import unicodedata
 from collections.abc import Iterator
 
 from ebbtide.explain.lint.bundles import WHOLE_NUMBER, Member, Tool
+from ebbtide.explain.lint.cluster import ClusterModel
 from ebbtide.explain.lint.findings import ALL, IGNORE, Finding, Rule, Severity, ignored_by
 from ebbtide.explain.lint.hooks import misspellings
-from ebbtide.explain.lint.site import Site
 from ebbtide.model import kinds
 from ebbtide.model.annotations import HELM_WEIGHT, WAVE
 from ebbtide.model.app import DNS_LABEL
@@ -19,10 +19,10 @@ from ebbtide.plan.goals.hooks import hook_of
 _WORDS = (ALL, *(rule.id for rule in Rule))
 
 
-def check(site: Site) -> Iterator[Finding]:
-    yield from _misspelt_accounts(site)
-    yield from _misspelt_phases(site)
-    for member in site.members:
+def check(cluster: ClusterModel) -> Iterator[Finding]:
+    yield from _misspelt_accounts(cluster)
+    yield from _misspelt_phases(cluster)
+    for member in cluster.members:
         if member.ref.namespace and not DNS_LABEL.fullmatch(member.ref.namespace):
             reason = f"{member} is in {member.ref.namespace!r}, which no Namespace can be called"
             remedy = "Use up to 63 lower-case letters, digits and inner dashes"
@@ -40,20 +40,22 @@ def check(site: Site) -> Iterator[Finding]:
             yield Finding(Rule.IGNORED_ANNOTATION, Severity.WARNING, member, None, reason, "Correct it")
 
 
-def _misspelt_accounts(site: Site) -> Iterator[Finding]:
+def _misspelt_accounts(cluster: ClusterModel) -> Iterator[Finding]:
     """A controller is known by its rights, so this slip would hide every finding about it."""
-    accounts = {(ref.namespace, _bare(ref.name)): ref for ref, _ in site.index.of(kinds.SERVICE_ACCOUNT)}
-    for ref in site.index.workloads:
-        named = account_of(ref, site.index.templates[ref])
+    accounts = {(ref.namespace, _bare(ref.name)): ref for ref, _ in cluster.index.of(kinds.SERVICE_ACCOUNT)}
+    for ref in cluster.index.workloads:
+        named = account_of(ref, cluster.index.templates[ref])
         meant = accounts.get((ref.namespace, _bare(named.name)))
-        for member in site.copies(ref) if meant and not site.copies(named) else ():
+        for member in cluster.copies(ref) if meant and not cluster.copies(named) else ():
             reason = f"{member} runs as {named.name!r}, which is absent, so its rights are unknown"
-            account = site.find(meant, member)
+            account = cluster.find(meant, member)
             yield Finding(Rule.MISSPELT_NAME, Severity.WARNING, member, account, reason, "Correct it")
 
 
-def _misspelt_phases(site: Site) -> Iterator[Finding]:
-    bundles = dict.fromkeys(each for member in site.members for each in (member.bundle, member.child) if each)
+def _misspelt_phases(cluster: ClusterModel) -> Iterator[Finding]:
+    bundles = dict.fromkeys(
+        each for member in cluster.members for each in (member.bundle, member.child) if each
+    )
     for member in (each for bundle in bundles for each in bundle.unapplied):
         for complaint in _hook_complaints(member):
             reason = f"{member} is never applied: {complaint}"

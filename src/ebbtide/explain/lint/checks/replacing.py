@@ -6,9 +6,9 @@ from ebbtide.explain.lint.bundles import Member, Tool
 from ebbtide.explain.lint.checks.controllers import controllers_of
 from ebbtide.explain.lint.checks.starting import starts_pods
 from ebbtide.explain.lint.checks.storage import holdings
+from ebbtide.explain.lint.cluster import ClusterModel
 from ebbtide.explain.lint.findings import Finding, Rule, Severity
 from ebbtide.explain.lint.order import NO_WAVES
-from ebbtide.explain.lint.site import Site
 from ebbtide.model import kinds
 from ebbtide.model.objects import dig, text
 from ebbtide.needs.storage import volume_of
@@ -16,13 +16,13 @@ from ebbtide.needs.storage import volume_of
 _REMEDY = f"{NO_WAVES}: drop Force=true, or let ebbtide sync recreate it"
 
 
-def check(site: Site) -> Iterator[Finding]:
+def check(cluster: ClusterModel) -> Iterator[Finding]:
     holders = {
         held: (holder, evidence)
-        for holder, held, evidence in holdings(site)
+        for holder, held, evidence in holdings(cluster)
         if holder.ref.kind == kinds.CLAIM or starts_pods(holder)
     }
-    for member in site.members:
+    for member in cluster.members:
         # Force counts only on the object, and Replace=false there does not undo the app's Replace.
         if member.bundle.tool is not Tool.ARGO_CD or "Force=true" not in member.options or member.hook:
             continue
@@ -42,24 +42,24 @@ def check(site: Site) -> Iterator[Finding]:
             )
             yield _finding(severity, member, None, f"{deletes}. {loss}")
         elif member.ref.kind == kinds.VOLUME:
-            claim = _claim_of_class(site, member)
+            claim = _claim_of_class(cluster, member)
             sure = claim or text(member.body, "spec.claimRef.name")
             reason = f"{deletes}, which hangs while {claim or 'a claim'} is bound to it"
             yield _finding(severity if sure else Severity.WARNING, member, claim, reason)
         elif text(member.body, "spec.persistentVolumeClaimRetentionPolicy.whenDeleted") == "Delete":
             yield _finding(severity, member, None, f"{deletes}, and its claims and their data go with it")
         elif always and not member.ref.kind.built_in:
-            controller = next((each for each, _ in controllers_of(site, member)), None)
+            controller = next((each for each, _ in controllers_of(cluster, member)), None)
             reason = f"{deletes}, and with it whatever {controller or 'its controller'} has made for it"
             yield _finding(Severity.WARNING, member, controller, reason)
 
 
-def _claim_of_class(site: Site, volume: Member) -> Member | None:
+def _claim_of_class(cluster: ClusterModel, volume: Member) -> Member | None:
     """A claim that names no volume, and so may bind this one."""
     wanted = text(volume.body, "spec.storageClassName")
-    for ref, claim in site.index.of(kinds.CLAIM):
-        if dig(claim, "spec.storageClassName") == wanted and not volume_of(site.index, ref):
-            return site.find(ref, volume)
+    for ref, claim in cluster.index.of(kinds.CLAIM):
+        if dig(claim, "spec.storageClassName") == wanted and not volume_of(cluster.index, ref):
+            return cluster.find(ref, volume)
     return None
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from ebbtide.explain.lint.bundles import Member, Tool
 from ebbtide.explain.lint.checks.controllers import may, serves_class
+from ebbtide.explain.lint.cluster import ClusterModel
 from ebbtide.explain.lint.findings import Finding, Rule, Severity
-from ebbtide.explain.lint.order import NO_WAVES, Demand, Way, meeting, phase_of, stays
-from ebbtide.explain.lint.site import Site
+from ebbtide.explain.lint.order import NO_WAVES, Constraint, Direction, meeting, phase_of, stays
 from ebbtide.model import kinds
 from ebbtide.model.grouping import grouped
 from ebbtide.model.need import Need, Up
@@ -19,39 +19,39 @@ _BLOCKING = ("account", "config", "maker", "claim", "pod-class", "volume", "clas
 _OUTCOME = "The first sync would wait for ever, or fail"
 
 
-def check(site: Site) -> Iterator[Demand | Finding]:
-    config = grouped((each.ref.namespace, each) for each in site.members if each.ref.kind in kinds.CONFIG)
-    for member in site.members:
-        for need, target in site.needs(member):
+def check(cluster: ClusterModel) -> Iterator[Constraint | Finding]:
+    config = grouped((each.ref.namespace, each) for each in cluster.members if each.ref.kind in kinds.CONFIG)
+    for member in cluster.members:
+        for need, target in cluster.needs(member):
             if need.rule in ("namespace", "crd"):
-                yield from _container(site, member, target, need)
+                yield from _container(cluster, member, target, need)
             elif need.up is not Up.NOTHING:
                 severity = _severity(member, need)
                 if severity and phase_of(member) is Phase.POST_DELETE:
                     yield from _after_deletion(member, target, need, severity)
-                yield waiting(site, severity, member, target, need.evidence)
-        yield from _reported_on(site, member)
-        if member.ref in site.index.memoised(Rights).grants:
-            yield from _read_at_start(site, member, config[member.ref.namespace])
+                yield waiting(cluster, severity, member, target, need.evidence)
+        yield from _reported_on(cluster, member)
+        if member.ref in cluster.index.memoised(Rights).grants:
+            yield from _read_at_start(cluster, member, config[member.ref.namespace])
 
 
 def waiting(
-    site: Site,
+    cluster: ClusterModel,
     severity: Severity | None,
     subject: Member,
     target: Member,
     why: str,
     rule: Rule = Rule.NEEDED_TOO_EARLY,
-) -> Demand:
+) -> Constraint:
     """A parent that does not wait for the subject's Application goes on, and then all comes right."""
     outcome, pair = _OUTCOME, meeting(subject, target)
-    awaited = not pair or pair[0] is subject or pair[0].bundle.tool is Tool.SET or site.awaits_apps
+    awaited = not pair or pair[0] is subject or pair[0].bundle.tool is Tool.SET or cluster.awaits_apps
     if severity and not awaited:
         severity, outcome = (
             Severity.WARNING,
             "That is a deadlock if Argo CD has a health check for Applications",
         )
-    return Demand(rule, severity, Way.UP, subject, target, why, outcome)
+    return Constraint(rule, severity, Direction.UP, subject, target, why, outcome)
 
 
 def starts_pods(member: Member) -> bool:
@@ -71,7 +71,9 @@ def _severity(member: Member, need: Need) -> Severity | None:
     return Severity.ERROR if need.rule in _BLOCKING else None
 
 
-def _container(site: Site, member: Member, target: Member, need: Need) -> Iterator[Demand | Finding]:
+def _container(
+    cluster: ClusterModel, member: Member, target: Member, need: Need
+) -> Iterator[Constraint | Finding]:
     bundle = member.bundle
     if need.rule == "namespace" and member.hook and Phase.POST_DELETE in member.hook.phases:
         yield from _after_deletion(member, target, need, Severity.ERROR)
@@ -81,7 +83,7 @@ def _container(site: Site, member: Member, target: Member, need: Need) -> Iterat
         made = bundle.tool is Tool.HELM or "CreateNamespace=true" in bundle.options
         runs_argo_cd = bundle.tool is Tool.SET
         if not runs_argo_cd and not (made and target.ref.name == bundle.namespace):
-            yield waiting(site, Severity.ERROR, member, target, need.evidence)
+            yield waiting(cluster, Severity.ERROR, member, target, need.evidence)
         return
     if member.child or member.unrendered or member.ref.kind.group == "argoproj.io":
         return  # Argo CD's own kinds are served before it deploys anything, itself included.
@@ -97,7 +99,7 @@ def _container(site: Site, member: Member, target: Member, need: Need) -> Iterat
         )
         remedy = f"{NO_WAVES} alone: give it the sync option SkipDryRunOnMissingResource=true"
         yield Finding(Rule.UNKNOWN_KIND, Severity.ERROR, member, target, reason, remedy)
-    yield waiting(site, Severity.ERROR, member, target, need.evidence)
+    yield waiting(cluster, Severity.ERROR, member, target, need.evidence)
 
 
 def _after_deletion(hook: Member, target: Member, need: Need, severity: Severity) -> Iterator[Finding]:
@@ -110,31 +112,31 @@ def _after_deletion(hook: Member, target: Member, need: Need, severity: Severity
         yield Finding(Rule.HOOK_TOO_LATE, severity, hook, target, reason, remedy)
 
 
-def _reported_on(site: Site, member: Member) -> Iterator[Demand]:
+def _reported_on(cluster: ClusterModel, member: Member) -> Iterator[Constraint]:
     """Argo CD waits for an address, and takes an autoscaler with nothing to scale for degraded."""
     kind = member.ref.kind
     if kind == kinds.AUTOSCALER:
-        for need, target in site.needs(member, "reference"):
+        for need, target in cluster.needs(member, "reference"):
             if need.because == "scaleTargetRef":
-                yield waiting(site, Severity.ERROR, member, target, f"{member} scales {target}")
+                yield waiting(cluster, Severity.ERROR, member, target, f"{member} scales {target}")
     elif kind == kinds.INGRESS:
         givers = [
             workload
-            for each in site.index.memoised(Controllers).of(kind, member.ref.namespace)
+            for each in cluster.index.memoised(Controllers).of(kind, member.ref.namespace)
             if each.standing is Standing.NAMED
-            and (workload := site.find(each.workload, member))
-            and may(site, workload, member, "/status")
+            and (workload := cluster.find(each.workload, member))
+            and may(cluster, workload, member, "/status")
         ]
         for giver in givers:
-            sure = len(givers) == 1 and serves_class(site, giver, member)
+            sure = len(givers) == 1 and serves_class(cluster, giver, member)
             why = f"{member} is healthy only once {giver} has given it an address"
-            yield waiting(site, Severity.ERROR if sure else None, member, giver, why)
+            yield waiting(cluster, Severity.ERROR if sure else None, member, giver, why)
 
 
-def _read_at_start(site: Site, workload: Member, config: list[Member]) -> Iterator[Demand]:
+def _read_at_start(cluster: ClusterModel, workload: Member, config: list[Member]) -> Iterator[Constraint]:
     """A controller may read its settings through the API, so a fix does not move it ahead of them."""
-    rights = site.index.memoised(Rights)
+    rights = cluster.index.memoised(Rights)
     for each in config:
         plural = f"{each.ref.kind.name.lower()}s"
         if each.bundle is workload.bundle and rights.may(workload.ref, "get", "", plural, each.ref.namespace):
-            yield Demand(Rule.NEEDED_TOO_EARLY, None, Way.UP, workload, each)
+            yield Constraint(Rule.NEEDED_TOO_EARLY, None, Direction.UP, workload, each)

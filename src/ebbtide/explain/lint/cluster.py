@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ebbtide.explain.lint.bundles import Member
-from ebbtide.explain.lint.order import Demand, Way, judge
+from ebbtide.explain.lint.order import Constraint, Direction, judge
 from ebbtide.model import kinds, rules
 from ebbtide.model.discovery import Discovery
 from ebbtide.model.grouping import grouped
@@ -18,7 +18,7 @@ from ebbtide.plan.state import by_subject
 _RUNS_WITH = ("account", "rbac", "config", "maker", "claim", "volume", "pod-class")
 
 
-class Site:
+class ClusterModel:
     """`awaits_apps` says that Argo CD has a health check for Applications, which by default it has not."""
 
     def __init__(
@@ -54,7 +54,7 @@ class Site:
         return self.copies(kinds.NAMESPACE.ref("", member.ref.namespace))
 
     def runs_with(self, workload: Member) -> dict[Member, Need]:
-        """All that it cannot work without, each with the need that leads there."""
+        """All that the workload cannot run without, each with the need that leads there."""
         if workload not in self._runs_with:
             found: dict[Member, Need] = {}
             for member in (pending := [workload]):
@@ -65,7 +65,7 @@ class Site:
             self._runs_with[workload] = found
         return self._runs_with[workload]
 
-    def with_sweeps(self, demand: Demand) -> Iterator[Demand]:
+    def with_sweeps(self, demand: Constraint) -> Iterator[Constraint]:
         """Deleting a Namespace deletes what is in it, whatever the waves of those objects."""
         subject, target = demand.subject, demand.target
         yield self._or_swept(demand)
@@ -74,9 +74,9 @@ class Site:
                 why = f"{demand.why}, and {target} is in {namespace}"
                 yield self._or_swept(replace(demand, target=namespace, why=why))
 
-    def _or_swept(self, demand: Demand) -> Demand:
+    def _or_swept(self, demand: Constraint) -> Constraint:
         """The subject is gone in time, too, if its own Namespace is."""
-        assert demand.way is Way.DOWN
+        assert demand.way is Direction.DOWN
         for namespace in self.namespaces(demand.subject):
             if namespace.ref != demand.target.ref and not judge(demand).met:
                 instead = replace(demand, subject=namespace)

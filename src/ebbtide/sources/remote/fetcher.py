@@ -31,7 +31,7 @@ _SECONDARY_MAX_AGE = 60  # For listings of dependencies and bases, which nothing
 
 
 @dataclass(slots=True)
-class Receipt:
+class Provenance:
     """What a result rests on. It may be given only to a caller for whom all of that still holds."""
 
     accesses: dict[tuple[str, tuple[str, ...]], Access] = field(default_factory=dict)
@@ -48,15 +48,15 @@ class Receipt:
 
 
 @dataclass(slots=True)
-class Supply:
-    """What it gives stays on disk until `held` is closed."""
+class Fetcher:
+    """Fetches for one render. What it gives stays on disk until `held` is closed."""
 
     store: Store
     context: Context
     allow_local: bool
     hard: bool = False
     held: AsyncExitStack = field(default_factory=AsyncExitStack)
-    receipt: Receipt = field(default_factory=Receipt)
+    provenance: Provenance = field(default_factory=Provenance)
     allowance: Allowance = field(default_factory=Allowance)
 
     @property
@@ -68,8 +68,8 @@ class Supply:
         if not _permits(self.context, url):
             return self._anonymous(url, schemes)
         access = Access.of(url, self.context, schemes, allow_local=self.allow_local)
-        self.receipt.accesses[url, schemes] = access
-        self.receipt.permitted.add(url)
+        self.provenance.accesses[url, schemes] = access
+        self.provenance.permitted.add(url)
         return access
 
     def _anonymous(self, url: str, schemes: tuple[str, ...]) -> Access:
