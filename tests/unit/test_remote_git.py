@@ -10,8 +10,9 @@ import pytest
 
 from ebbtide.model.errors import EbbtideError
 from ebbtide.sources import limits
-from ebbtide.sources.remote import Repositories, normalise_url
+from ebbtide.sources.remote import Repositories
 from ebbtide.sources.remote.disk_cache import Area, DiskCache
+from ebbtide.sources.urls import normalise_url
 from support.repositories import (
     LOGIN,
     PASSWORD,

@@ -7,7 +7,8 @@ import pytest
 from ebbtide.argo.pushes import Push
 from ebbtide.argo.sets.generation import concerns
 from ebbtide.argo.sets.generators import paths
-from ebbtide.sources.remote import Repositories, normalise_url
+from ebbtide.sources.remote import Repositories
+from ebbtide.sources.urls import normalise_url
 from support.repositories import LOGIN, PASSWORD, GitServer, config_map
 from support.sets import appset, one_loop, secret, sets_fixture  # noqa: F401
 

@@ -7,7 +7,7 @@ from ebbtide.argo.parameters import NEW_GLOBBING
 from ebbtide.argo.sets.applicationset import GUARD_PERCENT, ApplicationSet
 from ebbtide.argo.sets.removal import losses
 from ebbtide.argo.sets.silence import FINGERPRINTS
-from ebbtide.sources.remote import normalise_url
+from ebbtide.sources.urls import normalise_url
 from support.apis import api, reply
 from support.appsets import set_manifest
 from support.objects import config_map, manifest

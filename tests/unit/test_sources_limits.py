@@ -8,7 +8,7 @@ import pytest
 from ebbtide.model.errors import InputError
 from ebbtide.sources import ChartSettings, annotating, documents, limits, read, reader
 from ebbtide.sources.allowance import Allowance, TooMuch
-from ebbtide.sources.capture import captured
+from ebbtide.sources.programs import captured
 from ebbtide.sources.stream import parse
 from support.repositories import config_map
 

@@ -17,7 +17,7 @@ LOCAL_NAME = "in-cluster"
 LOCAL_SERVER = "https://kubernetes.default.svc"
 
 RETIRE = "ebbtide.dev/retire"
-ABANDON = "abandon"  # As the value of that annotation.
+ABANDON = "abandon"  # A value of RETIRE.
 CREDENTIALS_FINALIZER = "ebbtide.dev/cluster-credentials"
 
 

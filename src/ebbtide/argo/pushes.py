@@ -85,7 +85,7 @@ def _shared(secret: Mapping[str, str], key: str) -> bytes:
     value = secret.get(key, "").strip()
     if value.startswith("$") and value[1:] in secret:
         value = secret[value[1:]].strip()
-    if _OTHER_SECRET.fullmatch(value):  # Taken as written, it would be a password that anyone can guess.
+    if _OTHER_SECRET.fullmatch(value):  # A reference taken as written would be a guessable password.
         raise Rejected(
             f"{key} refers to another Secret, which is not supported; put the value in argocd-secret"
         )

@@ -1,7 +1,7 @@
 """What users' Lua and jq say about an object, and the workers that render their templates."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
@@ -10,14 +10,14 @@ import msgspec
 
 from ebbtide.argo.application import SET_RESOURCE
 from ebbtide.argo.ignoring import FieldPath, without
-from ebbtide.argo.scripting.library import read_directory, script_for
 from ebbtide.argo.scripting.pool import ScriptError
 from ebbtide.argo.scripting.runner import Runner
 from ebbtide.argo.settings import Settings
 from ebbtide.health import Health, State
+from ebbtide.lua.folders import read_folder
 from ebbtide.lua.library import fetched_check
 from ebbtide.lua.verdicts import unscripted, verdict
-from ebbtide.model import kinds
+from ebbtide.model import globs, kinds
 from ebbtide.model.objects import Obj, dig, kind_of, pointer_path, ref_of, terminating
 from ebbtide.model.refs import Kind
 
@@ -30,7 +30,7 @@ class Scripts:
 
     def __init__(self, health_directory: Path | None, warn: Callable[[str], None]) -> None:
         self._from_directory = cache(
-            partial(script_for, read_directory(health_directory) if health_directory else {})
+            partial(_script_for, _read_directory(health_directory) if health_directory else {})
         )
         self._warn_once = lru_cache(maxsize=4096)(warn)
         self._runner = Runner()
@@ -96,4 +96,18 @@ class Scripts:
         return hashlib.blake2b(encoded, digest_size=16).digest()
 
     def _script(self, settings: Settings, kind: Kind) -> str:
-        return script_for(settings.customizations.health, kind) or self._from_directory(kind)
+        return _script_for(settings.customizations.health, kind) or self._from_directory(kind)
+
+
+def _read_directory(directory: Path) -> dict[str, str]:
+    """Scripts by `group/Kind`. In a folder's name `_` is a wildcard."""
+    return {key.replace("_", "*"): script for key, script in read_folder(directory).items()}
+
+
+def _script_for(scripts: Mapping[str, str], kind: Kind) -> str:
+    """The kind's own script, or that of the longest pattern to match it, or the empty string."""
+    key = f"{kind.group}/{kind.name}".removeprefix("/")
+    if key not in scripts:
+        matching = (pattern for pattern in scripts if globs.matches(pattern.lower(), key.lower()))
+        key = max(matching, key=lambda pattern: (len(pattern.replace("*", "")), pattern), default="")
+    return scripts.get(key, "")

@@ -30,7 +30,7 @@ _COMPARE_OPTIONS = {
 
 ONLY_FOR_THE_API_SERVER = "binds only Argo CD's API server; Kubernetes RBAC decides who may use Ebbtide"
 
-# For Argo CD's API server and UI.
+# The keys that are for Argo CD's API server and UI.
 _IRRELEVANT = (
     *("accounts.", "additionalUrls", "admin.", "application.allowedNodeLabels", "application.links"),
     *("commit.", "dex.", "exec.", "extension."),

@@ -1,6 +1,6 @@
 """Reading an Application's `status` against its spec."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from ebbtide.argo.application import Application
@@ -49,9 +49,9 @@ def same_sources(one: list[Obj], other: list[Obj]) -> bool:
     return bool(filled(one) == filled(other))
 
 
-def filled(value: Any) -> Any:
+def filled(value: Any, opaque: Container[str] = ("valuesObject",)) -> Any:
     """Argo CD leaves out empty fields when it writes. In Helm's values, a `false` or a 0 says something."""
     if isinstance(value, dict):
-        pairs = ((key, item if key == "valuesObject" else filled(item)) for key, item in value.items())
+        pairs = ((key, item if key in opaque else filled(item, opaque)) for key, item in value.items())
         return {key: item for key, item in pairs if item}
-    return list(map(filled, value)) if isinstance(value, list) else value
+    return [filled(item, opaque) for item in value] if isinstance(value, list) else value

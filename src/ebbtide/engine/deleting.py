@@ -1,7 +1,8 @@
 """The step that deletes an object, and sees it go."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
 
 from ebbtide.engine.awaiting import until_gone
 from ebbtide.engine.run import Obstructed, Outdated, Run, StepError, back_off
@@ -23,7 +24,7 @@ from ebbtide.model.objects import (
     uid_of,
 )
 from ebbtide.model.options import SYNC_OPTIONS
-from ebbtide.model.plan import Step
+from ebbtide.model.plan import Action, Step
 from ebbtide.model.refs import Ref
 from ebbtide.plan.changing.fields import MANAGER
 
@@ -126,3 +127,28 @@ def _claim_on(run: Run, step: Step, ref: Ref, obj: Obj) -> object:
         annotation(obj, SYNC_OPTIONS),
         annotation(obj, RESOURCE_POLICY),
     )
+
+
+@asynccontextmanager
+async def releasing(run: Run, step: Step) -> AsyncIterator[None]:
+    """Take Argo CD's finalizer off a hook that it started, since it will not see the hook end.
+
+    A wait that is cut short keeps the finalizer, so that the next one can still learn the outcome.
+    """
+    if step.action is Action.AWAIT_GONE:
+        await _release(run, step)
+    if step.action is not Action.AWAIT_READY:
+        yield
+        return
+    try:
+        yield
+    except StepError:
+        await _release(run, step)
+        raise
+    await _release(run, step)
+
+
+async def _release(run: Run, step: Step) -> None:
+    if step.work.hook and step.work.live and step.work.releases:
+        async with run.writing(step) as client:
+            await release_finalizers(client, run.resource(step), step.work.live, step.work.releases)

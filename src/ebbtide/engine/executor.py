@@ -8,9 +8,8 @@ from typing import Any
 
 from ebbtide.engine.applying import apply, release, scale
 from ebbtide.engine.awaiting import await_gone, await_kind, await_ready
-from ebbtide.engine.deleting import delete
+from ebbtide.engine.deleting import delete, releasing
 from ebbtide.engine.frontier import Frontier
-from ebbtide.engine.releasing import releasing
 from ebbtide.engine.run import Obstructed, Outdated, Run, StepError
 from ebbtide.model.errors import ApiError
 from ebbtide.model.events import Failed, Finished, Skipped, Started, WaitCode

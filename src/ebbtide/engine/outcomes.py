@@ -24,7 +24,7 @@ _BURST = 25  # The Job controller drops the Events about one object that come af
 
 
 async def read_outcomes(client: Client, jobs: Iterable[tuple[Ref, str]]) -> dict[str, Outcome]:
-    """By UID."""
+    """How each Job ended, by UID."""
 
     async def read(ref: Ref, uid: str) -> tuple[str, Outcome]:
         try:

@@ -31,12 +31,10 @@ async def recover(run: Run, record_store: RecordStore, goal: Goal) -> dict[str, 
     if goal.phases and any(
         w.hook and (Phase.SYNC_FAIL in w.hook.phases or FAILED in w.hook.policies) for w in goal.hooks
     ):
-        failing = failure_hooks(
-            replace(goal, record=record_store.record_of(goal)), await _snapshot(run, goal)
-        )
+        failing = failure_hooks(replace(goal, record=record_store.record_of(goal)), await _read(run, goal))
         failures |= (await _carry_out(run, record_store, failing)).failures
     # An object that was never made must not hold up a deletion by being out of the user's sight.
-    unseen, record = (await _snapshot(run, goal)).unread, record_store.record_of(goal)
+    unseen, record = (await _read(run, goal)).unread, record_store.record_of(goal)
     never_made = {ref for ref in goal.objects if ref in run.forbidden or ref not in run.applied}.difference(
         goal.recorded
     )
@@ -69,7 +67,7 @@ async def put_back(run: Run, record_store: RecordStore, goal: Goal) -> dict[str,
     goal = replace(goal, record=record_store.record_of(goal))
     if not goal.record.owes:
         return {}
-    restoring = putting_back(goal, await _snapshot(run, goal))
+    restoring = putting_back(goal, await _read(run, goal))
     for ref in restoring.objects:
         run.applied.pop(ref, None)
     executor = await _carry_out(run, record_store, restoring)
@@ -86,7 +84,7 @@ async def put_back(run: Run, record_store: RecordStore, goal: Goal) -> dict[str,
     }
 
 
-async def _snapshot(run: Run, goal: Goal) -> Snapshot:
+async def _read(run: Run, goal: Goal) -> Snapshot:
     reader = Reader(run.client, run.discovery)
     await read_own(reader, [goal])
     return Snapshot(run.discovery, reader.objects, reader.unread, tracking=run.tracking)

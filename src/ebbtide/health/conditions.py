@@ -22,9 +22,9 @@ _READINESS = (
     "Synced",
     "Valid",
 )
-# With one of these True, the controller has weighed all else in the status.
+# With one of these conditions True, the controller has weighed all else in the status.
 _SUMMING_UP = ("Ready", "Succeeded", "Complete", "Programmed")
-# False in one of these is a decision, where in the others it may only mean "not yet".
+# False in one of these conditions is a decision, where in the others it may only mean "not yet".
 _DECISIONS = ("Succeeded", "Accepted", "Admitted", "Valid")
 # Conditions that count even beside a true readiness condition: `_NEEDED` if False, the others if True.
 _NEEDED = (*_DECISIONS, "Synced", "Healthy", "Installed", "ResolvedRefs")

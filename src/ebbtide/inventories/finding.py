@@ -25,7 +25,7 @@ class Selection:
     owners: Mapping[str, Sequence[str]] = field(default_factory=dict)  # By tool, each [NAMESPACE/]NAME.
     manifests: Sequence[Manifest] | None = field(default=None, repr=False)  # None without a source.
     namespaces: Sequence[str] = ()
-    namespace: str = ""  # Of whatever names none.
+    namespace: str = ""  # The namespace of whatever names none.
     options: Options = field(default_factory=Options)
     rules: tuple[Rule, ...] = ()
     ignore_not_found: bool = False

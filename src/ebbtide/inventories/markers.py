@@ -33,7 +33,7 @@ class Paused(msgspec.Struct, frozen=True, rename="camel"):
     way_back: str  # How to resume the object, for when its cluster can no longer be found.
 
 
-class TeardownState(msgspec.Struct):
+class Progress(msgspec.Struct):
     """What a marker holds. This is a stored format (docs/record.md)."""
 
     paused: list[Paused] = []
@@ -49,7 +49,7 @@ class Marker:
         self._homes = list(dict.fromkeys((*homes, "default", client.namespace)))
         self._present: set[str] = set()  # The namespaces that hold it.
         self.inherited = False  # An earlier run left it.
-        self.begun = TeardownState()  # By that run.
+        self.begun = Progress()  # What an earlier run has done.
 
     async def read(self) -> None:
         async def found_in(namespace: str) -> Obj | None:
@@ -60,12 +60,10 @@ class Marker:
         for secret in filter(None, await gather(map(found_in, self._homes))):
             self._present.add(ref_of(secret).namespace)
             with suppress(ValueError):  # Pauses are also found by their field manager.
-                self.begun = msgspec.json.decode(
-                    base64.b64decode(text(secret, "data.begun")), type=TeardownState
-                )
+                self.begun = msgspec.json.decode(base64.b64decode(text(secret, "data.begun")), type=Progress)
         self.inherited = bool(self._present)
 
-    async def write(self, begun: TeardownState, going: Set[str]) -> bool:
+    async def write(self, begun: Progress, going: Set[str]) -> bool:
         """Whether any namespace would take it. Those that are `going` are not tried."""
         data = {"begun": base64.b64encode(msgspec.json.encode(begun)).decode()}
         for home in (each for each in self._homes if each not in going):

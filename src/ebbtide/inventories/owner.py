@@ -55,7 +55,7 @@ class Owner:
     depends_on: tuple[str, ...] = ()
     needed_by: dict[str, str] = field(default_factory=dict)  # Titles by instance name.
     precedences: tuple[Precedence, ...] = ()
-    # Called once its objects have gone, if its record is on another cluster.
+    # Called once the owner's objects have gone, if its record is on another cluster.
     report_back: Callable[[], Awaitable[None]] | None = None
 
     @property
@@ -63,7 +63,7 @@ class Owner:
         return ref_of(self.records[-1]) if self.records else None
 
     def admit(self, listed: Mapping[Ref, Obj]) -> None:
-        """Take as members those of its inventory's live entries that still bear its marks."""
+        """Take as members the inventory's live entries that still bear the owner's marks."""
         for ref, obj in listed.items():
             if self.bears(ref, obj):
                 self.members[ref] = obj
@@ -94,7 +94,7 @@ async def _nobody(_place: Place, _ref: Ref, _obj: Obj) -> list[Obj]:
 
 class Tool(NamedTuple):
     noun: str
-    home: str  # Where its owners usually are. Empty for the context's namespace.
+    home: str  # Where the tool's owners usually are. Empty for the context's namespace.
     # The owner of that namespace and name, which the user asks for outright.
     named: Callable[[Place, str, str], Awaitable[Owner | None]]
     # The owner that an object stands for, when the object is going as part of the given one.

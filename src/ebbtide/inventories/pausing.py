@@ -20,7 +20,7 @@ _RESUMER = f"{MANAGER}-resume"
 @dataclass(eq=False, repr=False)
 class Pause:
     place: Place
-    obj: Obj  # As last seen.
+    obj: Obj  # The object as last seen.
     why: str
     causes: set[Ref] = field(default_factory=set)  # The pause is called for if any of these goes.
     holds: set["Pause"] = field(default_factory=set)  # The pauses that the running object would lift.
@@ -41,14 +41,14 @@ class Pause:
 
     @property
     def is_temporary(self) -> bool:
-        """Whether it can be lifted afterwards, and nothing that was deleted come back by itself."""
+        """Whether the pause can be lifted afterwards, and nothing that was deleted come back by itself."""
         line = [self]
         for pause in line:  # Owners can list one another.
             if SWITCHES[pause.ref.kind].acts_alone(pause.obj):
                 if pause.restores:
                     return False
                 line += pause.holds.difference(line)
-        # Resumed, it would also lift a pause that a person made, or one on what is half deleted.
+        # A resumed object would also lift a pause that a person made, or one on what is half deleted.
         return all(pause.ref not in pause.causes and (pause.due or pause.is_ours) for pause in line)
 
     @property
@@ -93,7 +93,7 @@ class Pause:
             raise EbbtideError(f"cannot pause {self.ref}: the server dropped the change")
 
     async def lift(self) -> bool:
-        """Whether it was resumed. One that a person has since resumed and paused again is theirs."""
+        """Whether the object was resumed. A pause that a person has since lifted and made again is theirs."""
         resume = SWITCHES[self.ref.kind].resume
         return await self._patch(lambda live: resume(live) if self.is_ours else {}, _RESUMER)
 

@@ -21,7 +21,7 @@ class Pauses:
     def __init__(self) -> None:
         self._known: dict[tuple[str, Ref], Pause] = {}  # By cluster and object.
         self._marked: dict[tuple[str, Ref], Paused] = {}  # The pauses that this teardown made, in any run.
-        self._made: list[Pause] = []  # In this run.
+        self._made: list[Pause] = []  # The pauses made in this run.
 
     def recall(self, marked: Iterable[Paused]) -> None:
         self._marked |= {(each.cluster, each.ref): each for each in marked}
@@ -61,7 +61,7 @@ class Pauses:
         return resumed
 
     async def remaining(self) -> list[str]:
-        """For each, how to resume it. Where its cluster does not answer, as it was last seen."""
+        """How to lift each pause that is left, as last seen where its cluster does not answer."""
         gone = set()
 
         async def refresh(pause: Pause) -> None:

@@ -17,7 +17,7 @@ from ebbtide.engine.reader import Reader, gather
 from ebbtide.engine.server_warnings import hear
 from ebbtide.inventories import journals
 from ebbtide.inventories.finding import Found, Selection, find
-from ebbtide.inventories.markers import Marker, TeardownState
+from ebbtide.inventories.markers import Marker, Progress
 from ebbtide.inventories.owner import Owner
 from ebbtide.inventories.place import Place, Visit
 from ebbtide.inventories.requests import requests_for
@@ -142,7 +142,7 @@ class Teardown:
         for warning in self.plan.warnings:
             yield Warned(warning)
         here = (owner for owner in self._found.owners if owner.place.client is self._client)
-        begun = TeardownState(self._pauses.begin(self._found.pauses), list(map(journals.address, here)))
+        begun = Progress(self._pauses.begin(self._found.pauses), list(map(journals.address, here)))
         if self.plan.has_changes:
             namespaces = (ref for owner in self._found.owners for ref in owner.members)
             going = {ref.name for ref in namespaces if ref.kind == kinds.NAMESPACE}

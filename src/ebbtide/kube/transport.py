@@ -36,7 +36,7 @@ class Request:
     body: bytes | None = field(default=None, repr=False)
     content_type: str = JSON
     accept: str = JSON
-    repeatable: bool = True  # Whether it does no harm to send it again after it may have taken effect.
+    repeatable: bool = True  # Whether the request may be resent after it may have taken effect.
     timeout: float | None = None
     decode: Callable[[bytes], Any] = msgspec.json.decode
 

@@ -27,7 +27,7 @@ class Problem:
 
     message: str
     origin: Origin | None = None
-    # If it is an unknown kind: its objects, with their apiVersion.
+    # For an unknown kind: its objects, with their apiVersion.
     unserved: tuple[tuple[Ref, str], ...] = ()
 
     def __str__(self) -> str:

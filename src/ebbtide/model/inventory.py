@@ -23,7 +23,7 @@ class ForeignInventory:
     finalizers: tuple[str, ...] = ()  # The record's finalizers that stand for the plan's own work.
 
     # What stays.
-    keeps: Callable[[Obj], str] = lambda _: ""  # By the tool's own marks.
+    keeps: Callable[[Obj], str] = lambda _: ""  # Why the tool's own marks keep an object.
     kept: Mapping[Ref, str] = field(default_factory=dict)
     withheld: Mapping[Ref, str] = field(default_factory=dict)  # Against the user's request.
 

@@ -6,7 +6,9 @@ treat a value of the wrong type as absent, and leave the complaint to the server
 A plan calls them some fifty times for each object, so the commonest take the shortest way.
 """
 
-from collections.abc import Iterator
+import hashlib
+import json
+from collections.abc import Callable, Container, Iterator
 from functools import cache, lru_cache
 from typing import Any
 
@@ -123,6 +125,20 @@ def merge_patched(target: Any, patch: Any) -> Any:
 def pointer_path(pointer: str) -> list[Any]:
     """The keys in a JSON pointer."""
     return [part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:]]
+
+
+def json_digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def pruned(value: Any, keeps: Callable[[str, Any], object], opaque: Container[str] = ()) -> Any:
+    """A copy with only the fields that `keeps` accepts, at any depth but below an `opaque` key."""
+    if isinstance(value, list):
+        return [pruned(item, keeps, opaque) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {key: item for key, item in value.items() if keeps(key, item)}
+    return {key: item if key in opaque else pruned(item, keeps, opaque) for key, item in kept.items()}
 
 
 def drop_managed_fields(obj: Obj) -> Obj:

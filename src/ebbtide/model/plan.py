@@ -70,7 +70,7 @@ class Work:
     propagation: str = "Background"
     owners: tuple[tuple[Ref, str], ...] = ()  # The object's owners, with their UIDs.
     releases: tuple[str, ...] = ()  # Finalizers whose work is done by the time that it is deleted.
-    phase: str = ""  # Of a hook, or the one that a checkpoint ends.
+    phase: str = ""  # A hook's phase, or the one that a checkpoint ends.
     run_key: str = ""  # Under which the record notes this run of a hook, or of a Job with a TTL.
     digest: str = ""  # Of such a Job's manifest.
     finished: bool = False  # A hook that had already succeeded when the plan was made.

@@ -71,7 +71,7 @@ class AppPolicy:
     after: tuple[Precedence, ...] = ()
     whole: bool = False  # Nothing of the app goes until the apps that need some of it have.
     cascade: bool = True  # False for a deletion that only runs its hooks.
-    idle: bool = False  # Due for deletion, but its objects go early only if another app's wait for them.
+    idle: bool = False  # The app is due for deletion, but its objects go early only if another app's wait.
     inventory: ForeignInventory | None = None  # For the deletion of what another tool installed.
 
     @property

@@ -23,7 +23,7 @@ class Trial:
     adopted: Obj | None = field(default=None, repr=False)
     replaced: Obj | None = field(default=None, repr=False)
     client_side: bool = False  # The result is not that of a server-side apply.
-    leftovers: tuple[Leftover, ...] = field(default=(), repr=False)  # What had to be removed for it.
+    leftovers: tuple[Leftover, ...] = field(default=(), repr=False)  # What had to be removed first.
 
 
 class ChildData(NamedTuple):
@@ -66,7 +66,7 @@ class Snapshot:
     # What a dry run of creating the object afresh objected to. None means nothing.
     proofs: Mapping[Ref, ApiError | None] = field(default_factory=dict)
     faulty: Set[Ref] = frozenset()  # New objects whose dry run failed. Only a sync that prunes tries them.
-    # What users' scripts made of it: the kinds that they judge, who is healthy, and paths to ignore.
+    # What users' scripts said: the kinds that they judge, each object's health, and paths to ignore.
     judged: Set[Kind] = frozenset()
     healthy: Mapping[Ref, bool] = field(default_factory=dict)
     failed_hooks: Set[Ref] = frozenset()  # Among the live runs of hooks of those kinds.

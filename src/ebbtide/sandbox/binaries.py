@@ -54,7 +54,7 @@ def fetch(*names: str) -> dict[str, Path]:
 
 
 def provide(*names: str) -> list[Path]:
-    """Fetch them, and link each into the folder where the command looks after PATH."""
+    """Fetch the programs, and link each into the folder where the command looks after PATH."""
     links = []
     for name, program in fetch(*names).items():
         links.append(link := cache.programs() / name)

@@ -35,7 +35,7 @@ class _Retry:
 
 
 async def persist(step: Callable[[], Awaitable[object]], what: str) -> None:
-    """Try until it works. A controller that has lost its rights does not give up, and does not get on."""
+    """Retry a step until it works. A controller that has lost its rights neither gives up nor gets on."""
     retry = _Retry(what)
     while True:
         try:

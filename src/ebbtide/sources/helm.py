@@ -128,7 +128,7 @@ def _template(chart: Chart, place: Path) -> bytes:
                 raise refusal(
                     "the chart calls lookup, which needs Helm 3.13 or later", chart.folder
                 ) from None
-            raise error.reworded(lambda message: _renamed(message, names)) from None
+            raise error.reworded(lambda message: with_names(message, names)) from None
         return _written(output, chart.folder) if sees_cluster else printed
 
 
@@ -166,7 +166,8 @@ def plain_version(kube_version: str) -> str:
     return version[0] if version else kube_version
 
 
-def _renamed(message: str, names: dict[str, str]) -> str:
+def with_names(message: str, names: Mapping[str, str]) -> str:
+    """The message with the files' own names in place of their copies'."""
     for copy, name in names.items():
         message = message.replace(copy, name)
     return message

@@ -91,7 +91,7 @@ class Reader:
 
 
 def _decoded(text: str) -> str:
-    """With its escaped bytes read as UTF-8, and half surrogate pairs replaced as Go does."""
+    """The text with its escaped bytes read as UTF-8, and half surrogate pairs replaced as Go does."""
     return _HALF_PAIRS.sub("\ufffd", text).encode(errors="surrogateescape").decode(errors="replace")
 
 

@@ -22,7 +22,7 @@ class Batch:
 
     @property
     def is_blind(self) -> bool:
-        """Whether it is a chart that calls `lookup`, rendered with no cluster for that to see."""
+        """Whether the batch is a chart that calls `lookup`, rendered with no cluster for that to see."""
         return self.chart is not None and not self.chart.settings.kubeconfig and self.chart.looks_up
 
     def retold(self, item: Told) -> Told:

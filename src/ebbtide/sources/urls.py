@@ -15,7 +15,7 @@ _SERVER = re.compile(r"[a-z]+://[^/]+/|[^/:]+:(?!//)")
 
 
 def scheme_of(url: str) -> str:
-    """In lower case. It is "ssh" for user@host:path, and empty where there is none."""
+    """The scheme in lower case: "ssh" for user@host:path, and empty where there is none."""
     if scheme := _SCHEME.match(url):
         return scheme[1].lower()
     return "ssh" if _SCP.fullmatch(url) else ""

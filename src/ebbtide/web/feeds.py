@@ -16,7 +16,7 @@ from ebbtide.web.console import Console
 from ebbtide.web.layout import drawing
 from ebbtide.web.picture import Subject, View
 
-# In seconds.
+# Intervals, in seconds.
 _FRAME = 0.1
 _PULSE, _SILENCE = 2.0, 5.0  # How often the cluster is asked whether it is there, and how long it may take.
 

@@ -13,7 +13,8 @@ from ebbtide.argo.values import SECRET_TYPE
 from ebbtide.model import kinds
 from ebbtide.model.objects import Obj, kind_of, labels_of, table, text
 from ebbtide.model.refs import Kind
-from ebbtide.sources.remote import Repositories, normalise_url
+from ebbtide.sources.remote import Repositories
+from ebbtide.sources.urls import normalise_url
 
 
 @asynccontextmanager

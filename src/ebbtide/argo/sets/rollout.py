@@ -136,7 +136,7 @@ def has_begun(entry: Entry, application: Application) -> bool:
 
 
 def needs_mending(application: Application) -> bool:
-    """Whether automation would sync it again at the same revision: to heal it, or to collect config."""
+    """Whether automation would sync the app again at the same revision: to heal it, or to collect config."""
     policy = application.policy
     if policy is None or application.obj.get("operation"):
         return False

@@ -90,7 +90,7 @@ def rollback(scope: Scope, entry: int | None, prune: bool, output: str) -> None:
 
 
 def wait(scope: Scope, wanted: waiting.Until | None, output: str) -> None:
-    """With nothing wanted, until they have gone."""
+    """With nothing wanted, wait until the Applications have gone."""
 
     async def act(app: Followed) -> None:
         if wanted is None:

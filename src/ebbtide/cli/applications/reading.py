@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
 
 from ebbtide.argo.application import Application
-from ebbtide.argo.status import listed
+from ebbtide.argo.status import filled, listed
 from ebbtide.argo.values import moment
 from ebbtide.cli.applications.flags import Pattern
 from ebbtide.model.objects import Obj, table, tables, text
@@ -32,7 +31,7 @@ def time(app: Obj, path: str) -> datetime:
 def compared_to_spec(app: Obj) -> bool:
     """Whether the status is about the sources and destination that the spec has now."""
     spec, compared = table(app, "spec"), table(app, "status.sync.comparedTo")
-    now, then = (_bare([listed(each, "source"), each.get("destination")]) for each in (spec, compared))
+    now, then = (filled([listed(each, "source"), each.get("destination")], ()) for each in (spec, compared))
     return bool(now == then)
 
 
@@ -52,10 +51,3 @@ def selected(app: Obj, patterns: Sequence[Pattern]) -> list[Obj]:
         for entry in tables(app, "status.resources")
         if any(fits(entry, False) or [True]) and not any(fits(entry, True))
     ]
-
-
-def _bare(value: Any) -> Any:
-    """Without empty fields, which Argo CD leaves out when it writes."""
-    if isinstance(value, dict):
-        return {key: bare for key, each in value.items() if (bare := _bare(each))}
-    return [_bare(each) for each in value] if isinstance(value, list) else value

@@ -81,7 +81,7 @@ class Member:
     bundle: Bundle = field(repr=False)
     child: Bundle | None = field(default=None, repr=False)  # What an Application or a set deploys.
     unrendered: Sequence[str] = ()  # Why there is no child.
-    step: int | None = None  # In a rolling set, from 1.
+    step: int | None = None  # The app's step in a rolling set, from 1.
 
     def __str__(self) -> str:
         return self._name

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ebbtide.explain.lint.bundles import Member
-from ebbtide.explain.lint.order import Constraint, Direction, judge
+from ebbtide.explain.lint.order import Demand, Way, judge
 from ebbtide.model import kinds, rules
 from ebbtide.model.discovery import Discovery
 from ebbtide.model.grouping import grouped
@@ -18,8 +18,8 @@ from ebbtide.plan.state import by_subject
 _RUNS_WITH = ("account", "rbac", "config", "maker", "claim", "volume", "pod-class")
 
 
-class ClusterModel:
-    """`awaits_apps` says that Argo CD has a health check for Applications, which by default it has not."""
+class Cluster:
+    """What one cluster would hold. With `awaits_apps`, Argo CD has a health check for Applications."""
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class ClusterModel:
             self._runs_with[workload] = found
         return self._runs_with[workload]
 
-    def with_sweeps(self, demand: Constraint) -> Iterator[Constraint]:
+    def with_sweeps(self, demand: Demand) -> Iterator[Demand]:
         """Deleting a Namespace deletes what is in it, whatever the waves of those objects."""
         subject, target = demand.subject, demand.target
         yield self._or_swept(demand)
@@ -74,9 +74,9 @@ class ClusterModel:
                 why = f"{demand.why}, and {target} is in {namespace}"
                 yield self._or_swept(replace(demand, target=namespace, why=why))
 
-    def _or_swept(self, demand: Constraint) -> Constraint:
+    def _or_swept(self, demand: Demand) -> Demand:
         """The subject is gone in time, too, if its own Namespace is."""
-        assert demand.way is Direction.DOWN
+        assert demand.way is Way.DOWN
         for namespace in self.namespaces(demand.subject):
             if namespace.ref != demand.target.ref and not judge(demand).met:
                 instead = replace(demand, subject=namespace)

@@ -55,7 +55,7 @@ class Finding:
     other: Member | None
     reason: str
     remedy: str
-    fixable: bool = False  # Sync waves can mend it.
+    fixable: bool = False  # Sync waves can mend the finding.
     silenced: bool = False
 
 

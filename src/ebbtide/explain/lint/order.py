@@ -17,18 +17,18 @@ NO_WAVES = "No waves can help"
 _HEAD_START = "goes on some ten seconds after it has deleted an Application, whether or not that has gone"
 
 
-class Direction(Enum):
+class Way(Enum):
     UP = auto()  # The target is applied no later than the subject.
     DOWN = auto()  # The subject is deleted no later than the target.
 
 
 @dataclass(frozen=True, slots=True)
-class Constraint:
+class Demand:
     """What a need asks of the order. With no severity it is never reported, but a fix keeps it met."""
 
     rule: Rule
     severity: Severity | None
-    way: Direction
+    way: Way
     subject: Member
     target: Member
     why: str = ""
@@ -56,11 +56,11 @@ class Verdict(NamedTuple):
 MET = Verdict(True)
 
 
-def judge(demand: Constraint) -> Verdict:
+def judge(demand: Demand) -> Verdict:
     pair = meeting(demand.subject, demand.target)
     if pair is None:
         return MET
-    return _up(demand, *pair) if demand.way is Direction.UP else _down(demand, *pair)
+    return _up(demand, *pair) if demand.way is Way.UP else _down(demand, *pair)
 
 
 def meeting(one: Member, other: Member) -> tuple[Member, Member] | None:
@@ -69,7 +69,7 @@ def meeting(one: Member, other: Member) -> tuple[Member, Member] | None:
 
 
 def phase_of(member: Member, beside: Member | None = None) -> Phase:
-    """When it is first applied. A hook of several phases is taken in that of `beside`, if it has it."""
+    """The phase that first applies the member. A hook of several is taken in that of `beside`, if it can."""
     if member.hook is None:
         return Phase.SYNC
     if beside and phase_of(beside) in member.hook.phases:
@@ -82,7 +82,7 @@ def phase_of(member: Member, beside: Member | None = None) -> Phase:
 
 
 def is_transient(member: Member) -> bool:
-    """Whether it is a hook that no longer exists, or does not yet, when its app's objects are deleted."""
+    """Whether the member is a hook that does not exist while its app's objects are deleted."""
     hook = member.hook
     return hook is not None and (SUCCEEDED in hook.policies or hook.phases <= DELETE_PHASES)
 
@@ -104,7 +104,7 @@ def stays(member: Member, within: Bundle) -> str:
     return ""
 
 
-def _up(demand: Constraint, subject: Member, target: Member) -> Verdict:
+def _up(demand: Demand, subject: Member, target: Member) -> Verdict:
     bundle = subject.bundle
     if bundle.tool is Tool.SET:
         if subject.step is None or target.step is None or subject.step - target.step >= demand.strict:
@@ -133,7 +133,7 @@ def _during(member: Member, phase: Phase) -> str:
     return f"as a {phase.title} hook" if member.hook else "with the ordinary objects"
 
 
-def _helm_up(demand: Constraint, subject: Member, target: Member) -> Verdict:
+def _helm_up(demand: Demand, subject: Member, target: Member) -> Verdict:
     """Hooks run one by one, by weight and then name. All else is sent without waiting in between."""
     if subject.hook and target.hook:
         if (target.wave, target.ref.name) <= (subject.wave, subject.ref.name):
@@ -146,7 +146,7 @@ def _helm_up(demand: Constraint, subject: Member, target: Member) -> Verdict:
     return Verdict(False, None, "Helm sends both without waiting in between", remedy)
 
 
-def _down(demand: Constraint, subject: Member, target: Member) -> Verdict:
+def _down(demand: Demand, subject: Member, target: Member) -> Verdict:
     bundle = subject.bundle
     if is_transient(demand.subject) or is_transient(demand.target) or stays(demand.target, bundle):
         return MET
@@ -185,7 +185,7 @@ def _unawaited_set(member: Member, within: Bundle) -> Member | None:
     return None
 
 
-def _set_down(demand: Constraint, subject: Member, target: Member) -> Verdict:
+def _set_down(demand: Demand, subject: Member, target: Member) -> Verdict:
     bundle = subject.bundle
     assert bundle.owner is not None
     if not bundle.cascades:
@@ -221,7 +221,7 @@ def _by_waves(gap: Gap, order: str) -> Verdict:
     return Verdict(False, gap, order, f"Give {gap.high} {wave} {gap.low}")
 
 
-def _in_waves(demand: Constraint, subject: Member, target: Member) -> str:
+def _in_waves(demand: Demand, subject: Member, target: Member) -> str:
     if subject.wave != target.wave:
         return f"{subject} in wave {subject.wave}, and {target} in wave {target.wave}"
     both = "both" if (subject, target) == (demand.subject, demand.target) else f"{subject} and {target}"

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from ebbtide.explain.lint.bundles import Bundle, Member
 from ebbtide.explain.lint.checks import CHECKS, pruning
-from ebbtide.explain.lint.cluster import ClusterModel
+from ebbtide.explain.lint.cluster import Cluster
 from ebbtide.explain.lint.findings import Finding, Rule, Severity, is_silenced
-from ebbtide.explain.lint.order import NO_WAVES, Constraint, Gap, Verdict, judge, meeting, stays
+from ebbtide.explain.lint.order import NO_WAVES, Demand, Gap, Verdict, judge, meeting, stays
 from ebbtide.explain.lint.waves import compatible
 from ebbtide.model import kinds, rules
 from ebbtide.model.discovery import Discovery
@@ -16,11 +16,11 @@ from ebbtide.model.grouping import grouped
 from ebbtide.model.objects import table
 
 _APP_HEALTH = "resource.customizations.health.argoproj.io_Application"
-# For these, an object that merely stays behind hangs nothing: its app's deletion still finishes.
+# Under these rules, an object that merely stays behind hangs nothing: its app's deletion still finishes.
 _HARMLESS_IF_KEPT = (Rule.CONTROLLER_GOES_FIRST, Rule.REFERENCE_GOES_FIRST, Rule.DECLARED_ORDER)
 _ONCE = (Rule.CONTROLLER_GOES_FIRST, Rule.BACKEND_NOT_READY)  # However many candidates an object has.
 
-Judged = tuple[Constraint, Verdict]
+Judged = tuple[Demand, Verdict]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +46,7 @@ def review(
         for check in CHECKS
         for item in check(cluster)
     ]
-    judged = [_judged(item, strict) for item in found if isinstance(item, Constraint)]
+    judged = [_judged(item, strict) for item in found if isinstance(item, Demand)]
     gaps = _gaps(judged)
     findings = [item for item in found if isinstance(item, Finding)]
     findings += pruning.out_of_order(demand for demand, verdict in judged if verdict.met)
@@ -60,7 +60,7 @@ def review(
 
 def _clusters(
     members: list[Member], discovery: Discovery, declared: Sequence[rules.Rule]
-) -> Iterator[ClusterModel]:
+) -> Iterator[Cluster]:
     by_cluster = grouped((member.bundle.cluster, member) for member in members)
     settings = [
         table(each.body, "data")
@@ -71,10 +71,10 @@ def _clusters(
         _APP_HEALTH in data or "argoproj.io/Application" in str(data.get("resource.customizations"))
         for data in settings
     )
-    return (ClusterModel(each, discovery, declared, awaits_apps) for each in by_cluster.values())
+    return (Cluster(each, discovery, declared, awaits_apps) for each in by_cluster.values())
 
 
-def _judged(demand: Constraint, strict: bool) -> Judged:
+def _judged(demand: Demand, strict: bool) -> Judged:
     verdict = judge(demand)
     if verdict.close and demand.severity:
         demand = replace(demand, severity=Severity.WARNING)
@@ -85,7 +85,7 @@ def _judged(demand: Constraint, strict: bool) -> Judged:
     return replace(demand, severity=Severity.ERROR) if strict and demand.severity else demand, verdict
 
 
-def _is_error(demand: Constraint) -> bool:
+def _is_error(demand: Demand) -> bool:
     concerned = (demand.subject, demand.target, demand.cause)
     return demand.severity is Severity.ERROR and not is_silenced(demand.rule, *concerned)
 

@@ -1,11 +1,9 @@
 """Does a live object differ from its manifest? Answered from one list, with no further request."""
 
-import hashlib
-import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ebbtide.model.objects import Obj, table
+from ebbtide.model.objects import Obj, json_digest, table
 from ebbtide.plan.changing.fields import ListKeys, applied, entries, union
 from ebbtide.plan.goals.normalise import LAST_APPLIED
 
@@ -20,7 +18,7 @@ class Drift(NamedTuple):
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps(self, sort_keys=True).encode()).hexdigest()[:12]
+        return json_digest(self)[:12]
 
 
 def is_empty(value: Any) -> bool:

@@ -1,13 +1,11 @@
 """A Job with a TTL is meant to go away. The record tells that from its never having run."""
 
-import hashlib
-import json
 from collections.abc import Iterator, Mapping, Sequence
 
 from ebbtide.health import Health, State, assess
 from ebbtide.model import kinds
 from ebbtide.model.applications import result_subject
-from ebbtide.model.objects import Obj, dig, ref_of, terminating, text, uid_of, with_metadata
+from ebbtide.model.objects import Obj, dig, json_digest, ref_of, terminating, text, uid_of, with_metadata
 from ebbtide.model.record import JobRun, Outcome
 from ebbtide.model.refs import Ref
 from ebbtide.plan.goals.goal import Desired, Goal
@@ -18,7 +16,7 @@ def expires(wanted: Desired) -> bool:
 
 
 def digest_of(wanted: Desired) -> str:
-    return hashlib.sha256(json.dumps(wanted.body, sort_keys=True).encode()).hexdigest()[:16]
+    return json_digest(wanted.body)
 
 
 def outcome_of(obj: Obj) -> Outcome:
@@ -73,7 +71,7 @@ def tombstones(
     for goal in goals:
         for wanted, run in departed_jobs(goal, objects):
             outcome = run.outcome or outcomes.get(run.uid, Outcome.UNKNOWN)
-            # Self-healing must not run these again, but a whole sync does: as asked, or as a retry.
+            # Self-healing must not run such a Job again, but a whole sync does: as asked, or as a retry.
             has_run = goal.resumed or was_seen_to_succeed(goal, wanted)
             again = outcome is Outcome.FAILED or (wanted.is_forced and not has_run)
             if outcome is Outcome.DELETED or (again and not goal.app.policy.comparing):

@@ -45,7 +45,7 @@ def _load(pem: str) -> Material:
 
 
 def _fit(one: Material, other: Material) -> bool:
-    """Whether they are a key and its certificate, or a certificate and its issuer."""
+    """Whether the two are a key and its certificate, or a certificate and its issuer."""
     if one is None or other is None:
         return False
     with suppress(ValueError, UnsupportedAlgorithm):

@@ -52,7 +52,7 @@ BEFORE_CREATION, SUCCEEDED, FAILED = _POLICIES = ("BeforeHookCreation", "HookSuc
 
 @dataclass(frozen=True, slots=True)
 class Hook:
-    """With no phases, the object is never applied."""
+    """A hook's phases and deletion policies. With no phases, the object is never applied."""
 
     phases: frozenset[Phase]
     policies: frozenset[str]

@@ -1,7 +1,5 @@
 """Which hooks run in this operation, and which of their objects are cleared away at its end."""
 
-import hashlib
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -9,6 +7,7 @@ from dataclasses import replace
 from ebbtide.health import State, assess
 from ebbtide.model import kinds
 from ebbtide.model.need import Strength
+from ebbtide.model.objects import json_digest
 from ebbtide.model.plan import Action, Step, Work
 from ebbtide.model.refs import Ref, some
 from ebbtide.plan.changing.changes import Verb
@@ -28,7 +27,7 @@ def helm_digest(goal: Goal) -> str:
         for hook in goal.hooks
         if hook.hook and hook.hook.helm and hook.hook.phases - DELETE_PHASES
     ]
-    return hashlib.sha256(json.dumps(bodies, sort_keys=True).encode()).hexdigest()[:16] if bodies else ""
+    return json_digest(bodies) if bodies else ""
 
 
 def hooks_to_run(

@@ -33,9 +33,9 @@ _NEVER_AWAITED = frozenset({kinds.AUTOSCALER, kinds.CRON_JOB, kinds.DISRUPTION_B
 class Item:
     def __init__(self, change: Change, at: Position) -> None:
         self.change, self.ref, self.app = change, change.ref, str(change.goal.app)
-        self.phase = at.phase  # As declared.
+        self.phase = at.phase  # The declared phase.
         self.at = at  # When the object is applied.
-        self.ready_at = at  # Which wave's end waits for its health.
+        self.ready_at = at  # The wave whose end waits for the object's health.
         self.apply: str | None = None
         self.ready: str | None = None
 

@@ -83,7 +83,7 @@ def _inherited(goal: Goal, hook: Desired, phase: Phase, snapshot: Snapshot) -> O
 
 
 def _phase_of(goal: Goal, hook: Desired, run: Obj) -> Phase:
-    """Where nothing tells, it is taken for the first. That can repeat a run, but skips none."""
+    """The phase of a run. Where nothing tells, the first is taken, which can repeat a run but skips none."""
     assert hook.hook is not None
     ref, phases = ref_of(run), sorted(hook.hook.phases)
     if named := [phase for phase in phases if phase.title.lower() == phase_in_name(ref, run)]:

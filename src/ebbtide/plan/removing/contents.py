@@ -37,7 +37,7 @@ def _empty(state: PlanningState, leaving: DeletionSet, container: Deletion) -> s
     is_going = terminating(index.objects[container.ref])
     unreadable = "" if is_going else _unreadable(state, leaving, container.ref)
     if target is not container and not is_going:
-        # Once its owner has gone, a step that fails could no longer hold it back.
+        # Once the object's owner has gone, a step that fails could no longer hold the object back.
         if (
             reason := container_stays(state, container.goal, container.ref, options)
             or unknown_sharers(state)
@@ -112,7 +112,7 @@ def _is_left_alone(state: PlanningState, ref: Ref) -> bool:
 
 
 def _needs_draining(state: PlanningState, ref: Ref, purged: bool) -> bool:
-    """Whether it gets a step of its own: the order of its going could matter, or it needs approval."""
+    """Whether the object gets a step of its own: the order of its going matters, or it needs approval."""
     obj = state.now.objects[ref]
     # A controller that puts an object back must not keep the deletion going round for ever.
     restored = ref in state.snapshot.progress.deleted and not terminating(obj)

@@ -28,7 +28,7 @@ class TransientNeed(NamedTuple):
 
 
 class Holders:
-    """One round of judging. Its refusals and warnings stand only if it keeps nothing."""
+    """One round of judging what is still in use. Refusals and warnings stand only if it keeps nothing."""
 
     def __init__(self, state: PlanningState, leaving: DeletionSet, targets: dict[Ref, Deletion]) -> None:
         self._state, self._deletions = state, leaving.deletions
@@ -45,7 +45,7 @@ class Holders:
                 self._judge(ref, target, users)
 
     def _users(self) -> dict[Ref, list[Ref]]:
-        """By leaving object, what will go on needing it. Needs that will pass are put in `passing`."""
+        """For each object that is to go, what will go on needing it. Transient needs are put in `passing`."""
         state, found = self._state, defaultdict(list)
         delete_hooks = {hook.ref for goal in state.goals if goal.deleting for hook in goal.hooks}
         for need in state.needs_after:

@@ -111,7 +111,7 @@ class DeletionSet:
 
 
 def dependants(index: ObjectIndex) -> dict[str, list[Ref]]:
-    """By UID, what goes when that object does."""
+    """By an object's UID, what goes when that object does."""
     found = defaultdict(list)
     for ref, obj in index.of(*index.by_kind):
         for uid in owner_uids(obj):

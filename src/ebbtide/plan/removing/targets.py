@@ -37,7 +37,7 @@ class Cause(Enum):
 
 @dataclass(slots=True)
 class Deletion:
-    """One object that is leaving."""
+    """One object that is to be deleted, by a step or by Kubernetes."""
 
     ref: Ref
     goal: Goal
@@ -98,7 +98,7 @@ def choose_targets(state: PlanningState) -> dict[Ref, Deletion]:
 
 
 def is_marked_to_stay(goal: Goal, obj: Obj) -> bool:
-    """By its own annotations, which count even on an object that the app does not track."""
+    """Whether the object's own annotations keep it. They count even where the app does not track it."""
     own, switch = Options.of(obj), "Delete" if goal.deleting else "Prune"
     marked = helm_keeps(obj) or bool(goal.keeps(obj))
     return own.off(switch) or own.off("Delete") or (marked and not own.on(switch))

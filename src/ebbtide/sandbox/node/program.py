@@ -66,7 +66,7 @@ class Program:
                     (folder / key).write_bytes(b64decode(value) if resource == SECRETS else value.encode())
 
     async def start(self) -> bool:
-        """Return whether it came up. A sample, or anything with a readiness probe, prints a line then."""
+        """Whether the program came up. A sample, or anything with a readiness probe, prints a line then."""
         if self._command[0].startswith(_SAMPLE_PACKAGE):
             self._process = Forked(self._command, self._home, self._environment(), self._log)
         else:

@@ -2,6 +2,5 @@
 
 from ebbtide.sources.remote.context import Context, Rendered
 from ebbtide.sources.remote.repositories import Repositories
-from ebbtide.sources.urls import normalise_url
 
-__all__ = ["Context", "Rendered", "Repositories", "normalise_url"]
+__all__ = ["Context", "Rendered", "Repositories"]

@@ -118,7 +118,7 @@ class DiskCache:
             self._slots.move_to_end(unreachable, last=False)
 
     async def remeasure(self, key: Hashable) -> None:
-        """For a held folder that has grown."""
+        """Measure a held folder again, after it has grown."""
         slot = self._slots[key]
         assert slot.folder
         slot.size = await in_thread(_size, slot.folder)

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import inspect
 
 from ebbtide.model.errors import InputError, Problem
-from ebbtide.model.objects import Obj, merge_patched
+from ebbtide.model.objects import Obj, merge_patched, pruned
 from ebbtide.sources.files import content
 from ebbtide.sources.remote.spec import Source, read_source
 from ebbtide.sources.stream import documents
@@ -43,12 +43,7 @@ def overridden(raw: Obj, folder: Path, instance: str) -> Obj:
 
 def _encoded(value: Any) -> Any:
     """Go leaves out the fields that are empty, but for two."""
-    if isinstance(value, list):
-        return [_encoded(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    kept = {key: item for key, item in value.items() if item or key in ("valuesObject", "count")}
-    return {key: item if key in _USERS_KEYS else _encoded(item) for key, item in kept.items()}
+    return pruned(value, lambda key, item: item or key in ("valuesObject", "count"), _USERS_KEYS)
 
 
 def _decoded_into(old: Any, new: Any, spellings: Mapping[str, str] = _SPELLINGS) -> Any:

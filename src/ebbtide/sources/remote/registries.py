@@ -59,7 +59,7 @@ class Registry:
         return (await self.layer(version.replace("+", "_")))[0]
 
     async def digest(self, revision: str, max_age: float) -> str:
-        """Of a tag, or of the highest in a range."""
+        """The digest of a tag, or of the highest tag in a range."""
         if _DIGEST.fullmatch(revision):
             return revision
         tag = revision or "latest"

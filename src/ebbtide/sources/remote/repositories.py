@@ -98,7 +98,7 @@ class Repositories:
         return not results or not _CHART_RENDERERS.isdisjoint(results[0].rendered.source_types)
 
     def release(self, instance: str) -> None:
-        """That app's renders will not be asked for again."""
+        """Forget an app's renders, which will not be asked for again."""
         self._results.pop(instance, None)
 
     async def render(
@@ -172,7 +172,7 @@ def _digest(sources: Sequence[Obj], revisions: Sequence[str], context: Context) 
 
 @contextmanager
 def _local_failures() -> Iterator[None]:
-    """Such as a full disk."""
+    """Reports this machine's failures, such as a full disk."""
     try:
         yield
     except OSError as error:

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from ebbtide.model.applications import KUSTOMIZE_MODIFIERS
 from ebbtide.model.errors import InputError, Problem
-from ebbtide.model.objects import Obj
+from ebbtide.model.objects import Obj, pruned
 from ebbtide.sources.urls import scheme_of
 
 _FREE_FORM = ("valuesObject", "plugin")
@@ -125,7 +125,7 @@ class Source(_Block, frozen=True):
 
 def read_source(raw: Obj, where: str) -> tuple[Source, list[str]]:
     """The source, and a warning for each field that means nothing here."""
-    raw = _without_nulls(raw)
+    raw = pruned(raw, lambda _, item: item is not None, _FREE_FORM)
     try:
         source = msgspec.convert(raw, Source)
     except msgspec.ValidationError as error:  # The error names the field and types, never the value.
@@ -135,15 +135,6 @@ def read_source(raw: Obj, where: str) -> tuple[Source, list[str]]:
     names = ("repo_url", "target_revision", "path", "chart", "ref")
     source = msgspec.structs.replace(source, **{name: getattr(source, name).strip() for name in names})
     return source, [f"{where}: {name} is not supported, and has no effect" for name in _unknown(raw, source)]
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_without_nulls(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    kept = {key: item for key, item in value.items() if item is not None}
-    return {key: item if key in _FREE_FORM else _without_nulls(item) for key, item in kept.items()}
 
 
 def _unknown(raw: Any, read: Any, path: str = "") -> Iterator[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from ebbtide.sources.files import content
+from ebbtide.sources.helm import with_names
 from ebbtide.sources.opaque import require_plain
 from ebbtide.sources.remote.access import WEB, check_address
 from ebbtide.sources.remote.globbing import matching_paths
@@ -59,9 +60,7 @@ class Values:
         return options
 
     def retell(self, message: str) -> str:
-        for copy, name in self._names.items():
-            message = message.replace(copy, name)
-        return message
+        return with_names(message, self._names)
 
     async def _copy(self, file: _File) -> Path:
         path = self._job.scratch / f"values-{len(self._names)}.yaml"

@@ -18,7 +18,7 @@ class Account:
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # GitHub asks for one request at a time.
     paused_until: float = 0
-    refusals: int = 0  # In a row.
+    refusals: int = 0  # Requests refused in a row.
     tagged: dict[str, tuple[str, Any]] = field(default_factory=dict)  # An ETag and its page, by URL.
 
 

@@ -23,7 +23,7 @@ class Job:
     renderer: Renderer
     warnings: list[str]
     runner: Callable[[Obj, str, "Job"], Awaitable[list[Obj]]]
-    in_second_child: bool = False  # Of a matrix.
+    in_second_child: bool = False  # Whether this is a matrix's second generator.
     in_merge: bool = False
     # The place and fields of each run that gave nothing, where that may be an accident.
     empty_runs: list[tuple[str, Obj]] = field(default_factory=list)

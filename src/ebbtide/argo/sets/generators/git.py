@@ -13,9 +13,10 @@ from ebbtide.argo.sets.templates.names import normalize
 from ebbtide.argo.sets.templates.parameters import flat, typed_list
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, tables, text
-from ebbtide.sources.remote import Context, normalise_url
+from ebbtide.sources.remote import Context
 from ebbtide.sources.remote.sharing import in_thread
 from ebbtide.sources.trees import Tree, real
+from ebbtide.sources.urls import normalise_url
 
 _PATTERNS = [{"path": str, "exclude": bool}]
 _SHAPE = {

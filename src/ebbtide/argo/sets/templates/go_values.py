@@ -97,7 +97,7 @@ def typed(value: Any, zeroing: bool = False) -> Any:
 
 
 def for_json(value: Any) -> Any:
-    """With plain data in place of the types above."""
+    """The value with plain data in place of the types above."""
     if isinstance(value, (_NilMap, _NilList)) and not value:
         return None
     if isinstance(value, dict):

@@ -61,7 +61,7 @@ def copied(parameters: Obj) -> Obj:
 
 
 def flat(parameters: Obj) -> dict[str, str]:
-    """With dotted keys, such as `zones.0.name`."""
+    """The parameters with dotted keys, such as `zones.0.name`."""
     return dict(_leaves(parameters, ""))
 
 

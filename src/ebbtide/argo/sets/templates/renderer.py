@@ -27,7 +27,7 @@ class SetError(EbbtideError):
 
 @dataclass(slots=True, repr=False)
 class Renderer:
-    """For one pass over one set."""
+    """Renders the templates of one pass over one set."""
 
     scripts: Scripts
     go: bool

@@ -14,11 +14,11 @@ from ebbtide.explain.lint.checks import (
     starting,
     storage,
 )
-from ebbtide.explain.lint.cluster import ClusterModel
+from ebbtide.explain.lint.cluster import Cluster
 from ebbtide.explain.lint.findings import Finding
-from ebbtide.explain.lint.order import Constraint
+from ebbtide.explain.lint.order import Demand
 
-CHECKS: tuple[Callable[[ClusterModel], Iterable[Constraint | Finding]], ...] = (
+CHECKS: tuple[Callable[[Cluster], Iterable[Demand | Finding]], ...] = (
     starting.check,
     storage.check,
     controllers.check,

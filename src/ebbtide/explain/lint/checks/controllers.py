@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ebbtide.explain.lint.bundles import Member
-from ebbtide.explain.lint.cluster import ClusterModel
+from ebbtide.explain.lint.cluster import Cluster
 from ebbtide.explain.lint.findings import Rule, Severity
-from ebbtide.explain.lint.order import Constraint, Direction
+from ebbtide.explain.lint.order import Demand, Way
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.objects import text
@@ -20,7 +20,7 @@ _EXPLICIT = {("argoproj.io", name) for name in ("Application", "ApplicationSet",
 _NAMED = re.compile("controller|manager|operator")
 
 
-def check(cluster: ClusterModel) -> Iterator[Constraint]:
+def check(cluster: Cluster) -> Iterator[Demand]:
     cleaners = [each for each in cluster.members if each.hook and Phase.PRE_DELETE in each.hook.phases]
     for member in cluster.members:
         candidates = controllers_of(cluster, member)
@@ -31,13 +31,11 @@ def check(cluster: ClusterModel) -> Iterator[Constraint]:
             sure = severity is Severity.ERROR and len(candidates) == 1
             why = f"{member} {'is' if sure else 'may be'} reconciled by {controller}"
             rule = Rule.CONTROLLER_GOES_FIRST
-            demand = Constraint(
-                rule, severity, Direction.DOWN, member, controller, why, outcome, True, controller
-            )
+            demand = Demand(rule, severity, Way.DOWN, member, controller, why, outcome, True, controller)
             yield from outliving(cluster, demand)
 
 
-def outliving(cluster: ClusterModel, demand: Constraint) -> Iterator[Constraint]:
+def outliving(cluster: Cluster, demand: Demand) -> Iterator[Demand]:
     """The demand on a workload, and the same on all that it runs with."""
     yield from cluster.with_sweeps(demand)
     for part in cluster.runs_with(demand.target):
@@ -46,7 +44,7 @@ def outliving(cluster: ClusterModel, demand: Constraint) -> Iterator[Constraint]
             yield from cluster.with_sweeps(replace(demand, target=part, why=why))
 
 
-def controllers_of(cluster: ClusterModel, member: Member) -> list[tuple[Member, Severity]]:
+def controllers_of(cluster: Cluster, member: Member) -> list[tuple[Member, Severity]]:
     """The workloads that may keep a finalizer on it, and how sure that is."""
     kind = member.ref.kind
     shown = bool(added_finalizers(member.body) or (member.child and member.child.reverse))
@@ -82,7 +80,7 @@ def controllers_of(cluster: ClusterModel, member: Member) -> list[tuple[Member, 
 
 
 def _of_built_in(
-    cluster: ClusterModel, member: Member, found: dict[Member, Candidate], shown: bool
+    cluster: Cluster, member: Member, found: dict[Member, Candidate], shown: bool
 ) -> list[tuple[Member, Severity]]:
     """Many workloads may write Ingresses and Services. The one that gives them an address finalizes them."""
     able = [each for each, it in found.items() if it.can_finalize and it.standing is Standing.NAMED]
@@ -95,15 +93,13 @@ def _of_built_in(
     ]
 
 
-def serves_class(cluster: ClusterModel, workload: Member, ingress: Member) -> bool:
+def serves_class(cluster: Cluster, workload: Member, ingress: Member) -> bool:
     """Whether the workload ships with the IngressClass that the object names."""
     named = kinds.INGRESS_CLASS.ref("", text(ingress.body, "spec.ingressClassName"))
     return any(each.bundle is workload.bundle for each in cluster.copies(named))
 
 
-def may(
-    cluster: ClusterModel, workload: Member, member: Member, part: str, verbs: str = "update patch"
-) -> bool:
+def may(cluster: Cluster, workload: Member, member: Member, part: str, verbs: str = "update patch") -> bool:
     """Whether the workload may write the object, or a `part` of it such as `/status`."""
     kind, rights = member.ref.kind, cluster.index.memoised(Rights)
     resource = cluster.index.discovery.find(kind)
@@ -113,5 +109,5 @@ def may(
     )
 
 
-def _may_delete(cluster: ClusterModel, hook: Member, member: Member) -> bool:
+def _may_delete(cluster: Cluster, hook: Member, member: Member) -> bool:
     return hook.bundle is member.bundle and may(cluster, hook, member, "", "delete deletecollection")

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from ebbtide.argo.application import PROJECT_RESOURCE, RESOURCES_FINALIZER
-from ebbtide.explain.lint.cluster import ClusterModel
+from ebbtide.explain.lint.cluster import Cluster
 from ebbtide.explain.lint.findings import Rule, Severity
-from ebbtide.explain.lint.order import Constraint, Direction
+from ebbtide.explain.lint.order import Demand, Way
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.need import Up
 
 
-def check(cluster: ClusterModel) -> Iterator[Constraint]:
+def check(cluster: Cluster) -> Iterator[Demand]:
     for member in cluster.members:
         for need, target in cluster.needs(member, "depends-on", "delete-after", "rule"):
             severity: Severity | None = Severity.ERROR
@@ -26,10 +26,10 @@ def check(cluster: ClusterModel) -> Iterator[Constraint]:
                     strict = False
             outcome = "The first must have gone before the second is deleted"
             yield from cluster.with_sweeps(
-                Constraint(
+                Demand(
                     Rule.DECLARED_ORDER,
                     severity,
-                    Direction.DOWN,
+                    Way.DOWN,
                     member,
                     target,
                     need.evidence,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ebbtide.explain.lint.bundles import Member
 from ebbtide.explain.lint.checks.storage import holdings
-from ebbtide.explain.lint.cluster import ClusterModel
+from ebbtide.explain.lint.cluster import Cluster
 from ebbtide.explain.lint.findings import Finding, Rule, Severity
 from ebbtide.explain.lint.order import NO_WAVES, is_transient, meeting, stays
 from ebbtide.model import kinds
@@ -13,7 +13,7 @@ from ebbtide.needs.storage import destroyed_with_claim
 _HOLDS_DATA = {kinds.SECRET, kinds.CLAIM, kinds.VOLUME, kinds.STATEFUL_SET}
 
 
-def check(cluster: ClusterModel) -> Iterator[Finding]:
+def check(cluster: Cluster) -> Iterator[Finding]:
     for member, taker in taken_along(cluster):
         pair = meeting(member, taker)
         if pair is None or is_transient(taker) or member.hook or stays(taker, pair[0].bundle):
@@ -29,7 +29,7 @@ def check(cluster: ClusterModel) -> Iterator[Finding]:
             yield Finding(Rule.KEPT_OBJECT_LOST, severity, member, taker, reason, remedy)
 
 
-def taken_along(cluster: ClusterModel) -> Iterator[tuple[Member, Member]]:
+def taken_along(cluster: Cluster) -> Iterator[tuple[Member, Member]]:
     """Each object, with one whose deletion makes Kubernetes delete it."""
     for member in cluster.members:
         for container in (

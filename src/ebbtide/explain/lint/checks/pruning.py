@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 
 from ebbtide.explain.lint.bundles import Member, Tool
 from ebbtide.explain.lint.checks.keeping import taken_along
-from ebbtide.explain.lint.cluster import ClusterModel
+from ebbtide.explain.lint.cluster import Cluster
 from ebbtide.explain.lint.findings import Finding, Rule, Severity
-from ebbtide.explain.lint.order import NO_WAVES, Constraint, Direction, meeting
+from ebbtide.explain.lint.order import NO_WAVES, Demand, Way, meeting
 from ebbtide.model import kinds
 
 HASH_SUFFIX = re.compile(r"-[24-9bcdfghkmt]{10}$")  # The alphabet of Kustomize's generators.
 _LAST, _NEVER = "PruneLast=true", "Prune=false"
 
 
-def check(cluster: ClusterModel) -> Iterator[Finding]:
+def check(cluster: Cluster) -> Iterator[Finding]:
     rule = Rule.PRUNED_WHILE_NEEDED
     for member, taker in taken_along(cluster):
         precious = member.ref.kind in (kinds.CLAIM, kinds.VOLUME)
@@ -39,12 +39,12 @@ def check(cluster: ClusterModel) -> Iterator[Finding]:
                 yield Finding(rule, Severity.WARNING, member, config, reason, f"Give it {_LAST}")
 
 
-def out_of_order(met: Iterable[Constraint]) -> Iterator[Finding]:
+def out_of_order(met: Iterable[Demand]) -> Iterator[Finding]:
     """Of the demands that a deletion meets, those that pruning both objects in one sync would not."""
     reported = set()
     for demand in met:
         pair = meeting(demand.subject, demand.target)
-        if not pair or demand.way is not Direction.DOWN or demand.severity is not Severity.ERROR:
+        if not pair or demand.way is not Way.DOWN or demand.severity is not Severity.ERROR:
             continue
         subject, target = pair
         if not (_prunable(subject) and _prunable(target) and _last(subject)):

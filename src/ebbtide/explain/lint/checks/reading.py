@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from ebbtide.explain.lint.bundles import WHOLE_NUMBER, Member, Tool
-from ebbtide.explain.lint.cluster import ClusterModel
+from ebbtide.explain.lint.cluster import Cluster
 from ebbtide.explain.lint.findings import ALL, IGNORE, Finding, Rule, Severity, ignored_by
 from ebbtide.explain.lint.hooks import misspellings
 from ebbtide.model import kinds
@@ -19,7 +19,7 @@ from ebbtide.plan.goals.hooks import hook_of
 _WORDS = (ALL, *(rule.id for rule in Rule))
 
 
-def check(cluster: ClusterModel) -> Iterator[Finding]:
+def check(cluster: Cluster) -> Iterator[Finding]:
     yield from _misspelt_accounts(cluster)
     yield from _misspelt_phases(cluster)
     for member in cluster.members:
@@ -40,7 +40,7 @@ def check(cluster: ClusterModel) -> Iterator[Finding]:
             yield Finding(Rule.IGNORED_ANNOTATION, Severity.WARNING, member, None, reason, "Correct it")
 
 
-def _misspelt_accounts(cluster: ClusterModel) -> Iterator[Finding]:
+def _misspelt_accounts(cluster: Cluster) -> Iterator[Finding]:
     """A controller is known by its rights, so this slip would hide every finding about it."""
     accounts = {(ref.namespace, _bare(ref.name)): ref for ref, _ in cluster.index.of(kinds.SERVICE_ACCOUNT)}
     for ref in cluster.index.workloads:
@@ -52,7 +52,7 @@ def _misspelt_accounts(cluster: ClusterModel) -> Iterator[Finding]:
             yield Finding(Rule.MISSPELT_NAME, Severity.WARNING, member, account, reason, "Correct it")
 
 
-def _misspelt_phases(cluster: ClusterModel) -> Iterator[Finding]:
+def _misspelt_phases(cluster: Cluster) -> Iterator[Finding]:
     bundles = dict.fromkeys(
         each for member in cluster.members for each in (member.bundle, member.child) if each
     )

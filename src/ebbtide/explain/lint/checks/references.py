@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from ebbtide.explain.lint.bundles import Member
 from ebbtide.explain.lint.checks.controllers import controllers_of
-from ebbtide.explain.lint.cluster import ClusterModel
+from ebbtide.explain.lint.cluster import Cluster
 from ebbtide.explain.lint.findings import Rule, Severity
-from ebbtide.explain.lint.order import Constraint, Direction
+from ebbtide.explain.lint.order import Demand, Way
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import added_finalizers
 
@@ -15,7 +15,7 @@ _SIGNS_IN = re.compile(r"provider|cred", re.IGNORECASE)
 _OUTCOME = "Clean-up that reads it would never finish"
 
 
-def check(cluster: ClusterModel) -> Iterator[Constraint]:
+def check(cluster: Cluster) -> Iterator[Demand]:
     for member in cluster.members:
         links = (
             [] if member.ref.kind.built_in or member.child else list(cluster.needs(member, "configuration"))
@@ -28,8 +28,7 @@ def check(cluster: ClusterModel) -> Iterator[Constraint]:
             continue  # The kind's product is in sight, and only reads the object.
         finalized = shown or any(sure is Severity.ERROR for _, sure in controllers)
         for need, first in links:
-            # An account is for the Pods that it makes.
-            if first.ref.kind == kinds.SERVICE_ACCOUNT and not shown:
+            if first.ref.kind == kinds.SERVICE_ACCOUNT and not shown:  # The account is for the object's Pods.
                 continue
             # Most references are not read in clean-up. The way to sign in to a cloud always is.
             signs = [finalized, shown or bool(_SIGNS_IN.search(f"{need.because} {first.ref.name}"))]
@@ -37,11 +36,11 @@ def check(cluster: ClusterModel) -> Iterator[Constraint]:
             for target, why in _onward(cluster, member, first, need.evidence).items() if severity else ():
                 rule = Rule.REFERENCE_GOES_FIRST
                 yield from cluster.with_sweeps(
-                    Constraint(rule, severity, Direction.DOWN, member, target, why, _OUTCOME, True, first)
+                    Demand(rule, severity, Way.DOWN, member, target, why, _OUTCOME, True, first)
                 )
 
 
-def _onward(cluster: ClusterModel, subject: Member, first: Member, evidence: str) -> dict[Member, str]:
+def _onward(cluster: Cluster, subject: Member, first: Member, evidence: str) -> dict[Member, str]:
     found = {first: evidence}
     for member in (pending := [first]):
         for _, target in cluster.needs(member, "configuration"):

@@ -6,7 +6,7 @@ from ebbtide.explain.lint.bundles import Member, Tool
 from ebbtide.explain.lint.checks.controllers import controllers_of
 from ebbtide.explain.lint.checks.starting import starts_pods
 from ebbtide.explain.lint.checks.storage import holdings
-from ebbtide.explain.lint.cluster import ClusterModel
+from ebbtide.explain.lint.cluster import Cluster
 from ebbtide.explain.lint.findings import Finding, Rule, Severity
 from ebbtide.explain.lint.order import NO_WAVES
 from ebbtide.model import kinds
@@ -16,7 +16,7 @@ from ebbtide.needs.storage import volume_of
 _REMEDY = f"{NO_WAVES}: drop Force=true, or let ebbtide sync recreate it"
 
 
-def check(cluster: ClusterModel) -> Iterator[Finding]:
+def check(cluster: Cluster) -> Iterator[Finding]:
     holders = {
         held: (holder, evidence)
         for holder, held, evidence in holdings(cluster)
@@ -54,7 +54,7 @@ def check(cluster: ClusterModel) -> Iterator[Finding]:
             yield _finding(Severity.WARNING, member, controller, reason)
 
 
-def _claim_of_class(cluster: ClusterModel, volume: Member) -> Member | None:
+def _claim_of_class(cluster: Cluster, volume: Member) -> Member | None:
     """A claim that names no volume, and so may bind this one."""
     wanted = text(volume.body, "spec.storageClassName")
     for ref, claim in cluster.index.of(kinds.CLAIM):

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from ebbtide.explain.lint.bundles import Member, Tool
 from ebbtide.explain.lint.checks.controllers import may, serves_class
-from ebbtide.explain.lint.cluster import ClusterModel
+from ebbtide.explain.lint.cluster import Cluster
 from ebbtide.explain.lint.findings import Finding, Rule, Severity
-from ebbtide.explain.lint.order import NO_WAVES, Constraint, Direction, meeting, phase_of, stays
+from ebbtide.explain.lint.order import NO_WAVES, Demand, Way, meeting, phase_of, stays
 from ebbtide.model import kinds
 from ebbtide.model.grouping import grouped
 from ebbtide.model.need import Need, Up
@@ -19,7 +19,7 @@ _BLOCKING = ("account", "config", "maker", "claim", "pod-class", "volume", "clas
 _OUTCOME = "The first sync would wait for ever, or fail"
 
 
-def check(cluster: ClusterModel) -> Iterator[Constraint | Finding]:
+def check(cluster: Cluster) -> Iterator[Demand | Finding]:
     config = grouped((each.ref.namespace, each) for each in cluster.members if each.ref.kind in kinds.CONFIG)
     for member in cluster.members:
         for need, target in cluster.needs(member):
@@ -36,13 +36,13 @@ def check(cluster: ClusterModel) -> Iterator[Constraint | Finding]:
 
 
 def waiting(
-    cluster: ClusterModel,
+    cluster: Cluster,
     severity: Severity | None,
     subject: Member,
     target: Member,
     why: str,
     rule: Rule = Rule.NEEDED_TOO_EARLY,
-) -> Constraint:
+) -> Demand:
     """A parent that does not wait for the subject's Application goes on, and then all comes right."""
     outcome, pair = _OUTCOME, meeting(subject, target)
     awaited = not pair or pair[0] is subject or pair[0].bundle.tool is Tool.SET or cluster.awaits_apps
@@ -51,7 +51,7 @@ def waiting(
             Severity.WARNING,
             "That is a deadlock if Argo CD has a health check for Applications",
         )
-    return Constraint(rule, severity, Direction.UP, subject, target, why, outcome)
+    return Demand(rule, severity, Way.UP, subject, target, why, outcome)
 
 
 def starts_pods(member: Member) -> bool:
@@ -71,9 +71,7 @@ def _severity(member: Member, need: Need) -> Severity | None:
     return Severity.ERROR if need.rule in _BLOCKING else None
 
 
-def _container(
-    cluster: ClusterModel, member: Member, target: Member, need: Need
-) -> Iterator[Constraint | Finding]:
+def _container(cluster: Cluster, member: Member, target: Member, need: Need) -> Iterator[Demand | Finding]:
     bundle = member.bundle
     if need.rule == "namespace" and member.hook and Phase.POST_DELETE in member.hook.phases:
         yield from _after_deletion(member, target, need, Severity.ERROR)
@@ -112,7 +110,7 @@ def _after_deletion(hook: Member, target: Member, need: Need, severity: Severity
         yield Finding(Rule.HOOK_TOO_LATE, severity, hook, target, reason, remedy)
 
 
-def _reported_on(cluster: ClusterModel, member: Member) -> Iterator[Constraint]:
+def _reported_on(cluster: Cluster, member: Member) -> Iterator[Demand]:
     """Argo CD waits for an address, and takes an autoscaler with nothing to scale for degraded."""
     kind = member.ref.kind
     if kind == kinds.AUTOSCALER:
@@ -133,10 +131,10 @@ def _reported_on(cluster: ClusterModel, member: Member) -> Iterator[Constraint]:
             yield waiting(cluster, Severity.ERROR if sure else None, member, giver, why)
 
 
-def _read_at_start(cluster: ClusterModel, workload: Member, config: list[Member]) -> Iterator[Constraint]:
+def _read_at_start(cluster: Cluster, workload: Member, config: list[Member]) -> Iterator[Demand]:
     """A controller may read its settings through the API, so a fix does not move it ahead of them."""
     rights = cluster.index.memoised(Rights)
     for each in config:
         plural = f"{each.ref.kind.name.lower()}s"
         if each.bundle is workload.bundle and rights.may(workload.ref, "get", "", plural, each.ref.namespace):
-            yield Constraint(Rule.NEEDED_TOO_EARLY, None, Direction.UP, workload, each)
+            yield Demand(Rule.NEEDED_TOO_EARLY, None, Way.UP, workload, each)

@@ -6,25 +6,23 @@ from collections.abc import Iterator
 from ebbtide.explain.lint.bundles import Member, Tool
 from ebbtide.explain.lint.checks.controllers import outliving
 from ebbtide.explain.lint.checks.starting import starts_pods, waiting
-from ebbtide.explain.lint.cluster import ClusterModel
+from ebbtide.explain.lint.cluster import Cluster
 from ebbtide.explain.lint.findings import Finding, Rule, Severity
-from ebbtide.explain.lint.order import NO_WAVES, Constraint, Direction, is_transient, meeting, phase_of, stays
+from ebbtide.explain.lint.order import NO_WAVES, Demand, Way, is_transient, meeting, phase_of, stays
 from ebbtide.model import kinds
 from ebbtide.model.objects import dig, text
 from ebbtide.needs.rbac import Rights
 from ebbtide.needs.storage import class_of, volume_of
 
 
-def check(cluster: ClusterModel) -> Iterator[Constraint | Finding]:
+def check(cluster: Cluster) -> Iterator[Demand | Finding]:
     consumers = defaultdict(list)
     for holder, held, evidence in holdings(cluster):
         outcome = f"Kubernetes protects {held} while it is in use, so the deletion would wait for ever"
         severity = (
             Severity.ERROR if holder.ref.kind == kinds.CLAIM or starts_pods(holder) else Severity.WARNING
         )
-        demand = Constraint(
-            Rule.STORAGE_IN_USE, severity, Direction.DOWN, holder, held, evidence, outcome, cause=held
-        )
+        demand = Demand(Rule.STORAGE_IN_USE, severity, Way.DOWN, holder, held, evidence, outcome, cause=held)
         yield from cluster.with_sweeps(demand)
         if starts_pods(holder):
             consumers[held].append(holder)
@@ -40,7 +38,7 @@ def check(cluster: ClusterModel) -> Iterator[Constraint | Finding]:
                 yield from _provisioning(cluster, claim, storage_class, provisioners)
 
 
-def holdings(cluster: ClusterModel) -> Iterator[tuple[Member, Member, str]]:
+def holdings(cluster: Cluster) -> Iterator[tuple[Member, Member, str]]:
     """Each workload with a claim that it mounts, and each claim with its volume."""
     for member in cluster.members:
         for need, target in cluster.needs(member, "claim", "stateful-claim", "volume"):
@@ -49,8 +47,8 @@ def holdings(cluster: ClusterModel) -> Iterator[tuple[Member, Member, str]]:
 
 
 def _binding(
-    cluster: ClusterModel, claim: Member, storage_class: Member | None, consumers: list[Member]
-) -> Iterator[Constraint]:
+    cluster: Cluster, claim: Member, storage_class: Member | None, consumers: list[Member]
+) -> Iterator[Demand]:
     # Helm does not wait for a claim.
     if claim.bundle.tool is Tool.HELM or not consumers or dig(claim.body, "spec.storageClassName") == "":
         return
@@ -64,8 +62,8 @@ def _binding(
 
 
 def _provisioning(
-    cluster: ClusterModel, claim: Member, storage_class: Member, provisioners: list[Member]
-) -> Iterator[Constraint | Finding]:
+    cluster: Cluster, claim: Member, storage_class: Member, provisioners: list[Member]
+) -> Iterator[Demand | Finding]:
     driver = text(storage_class.body, "provisioner")
     shipped = [each for each in provisioners if each.bundle is storage_class.bundle]
     named = [each for each in provisioners if driver and driver in str(each.body)]
@@ -79,14 +77,10 @@ def _provisioning(
             yield from _leaking(cluster, claim, provisioner, why)
 
 
-def _leaking(
-    cluster: ClusterModel, claim: Member, provisioner: Member, why: str
-) -> Iterator[Constraint | Finding]:
+def _leaking(cluster: Cluster, claim: Member, provisioner: Member, why: str) -> Iterator[Demand | Finding]:
     """The volume is deleted only once its claim has gone, and no wave waits for that."""
     demands = list(
-        outliving(
-            cluster, Constraint(Rule.VOLUME_LEAKS, None, Direction.DOWN, claim, provisioner, strict=True)
-        )
+        outliving(cluster, Demand(Rule.VOLUME_LEAKS, None, Way.DOWN, claim, provisioner, strict=True))
     )
     yield from demands  # A later wave at least gives the provisioner a start, so a fix keeps it.
     if part := next((each.target for each in demands if _goes_with(claim, each.target)), None):
