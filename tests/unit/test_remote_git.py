@@ -11,7 +11,7 @@ import pytest
 from ebbtide.model.errors import EbbtideError
 from ebbtide.sources import limits
 from ebbtide.sources.remote import Repositories
-from ebbtide.sources.remote.disk_cache import Area, DiskCache
+from ebbtide.sources.remote.disk_cache import DiskCache, Workspace
 from ebbtide.sources.urls import normalise_url
 from support.repositories import (
     LOGIN,
@@ -252,7 +252,7 @@ async def test_the_shelf_removes_the_oldest_folders_that_nobody_holds(tmp_path):
     async def fill(folder):
         return folder
 
-    disk_cache, folders = DiskCache(Area(tmp_path), folders=3, size=2**30), []
+    disk_cache, folders = DiskCache(Workspace(tmp_path), folders=3, size=2**30), []
     async with disk_cache.hold("held", fill) as held:
         for key in range(4):
             async with disk_cache.hold(key, fill) as folder:
@@ -262,7 +262,7 @@ async def test_the_shelf_removes_the_oldest_folders_that_nobody_holds(tmp_path):
 
 async def test_a_dead_process_leaves_nothing_in_the_cache_and_a_live_one_keeps_its_own(tmp_path):
     (left := tmp_path / "sources-left").mkdir()
-    first, second = Area(tmp_path), Area(tmp_path)
+    first, second = Workspace(tmp_path), Workspace(tmp_path)
     own = await first.new_folder()
     await second.new_folder()
     assert (left.exists(), own.exists()) == (False, True)
