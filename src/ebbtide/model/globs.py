@@ -38,6 +38,11 @@ def matches_path(pattern: str, path: str) -> bool:
     return any(_walk(tokens, path) for tokens in _alternatives(pattern))
 
 
+def matches_choice(choice: str, name: str) -> bool:
+    """Like `matches`, for one result of `without_braces`. A `[` that is never closed stands for itself."""
+    return fnmatchcase(name, "".join(map(_fnmatch_token, _TOKEN.findall(choice))))
+
+
 def matches_in_shell(pattern: str, name: str) -> bool:
     """As in git and doublestar, `^` negates a class too."""
     return fnmatchcase(name, _shell_as_fnmatch(pattern))

@@ -124,4 +124,4 @@ def _is_sealed_whole(value: Any) -> bool:
 
 
 def _matches(path: str, patterns: list[str]) -> bool:
-    return any(globs.matches_in_shell(pattern, path) for pattern in patterns)
+    return any(globs.matches_choice(pattern, path) for pattern in patterns)
