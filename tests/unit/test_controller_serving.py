@@ -34,7 +34,11 @@ def samples(metrics, name):
     return [(each.labels, each.value) for family in families for each in family.samples if each.name == name]
 
 
-def listener(address="0", ready=lambda: True, on_push=lambda headers, body: 200):
+async def accept(headers, body):
+    return 200
+
+
+def listener(address="0", ready=lambda: True, on_push=accept):
     return serving(address, Metrics(lambda: [application()]), ready, on_push)
 
 
@@ -54,7 +58,7 @@ async def test_probes_and_metrics_are_served_on_loopback():
 async def test_a_push_arrives_as_sent_unless_it_is_too_large():
     pushes = []
 
-    def on_push(headers, body):
+    async def on_push(headers, body):
         pushes.append((headers.get("x-github-event"), body))
         return 401
 

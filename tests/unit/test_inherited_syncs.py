@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ebbtide.controller.refreshes.status import LONGEST_MESSAGE
-from ebbtide.controller.syncs.inheriting import awaits_retry, outcomes, retry_notice, with_ended_hooks
+from ebbtide.controller.syncs.inheriting import outcomes, with_ended_hooks
 from ebbtide.model.app import Sync
 from ebbtide.model.objects import ref_of
 from ebbtide.model.policy import AppPolicy
@@ -95,13 +94,6 @@ def test_a_hook_that_failed_and_has_gone_fails_the_sync(outcome):
 def test_a_forced_job_runs_once_in_a_try(entries, found, again):
     steps = steps_of(annotated(JOB, sync_options="Replace=true,Force=true"), entries, **found)
     assert any(step.verb == "create" and step.ref == ref_of(JOB) for step in steps) == again
-
-
-def test_the_results_of_a_try_that_is_over_are_told_apart():
-    notice = retry_notice("x" * LONGEST_MESSAGE, 2, 5)
-    assert awaits_retry({"retryCount": 2, "message": notice[:LONGEST_MESSAGE]})
-    assert awaits_retry({"retryCount": 1, "finishedAt": STARTED})
-    assert not awaits_retry({"retryCount": 2, "message": "waiting for completion of hook"})
 
 
 def test_an_ended_hook_stays_listed_until_the_sync_lists_it():

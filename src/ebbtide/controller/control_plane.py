@@ -275,9 +275,7 @@ class ControlPlane:
         if ref.kind == kinds.CONFIG_MAP and not (ref.name.startswith("argocd-") or ref.name == _RULES):
             return  # It may be a plugin generator's, which is read when the generator runs.
         if ref[::2] == (kinds.CONFIG_MAP, "argocd-cm"):
-            tracking, self.settings = self.settings.tracking, Settings.parse(self.config(ref.name))
-            if tracking != self.settings.tracking:
-                self.client.cache.reindex()
+            self.settings = Settings.parse(self.config(ref.name))
         self._clusters.clear()
         self._projects.clear()
         if ref[::2] == (kinds.CONFIG_MAP, PARAMETERS):  # Other namespaces may be served now.

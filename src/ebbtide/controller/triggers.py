@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from weakref import WeakSet
 
 from ebbtide.argo.application import REFRESH, RESOURCE, SET_RESOURCE, Application
 from ebbtide.controller import caching
@@ -19,10 +20,11 @@ from ebbtide.controller.scope import Scope
 from ebbtide.controller.sets.states import SetStates
 from ebbtide.controller.store import Store
 from ebbtide.engine.indexing import by_owner
-from ebbtide.kube import Entry
+from ebbtide.kube import Cache, Entry
 from ebbtide.model import kinds
 from ebbtide.model.applications import listed_objects
 from ebbtide.model.objects import Obj, table, terminating
+from ebbtide.model.tracking import Tracking
 
 # The parts of an Application or a set. A change to one of the first cuts short a reconcile that is running.
 _URGENT = frozenset({"uid", "deletionTimestamp", "spec"})
@@ -48,6 +50,8 @@ class Triggers:
     schedule: Schedule
     metrics: Metrics
     queue: WorkQueue
+    _tracking: Tracking | None = None  # By which the caches have indexed objects.
+    _caches: WeakSet[Cache] = field(default_factory=WeakSet)
     _warned: set[str] = field(default_factory=set)
 
     def changed(self, change: Change) -> None:
@@ -61,6 +65,10 @@ class Triggers:
 
     def everything(self) -> None:
         """At the start, and when settings, a project, a Secret or this replica's share have changed."""
+        if self._tracking not in (None, self.control.settings.tracking):
+            for cache in {self.control.client.cache, *self._caches}:
+                cache.reindex()
+        self._tracking = self.control.settings.tracking
         for warning in sorted(set(self.control.complaints) - self._warned):
             self._warned.add(warning)
             log.warning(warning)
@@ -76,6 +84,7 @@ class Triggers:
 
     def subscribe(self, destination: Destination) -> None:
         cache = destination.client.cache
+        self._caches.add(cache)
         cache.transform = caching.transform(self.control)
         cache.handlers[destination] = partial(self._object_changed, destination)
 

@@ -107,7 +107,7 @@ class Attempts:
                 self._gives_way = [m.body for m in rendered.manifests] != [m.body for m in self._manifests]
 
     def _is_superseded(self) -> bool:
-        self.operation.superseded |= self.operation.request_changed or self.operation.target_moved
+        self.operation.superseded |= self.operation.request_changed or self.operation.target_has_moved()
         return self.operation.superseded
 
     async def _announce(self) -> None:
@@ -169,6 +169,7 @@ class Attempts:
             if targets == application.sources:
                 self.states.of(application).target = targets, revisions, since
         operation.state["syncResult"] = result_for(application, sources, revisions)
+        operation.baseline = compared_target(operation.application)
         await self._say(STARTED)
 
     async def _plan(self, resolved: ResolvedApp, sources: list[Obj]) -> ExecutablePlan:

@@ -66,7 +66,9 @@ class Operation:
         self.resumed = begun and not started_here  # Another process began it.
         self.has_run = self.resumed  # Until it has, a journal of the same second is another operation's.
         self.inherited = [] if self.awaits_retry else tables(self.state, "syncResult.resources")
-        self.announced = self.superseded = False
+        # The target that it is superseded by a move away from.
+        self.baseline = self.pinned if self.automated and self.pinned[1] else compared_target(application)
+        self.announced = self.superseded = self.ending = False
         self.refusal = ""  # Why the server would not store its state.
         self._failed_at: float | None = None  # More exact than `finishedAt`.
 
@@ -118,14 +120,13 @@ class Operation:
         """Whether automation would no longer ask for it in those words."""
         return self.automated and not self._rolled_out and request_changed(self.request, self.application)
 
-    @property
-    def target_moved(self) -> bool:
+    def target_has_moved(self) -> bool:
         """Whether automation has another target now. A person may well have asked for another than its."""
         target, automated = compared_target(self.application), self.application.automated is not None
-        if target is None or not (automated or self._rolled_out) or _is_same(self.pinned, target):
+        self.baseline = self.baseline or target
+        if not (target and self.baseline and (automated or self._rolled_out)):
             return False
-        before = compared_target(self.first_seen)
-        return bool((self.automated and self.pinned[1]) or (before and not _is_same(before, target)))
+        return not (_is_same(self.pinned, target) or _is_same(self.baseline, target))
 
     @property
     def _rolled_out(self) -> bool:

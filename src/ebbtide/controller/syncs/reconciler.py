@@ -54,7 +54,6 @@ class SyncReconciler(Reconciler):
             outcome = self._reason_to_stop(operation) or await self._attempt(operation)
             if isinstance(outcome, Ending):
                 await self._conclude(operation, outcome)
-                del self._operations[name]
                 return DONE
         except ApiError as error:
             if str(error) != operation.refusal:  # The status cannot say it.
@@ -79,7 +78,7 @@ class SyncReconciler(Reconciler):
                 return None
         if known is None or is_new or not known.goes_on_in(application):
             known = self._operations[key] = Operation(application, self.queue.clock, started_here=is_new)
-        known.application = application
+        known.application, known.ending = application, False
         return known
 
     def _reason_to_stop(self, operation: Operation) -> Ending | None:
@@ -98,12 +97,14 @@ class SyncReconciler(Reconciler):
 
     def _time_left(self, operation: Operation) -> float:
         limit, started = self.resolver.control.parameters.sync_timeout, moment(operation.state["startedAt"])
-        return limit - (self.queue.clock.now() - started).total_seconds() if limit and started else math.inf
+        if not (limit and started) or operation.ending:
+            return math.inf
+        return limit - (self.queue.clock.now() - started).total_seconds()
 
     async def _attempt(self, operation: Operation) -> Ending | float:
         """How the operation ends, or else in how many seconds it goes on."""
         attempts = Attempts(self.resolver, self.store, self.recorder, self.states, operation)
-        working = asyncio.create_task(attempts.advance())
+        working = asyncio.create_task(self._advance(operation, attempts))
         watching = asyncio.create_task(self._watch(operation, attempts))
         try:
             await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
@@ -119,6 +120,15 @@ class SyncReconciler(Reconciler):
         except Exception as error:
             return Ending("Error", explained(error, app=operation.application.key))
 
+    async def _advance(self, operation: Operation, attempts: Attempts) -> Ending | float:
+        """A success ends with a comparison, which may hang, and so is watched over like the attempt."""
+        outcome = await attempts.advance()
+        if isinstance(outcome, Ending) and outcome.phase == "Succeeded":
+            operation.ending = True
+            await self._conclude(operation, outcome)
+            return math.inf
+        return outcome
+
     async def _watch(self, operation: Operation, attempts: Attempts) -> Ending | float:
         """Returns when the attempt must stop at once. An app that is no longer ours is left as it is."""
         key = operation.application.key
@@ -132,6 +142,8 @@ class SyncReconciler(Reconciler):
             ):
                 return math.inf
             operation.application = application
+            if operation.ending and not self.resolver.pending.is_leaving(application):
+                continue
             if ending := self._reason_to_stop(operation):
                 return ending
             await attempts.reconsider()
@@ -153,6 +165,7 @@ class SyncReconciler(Reconciler):
                 )
         else:
             stored = await self.store.update(application, edit)
+        self._operations.pop(application.key, None)
         if concluded:
             operation.announce(self.recorder, *ending)
         if not (ending.phase == "Succeeded" and stored and _is_at_rest(stored, operation.first_seen)):
