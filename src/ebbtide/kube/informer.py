@@ -1,6 +1,7 @@
 """A copy of one kind's objects, kept current by a list and a watch."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Hashable
 from contextlib import aclosing, suppress
@@ -21,6 +22,8 @@ from ebbtide.model.refs import Ref
 _AUDIT_EVERY, _AUDIT_EVERY_PER_OBJECT = 60.0, 0.05
 _URGENT_AUDIT_EVERY, _WATCH_LAG, _LAG_PER_OBJECT = 2.0, 1.0, 0.005
 _FIRST_RETRY, _LONGEST_RETRY = 1.0, 15.0
+
+log = logging.getLogger("ebbtide")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -130,7 +133,9 @@ class Informer:
                     group.create_task(self._watch())
                     group.create_task(self._audit())
             except* _LostEvent:
-                pass
+                log.info(
+                    "the watch of kind %s has lost an event, and starts afresh", self.selection.resource.kind
+                )
             except* ClusterError as failed:
                 failures = 0 if self.error is None else failures + 1
                 self._fail(failed.exceptions[0])
