@@ -28,7 +28,7 @@ class Position:
     """Where one leaving Application stands. Those that it waits for dwindle, which alone is no change."""
 
     uid: str
-    step: DeletionStep | None = field(default=None, compare=False)  # If it is a set's.
+    step: DeletionStep | None = field(default=None, compare=False)  # If its set has let it go.
     after: tuple[Precedence, ...] = field(default=(), compare=False)
     waiting: str = ""  # Why it may not begin yet. Its objects still go early where a need demands it.
     refusal: str = ""  # Why it may not go at all.
@@ -38,8 +38,11 @@ class Position:
     )
     whole: bool = False  # It begins only when the apps that need it have gone.
     last: bool = False  # It holds the controller itself.
+    placed: bool = False  # It has a step.
     begun: bool = False
-    marks: tuple[str, ...] = ()  # The Applications that must be marked for deletion now, for its sake.
+    marks: tuple[str, ...] = field(
+        default=(), compare=False
+    )  # Who must be marked for deletion now, for its sake.
 
 
 def deletion_order(
@@ -65,6 +68,7 @@ def deletion_order(
     successors, positions = Successors(control, pending, uncompared), {}
     for key, application in leaving.items():
         position = _position(control, pending, application, leaving, steps)
+        position = replace(position, placed=key in steps)
         before = earlier.get(key) if earlier else None
         had_begun = earlier is None or (before and before.begun and before.uid == application.uid)
         if application.cascades and not (had_begun or position.refusal):

@@ -113,7 +113,7 @@ class Preparer:
         appset = self.resolver.control.set_of(application)
         runs = self.scope.runs_sets and appset and (appset.deleting or not appset.dry_run)
         position = self.schedule.positions[application.key]
-        return bool(runs and application.deleting and position.step is None)
+        return bool(runs and application.deleting and not position.placed)
 
     async def _join(self, application: Application, position: Position, state: AppState) -> None:
         if position.refusal:
