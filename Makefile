@@ -20,9 +20,9 @@ test-all: install
 soak: install
 	$(BIN)/pytest tests/faults --soak --thorough -n 4 --maxschedchunk 1 $(SOAK)
 
-# For example: make bench BENCH="--rounds 5 kubectl helm"
+# For example: make bench BENCH="--rounds 5 kubectl helm", or BENCH="--apps 100 argocd". BENCH=--help lists the rest.
 bench: install
-	$(BIN)/python benchmarks/speed.py $(BENCH)
+	$(BIN)/python benchmarks/run.py $(BENCH)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,22 +1,17 @@
 """How soon the controller acts on a change, beside a bare client that only watches and patches.
 
-    python benchmarks/reaction.py [ROUNDS]
-
 Both ends of each time are read from the API server's audit log, except that a webhook's starts as it is sent.
 """
 
 import asyncio
 import multiprocessing
 import statistics
-import sys
 import tempfile
 import time
 from collections import defaultdict
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from ebbtide.kube import Changed, connect
 from ebbtide.model import kinds
@@ -143,13 +138,15 @@ class Bench:
             for change, times in self.times.items()
         }
         floor = medians["bare client"][0]
-        print(f"{'median':<20}{'first write':>22}{'first write to objects':>26}")
+        print(f"  {'median':<20}{'first write':>22}{'first write to objects':>26}")
         for change, pair in medians.items():
             first, effect = (f"{1000 * seconds:.0f} ms {seconds / floor:6.1f}x" for seconds in pair)
-            print(f"{change:<20}{first:>22}{effect:>26}")
+            print(f"  {change:<20}{first:>22}{effect:>26}")
+        return medians
 
 
-def main(rounds=7):
+def measure_reactions(rounds):
+    """By change, the median seconds to the first write, and to the first to the app's objects."""
     with (
         tempfile.TemporaryDirectory() as folder,
         Sandbox(audit=True) as sandbox,
@@ -167,13 +164,10 @@ def main(rounds=7):
             bench.deploy("resident")
             for index in range(rounds):
                 bench.round(f"app-{index}")
-            bench.report()
+            medians = bench.report()
             controller.configure()  # Polling each second, which must write nothing either.
-            print(f"writes in {IDLE_SECONDS} idle seconds, Leases aside: {len(bench.idle_writes())}")
+            print(f"  Writes in {IDLE_SECONDS} idle seconds, Leases aside: {len(bench.idle_writes())}")
+            return medians
         finally:
             floor.kill()
             controller.stop()
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))

@@ -1,29 +1,23 @@
 """Ebbtide beside kubectl, Helm and the floor on one sandbox, and against its other targets for speed.
 
-    python benchmarks/speed.py [--rounds N] [SECTION ...]
-
 Each time is that of a whole command, from its start to its exit, unless its line says otherwise.
 """
 
-import argparse
 import gc
 import os
 import statistics
 import sys
 import time
 from collections import defaultdict
-from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from unittest.mock import patch
 
 from speed_rig import CHANGED, DELETE, FIRST, FLOOR, SAME, STEPS, median, open_rig, run
 from speed_workloads import chain, services, write_chart
 
 import ebbtide
-from ebbtide.cli.startup import collect_rarely
 from support.command import COMMAND
 
 INSTALLS = Path(__file__).parents[2] / "shared" / "installs"
@@ -31,14 +25,14 @@ OBJECTS, MANY, FEW, WAVES = 1_000, 10_000, 20, 20
 TIMES_AS_FAST = {FIRST: 1.5, SAME: 3, CHANGED: 3, DELETE: 1}
 
 
-class Bench:
+class CommandBench:
     """Each public method is a section."""
 
-    def __init__(self, stack, rounds):
-        self._stack, self._rounds = stack, rounds
+    def __init__(self, stack, options, judge):
+        self._stack, self._rounds, self._judge = stack, options.rounds, judge
         self._scratch = Path(stack.enter_context(TemporaryDirectory(prefix="ebbtide-bench-")))
         self._warm = set()  # The tools that have filled their caches.
-        self.missed = []
+        stack.enter_context(patch.dict(os.environ))
         # An installed package has its bytecode. It, and the caches of kubectl and Helm, are kept here.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         for name in (
@@ -155,13 +149,6 @@ class Bench:
             del apps
         return statistics.median(parsing), statistics.median(planning)
 
-    def _judge(self, what, found, unit, *, least=None, most=None):
-        holds = found >= least if most is None else found <= most
-        target = f"at least {least}" if most is None else f"at most {most}"
-        print(f"  {'holds ' if holds else 'MISSED'}  {what}: {found:.2f} {unit} ({target})")
-        if not holds:
-            self.missed.append(what)
-
 
 def show(costs, rounds):
     heading = f"Median of {rounds}" if rounds > 1 else "One run"
@@ -173,29 +160,3 @@ def show(costs, rounds):
                 f"  {step:<20}{name:<17}{cost.seconds:6.2f} s{cost.processor:8.2f} s{cost.server:10.2f} s"
                 f"{memory:>9}{cost.requests:10,.0f}{cost.writes:8,.0f}"
             )
-
-
-def main():
-    sections = [name for name in vars(Bench) if not name.startswith("_")]
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument(
-        "sections", nargs="*", metavar="SECTION", help=f"of {', '.join(sections)}; default: all"
-    )
-    parser.add_argument("--rounds", type=int, default=3, help="default: 3; Helm takes a third as many")
-    chosen = parser.parse_args()
-    if chosen.rounds < 1 or not set(chosen.sections) <= set(sections):
-        parser.error(f"give at least one round, and sections out of {', '.join(sections)}")
-    sys.stdout.reconfigure(line_buffering=True)
-    collect_rarely()  # As the command does.
-    with ExitStack() as stack:
-        bench = Bench(stack, chosen.rounds)
-        for name in sections:
-            if name in (chosen.sections or sections):
-                section = getattr(bench, name)
-                print(f"\n{name}: {section.__doc__}")
-                section()
-    print(f"\nTargets missed: {len(bench.missed)}" if bench.missed else "\nEvery target holds.")
-
-
-if __name__ == "__main__":
-    main()

@@ -14,12 +14,17 @@ from support.kube import Kube
 from support.operators import IMAGES
 
 
+def pinned_argocd():
+    """A context in which a sandbox finds the pinned Argo CD, whatever else is on PATH."""
+    pinned = [str(path.parent) for path in binaries.fetch("argocd", "kustomize").values()]
+    return patch.dict(os.environ, PATH=os.pathsep.join([*pinned, os.environ["PATH"]]))
+
+
 @contextmanager
 def running_argocd(folder, parts=argocd.PARTS):
-    """A fresh lean cluster with these parts of Argo CD, in the pinned version whatever is on PATH."""
-    pinned = [str(path.parent) for path in binaries.fetch("argocd", "kustomize").values()]
+    """A fresh lean cluster with these parts of Argo CD."""
     with (
-        patch.dict(os.environ, PATH=os.pathsep.join([*pinned, os.environ["PATH"]])),
+        pinned_argocd(),
         Sandbox(folder, audit=True, images=IMAGES, lean=True, argocd=parts) as sandbox,
         closing(Kube(sandbox)) as kube,
     ):

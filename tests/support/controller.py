@@ -68,7 +68,18 @@ class Controller(Installation):
         command = ["controller", "-n", self.namespace, "--listen", "0", *self.flags, *flags]
         command += ["--kubeconfig", str(self.kubeconfig), "--cache", str(self._cache)]
         self.log_file.touch()
-        self._process = warm.Process(command, [os.devnull, self.log_file, self.log_file])
+        self._process = self._launch(command)
+
+    def _launch(self, arguments):
+        return warm.Process(arguments, [os.devnull, self.log_file, self.log_file])
+
+    @property
+    def pid(self):
+        return self._process.pid
+
+    def forget_leader(self):
+        """Spare the next controller the wait for a killed one's Lease to lapse."""
+        self.kube.delete("Lease", self.namespace, "ebbtide-controller")
 
     def stop(self, how=signal.SIGTERM):
         process, self._process = self._process, None
@@ -92,9 +103,13 @@ class Controller(Installation):
             lambda: [each for each in self.logs() if words in each["message"]], f"{words!r} in the log"
         )[-1]
 
+    @property
+    def _listener(self):
+        return urlsplit(self.wait_logged("listening on")["url"]).netloc
+
     def http(self, path, body=None, headers=None):
         """The status and text of the listener's answer. A body makes it a POST."""
-        connection = http.client.HTTPConnection(urlsplit(self.wait_logged("listening on")["url"]).netloc)
+        connection = http.client.HTTPConnection(self._listener)
         try:
             connection.request("GET" if body is None else "POST", path, body, headers or {})
             response = connection.getresponse()

@@ -119,6 +119,8 @@ class ControlPlane:
             "initial-advertise-peer-urls": _ETCD_PEERS,
             "initial-cluster": f"default={_ETCD_PEERS}",
             "unsafe-no-fsync": "true",
+            # Thousands of apps can write the default of 2 GiB between two compactions.
+            "quota-backend-bytes": 8 << 30,
             # A lone member still waits out an election before it serves.
             "heartbeat-interval": 20,
             "election-timeout": 100,
