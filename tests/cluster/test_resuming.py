@@ -9,11 +9,11 @@ from support.applications import App
 from support.changing import FORCE, bound_pair, edited, marked
 from support.controller import Controller
 from support.driver import uid
+from support.hooks import NEVER_READY, let_finish, runs
 from support.kube import EBBTIDE, Kube
 from support.objects import config_map, deployment, job
 from support.planning import annotated
 
-NEVER_READY = "sandbox.ebbtide.dev/never-ready"
 NO_RETRY = {"automated": {"prune": True, "selfHeal": True}, "retry": {"limit": 0}}
 
 
@@ -28,16 +28,6 @@ def restart(controller, how):
     for lease in controller.kube.list("Lease", controller.namespace):  # They would take seconds to lapse.
         controller.kube.delete(lease)
     controller.start()
-
-
-def runs(kube, mark):
-    """The names of the Jobs that have been created, in order."""
-    return [w.name for w in kube.writes(mark, agent=EBBTIDE) if (w.resource, w.code) == ("jobs", 201)]
-
-
-def let_finish(kube, namespace, name):
-    (pod,) = kube.wait_until(lambda: kube.list("Pod", namespace, labels=f"app={name}"))
-    kube.patch(pod, {"metadata": {"annotations": {NEVER_READY: None}}})
 
 
 def expiring(obj):
