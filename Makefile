@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all soak bench lint check-install install lock
+.PHONY: demo unit test test-all soak bench lint check-install install lock
 
 demo: install
 	$(BIN)/ebbtide demo
@@ -10,15 +10,20 @@ demo: install
 # share their fixtures, and in order, so that the quick unit tests fill the end.
 PYTEST := $(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
+# All the tests that need no cluster.
+unit: install
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal tests/unit $(addprefix tests/faults/test_,cascades.py fuzz.py limits.py schedules.py)
+
 test: install
 	$(PYTEST)
 
 test-all: install
 	$(PYTEST) --thorough
 
+# A story waits for more than half of its time, so it takes six to fill two cores.
 # For example: make soak SOAK="-k 'test_kills and platform'"
 soak: install
-	$(BIN)/pytest tests/faults --soak --thorough -n 4 --maxschedchunk 1 $(SOAK)
+	$(BIN)/pytest tests/faults --soak --thorough -n 6 --maxschedchunk 1 $(SOAK)
 
 # For example: make bench BENCH="--rounds 5 kubectl helm", or BENCH="--apps 100 argocd". BENCH=--help lists the rest.
 bench: install

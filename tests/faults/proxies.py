@@ -61,18 +61,21 @@ class Witness(Relay):
 
 
 class Killer(Witness):
-    """Kills the process when so many writes have taken effect, before it hears of the last."""
+    """Kills the process when so many writes have taken effect, before it hears of the last.
 
-    def __init__(self, sandbox, point):
+    `counts(path)` chooses the writes that are counted.
+    """
+
+    def __init__(self, sandbox, point, counts=bool):
         super().__init__(sandbox)
-        self._point = point
+        self._point, self._counts = point, counts
 
     def before_write(self, handler):
         if self.fired:
             raise HangUp
 
     def after_write(self, handler):
-        if len(self.writes) == self._point:
+        if sum(self._counts(path) for *_, path in self.writes) == self._point:
             self.fired["kill"] += 1
             self.process.kill()
             print(f"Killed after write {self._point}:", *self.writes[-1][1:])

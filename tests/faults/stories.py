@@ -73,7 +73,9 @@ class Story(ExitStack):
             self._acts = self._decommission()
         else:
             self._acts = self._commands() if self._victim == "command" else self._application()
-        self.lengths = [len(proxy.writes) for proxy in self.tell(lambda: Witness(self._kube.sandbox))]
+        proxies = self.tell(lambda: Witness(self._kube.sandbox))
+        self.written = [[path for *_, path in proxy.writes] for proxy in proxies]
+        self.lengths = list(map(len, self.written))
         print("Writes in each act:", self.lengths)
         assert self._kube.sandbox.cloud(self._in_cloud) == []
         assert [

@@ -12,7 +12,7 @@ from .stories import FOLDERS, Story
 
 VICTIMS = ("command", "controller")
 # A long story's kills are dealt out to several tests, which workers can share.
-SHARES = {("decommission", "controller"): 4, ("platform", "controller"): 2}
+SHARES = {("decommission", "controller"): 8, ("platform", "controller"): 2}
 STORIES = [(name, victim) for victim in VICTIMS[::-1] for name in FOLDERS]
 EXAMPLES = [(name, victim) for name, victim in STORIES if name != "hooks"]
 MOST_WRITES = 500
@@ -79,6 +79,7 @@ def storm(story, seed):
         ("bound-volume", "command", 4, 1),
         ("bound-volume", "controller", 7, 2),
         ("hooks", "controller", 8, None),
+        ("operator", "controller", 9, None),
     ],
 )
 def test_a_kill_and_a_storm(begun, kube, point, seed):
@@ -88,20 +89,7 @@ def test_a_kill_and_a_storm(begun, kube, point, seed):
             storm(story, seed)
 
 
-@pytest.mark.soak
-@pytest.mark.parametrize(
-    ("name", "victim", "share"),
-    [(*story, share + 1) for story in STORIES for share in range(SHARES.get(story, 1))],
-)
-def test_kills(each, name, victim, share):
-    def kill(story, point):
-        killed = fired(story.tell(partial(Killer, story.sandbox, point)))
-        assert killed or point > max(story.lengths) / 2, "the kills stopped early"
-        return not killed and point >= max(story.lengths)  # A controller's writes vary in number.
-
-    each("points", range(share, MOST_WRITES, SHARES.get((name, victim), 1)), kill)
-
-
+# The longest test comes first, so that it does not run on alone at the end.
 @pytest.mark.soak
 @pytest.mark.parametrize(("name", "victim"), [("decommission", "controller")])
 def test_a_crash_loop(each):
@@ -112,6 +100,25 @@ def test_a_crash_loop(each):
         assert fired(story.tell(first, later))["kill"] > len(story.lengths)
 
     each("points", range(1, BETWEEN_KILLS + 1), kill)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize(
+    ("name", "victim", "share"),
+    [(*story, share + 1) for story in STORIES for share in range(SHARES.get(story, 1))],
+)
+def test_kills(each, name, victim, share):
+    def counts(path):
+        """A kill after an Event finds the rest as the write before left it, so the long stories skip those."""
+        return (name, victim) not in SHARES or "/events" not in path
+
+    def kill(story, point):
+        killed = fired(story.tell(partial(Killer, story.sandbox, point, counts)))
+        longest = max(sum(map(counts, paths)) for paths in story.written)
+        assert killed or point > longest / 2, "the kills stopped early"
+        return not killed and point >= longest  # A controller's writes vary in number.
+
+    each("points", range(share, MOST_WRITES, SHARES.get((name, victim), 1)), kill)
 
 
 @pytest.mark.soak
