@@ -109,7 +109,7 @@ def test_a_crash_loop(each):
 )
 def test_kills(each, name, victim, share):
     def counts(path):
-        """A kill after an Event finds the rest as the write before left it, so the long stories skip those."""
+        """The long stories skip Events: a kill after one leaves what a kill before it would."""
         return (name, victim) not in SHARES or "/events" not in path
 
     def kill(story, point):

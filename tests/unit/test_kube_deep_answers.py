@@ -5,7 +5,7 @@ import pytest
 from ebbtide.engine.lease import LEASES
 from ebbtide.kube import Credentials, Timing
 from ebbtide.kube.failures import reply_error
-from ebbtide.kube.listing import Selection
+from ebbtide.kube.listing import Selection, as_it_is
 from ebbtide.kube.plugin import _read_grant
 from ebbtide.kube.transport import Transport
 from ebbtide.kube.watch import Watch
@@ -26,4 +26,4 @@ def test_from_a_plugin():
 def test_in_a_watch():
     transport = Transport(Credentials(server="https://127.0.0.1:1"), "tests", Timing())
     with pytest.raises(ClusterError, match="leases is nested too deeply"):
-        Watch(transport, Selection(LEASES, "", False, "", ""))._read(DEEP)
+        Watch(transport, Selection(LEASES, "", False, "", ""), as_it_is)._read(DEEP)
