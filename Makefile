@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Without bytecode, each worker would compile every test file for itself.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo unit test test-all soak bench lint check-install install lock
 
@@ -12,7 +14,7 @@ PYTEST := $(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 # All the tests that need no cluster.
 unit: install
-	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal tests/unit $(addprefix tests/faults/test_,cascades.py fuzz.py limits.py schedules.py)
+	$(BIN)/pytest -n 3 --dist worksteal tests/unit $(patsubst %,tests/faults/test_%.py,cascades fuzz limits schedules)
 
 test: install
 	$(PYTEST)
