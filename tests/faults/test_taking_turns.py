@@ -1,6 +1,5 @@
 """The controller and a command never run on one app at once, though the controller takes no Lease for it."""
 
-import random
 import signal
 import time
 from contextlib import ExitStack
@@ -120,9 +119,9 @@ def test_one_waits_while_the_other_is_in_a_hook(rivals, kube, namespace, choices
 
 
 def test_both_begin_together(rivals, kube, choices):
-    """Each is held at its first write, and they are let go a few milliseconds apart."""
+    """Each is held at its first write, and they are let go from 1 to 512 ms apart, in either order."""
     rivals.begin(held=False)
-    for seed in choices.pick("seeds", range(2), range(20)):
+    for seed in choices.pick("seeds", [0, 1, 18], range(20)):
         with choices.trying("seeds", seed):
             rivals.mark, proxies = kube.mark(), list(rivals.proxies.values())
             for who, proxy in rivals.proxies.items():
@@ -131,7 +130,7 @@ def test_both_begin_together(rivals, kube, choices):
                 rivals.start(who)
             kube.wait_until(lambda: all(proxy.wants_to_write for proxy in proxies))  # noqa: B023
             proxies[seed % 2].may_write.set()
-            time.sleep(random.Random(seed).uniform(0, 0.002 * seed))
+            time.sleep(2 ** (seed // 2 % 10) / 1000)
             proxies[1 - seed % 2].may_write.set()
             for who in rivals.proxies:
                 rivals.succeeds(who)
