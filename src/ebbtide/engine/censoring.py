@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import TypeVar
 
-from ebbtide.engine.reader import gather
+from ebbtide.engine.reader import MANY_NAMESPACES, gather
 from ebbtide.engine.records import SECRETS
 from ebbtide.health import Health, State
 from ebbtide.kube import Client
@@ -22,7 +22,6 @@ from ebbtide.plan.state import PlanningState
 T = TypeVar("T")
 
 _NOT_ARCHIVES = ",".join(f"type!={name}" for name in ARCHIVE_TYPES)
-_MANY_NAMESPACES = 8  # Past this many, one list of all of them is cheaper than a list of each.
 _PATIENCE = 5.0  # Seconds. A run that has lost its cluster must still be able to say so.
 
 
@@ -35,7 +34,7 @@ async def read_secrets(client: Client, namespaces: Iterable[str]) -> list[Obj]:
         return None
 
     wanted = set(namespaces) - {""}
-    if len(wanted) > _MANY_NAMESPACES and (everywhere := await listed("")) is not None:
+    if len(wanted) > MANY_NAMESPACES and (everywhere := await listed("")) is not None:
         return [secret for secret in everywhere if ref_of(secret).namespace in wanted]
     return [secret for found in await gather(map(listed, wanted)) for secret in found or ()]
 
@@ -55,7 +54,7 @@ def _may_quote(ref: Ref) -> bool:
 class OperationCensor(Censor):
     """Knows the Secrets that a plan was made from, and reads the rest of a namespace's only when it must.
 
-    It must when the namespace has a diff or someone else's words to show, so never for an unchanged sync.
+    They are read when there is a diff or someone else's words to show, so never for an unchanged sync.
     """
 
     def __init__(self, client: Client, state: PlanningState) -> None:

@@ -127,14 +127,14 @@ class Forecast:
 
 
 async def _may_have_data(client: Client, apps: Sequence[App]) -> bool:
-    """On a cluster with no claims, one list spares planning the deletion of a whole fleet."""
+    """On a cluster with no claims, one request spares planning the deletion of a whole fleet."""
     if any(
         ref.kind in (kinds.APPLICATION, kinds.APPLICATION_SET) for app in apps for ref in app.policy.found
     ):
         return True
     try:
         async with asyncio.timeout(_ANSWER_WITHIN):
-            return bool(await client.list(_CLAIMS, metadata_only=True))
+            return await client.count(_CLAIMS) != 0
     except ApiError:
         return True
 
@@ -147,7 +147,7 @@ def _is_understood(app: App, decision: Decision) -> bool:
 
 
 async def _with_status(client: Client, application: Obj) -> Obj:
-    """The snapshot of a deletion leaves it out."""
+    """The Application with its status, which the snapshot of a deletion leaves out."""
     if "status" in application or not (resource := (await client.discover()).find(kinds.APPLICATION)):
         return application
     return await client.get(resource, *ref_of(application)[1:]) or application

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ebbtide.engine import records
-from ebbtide.engine.observe import read_refs
-from ebbtide.engine.reader import Reader, gather
+from ebbtide.engine.reader import Reader, gather, read_refs
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App, Request, Sync

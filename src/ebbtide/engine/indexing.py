@@ -3,8 +3,13 @@
 from collections.abc import Hashable
 from sys import intern
 
+from ebbtide.engine import records
+from ebbtide.model import kinds
 from ebbtide.model.objects import Obj, owner_uids
 from ebbtide.model.refs import Ref
+from ebbtide.needs.keys import by_namespace, by_owner, need_keys
+
+__all__ = ["by_app", "by_app_and_owned", "by_namespace", "by_owner", "keys_of"]
 
 
 def by_app(instance: str) -> str:
@@ -12,15 +17,16 @@ def by_app(instance: str) -> str:
     return intern(f"app {instance}")
 
 
-def by_owner(uid: str) -> str:
-    return intern(f"owner {uid}")
-
-
-def by_namespace(namespace: str) -> str:
-    return intern(f"namespace {namespace}")
+def by_app_and_owned(instance: str) -> str:
+    """What bears the app's stamp although another object owns it."""
+    return intern(f"owned app {instance}")
 
 
 def keys_of(ref: Ref, obj: Obj, instance: str) -> tuple[Hashable, ...]:
     """`instance` names the app whose stamp the object bears, if any."""
-    owners = tuple(map(by_owner, owner_uids(obj)))
-    return by_namespace(ref.namespace), *(owners or ([by_app(instance)] if instance else ()))
+    keys = need_keys(ref, obj)
+    if instance:
+        keys.append(by_app_and_owned(instance) if owner_uids(obj) else by_app(instance))
+    if ref.kind == kinds.SECRET:
+        keys += records.keys_of(obj)
+    return tuple(dict.fromkeys(keys))

@@ -1,6 +1,6 @@
 """Take the snapshot that some goals call for, and have the planner decide on it."""
 
-from collections import defaultdict
+import re
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import replace
 from functools import partial
@@ -8,8 +8,9 @@ from functools import partial
 from ebbtide.engine import records
 from ebbtide.engine.children import forecast_children
 from ebbtide.engine.judge import Judge
+from ebbtide.engine.narrowing import Narrowing, stamped
 from ebbtide.engine.outcomes import read_outcomes
-from ebbtide.engine.reader import Reader, gather
+from ebbtide.engine.reader import Reader, gather, read_refs
 from ebbtide.engine.survey import for_removal, survey
 from ebbtide.engine.trials import prove, try_creation, try_update
 from ebbtide.health import State
@@ -19,7 +20,7 @@ from ebbtide.model import kinds
 from ebbtide.model.app import App, Delete
 from ebbtide.model.discovery import Discovery
 from ebbtide.model.errors import ApiError, EbbtideError
-from ebbtide.model.objects import ref_of, version_of
+from ebbtide.model.objects import owner_uids, ref_of, version_of
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.rules import Rule
 from ebbtide.model.snapshot import Progress, Snapshot
@@ -38,6 +39,7 @@ from ebbtide.plan.planner import Decision, decide
 from ebbtide.plan.removing.targets import choose_targets
 from ebbtide.plan.state import PlanningState
 
+_NAME = re.compile(r"[a-z0-9.-]+")
 _FEW = 4  # Objects of one kind. A small app may share its namespace with thousands.
 
 
@@ -82,7 +84,10 @@ async def _observe(
     before, reader = progress(), Reader(client, discovery, keep, cached=cached)
     await read_own(reader, goals)
     await _read_context(reader, goals)
-    snapshot = await _with_other_apps(reader, goals)
+    tracking = goals[0].app.policy.tracking if goals else Tracking()
+    snapshot = Snapshot(discovery, reader.objects, reader.unread, tracking=tracking)
+    containers = _containers_at_stake(goals, snapshot)
+    snapshot = await _with_other_apps(reader, goals, snapshot, containers)
     snapshot = await _with_departed_jobs(
         reader, goals, replace(snapshot, autoscaled=autoscaled(goals, snapshot))
     )
@@ -119,7 +124,9 @@ async def _observe(
         # Nothing is deleted on the cache's word alone.
         return await _observe(client, goals, discovery, judge, progress, earlier)
     if going:
-        await survey(reader, going, has_rules=has_rules)
+        await survey(reader, goals, going, has_rules=has_rules)
+        if (more := _containers_at_stake(goals, snapshot)) != containers:
+            snapshot = await _with_other_apps(reader, goals, snapshot, more)
 
     proofs: dict[Ref, ApiError | None] = {}
     unproved: list[Change] = doubted
@@ -192,35 +199,12 @@ async def read_own(reader: Reader, goals: Sequence[Goal]) -> None:
         places = {ref.namespace for ref in versions} | {goal.app.home for goal in goals}
         others += [kinds.NAMESPACE.ref("", name) for name in sorted(places - {""})]
     # A list also finds what has the app's stamp and is in no record, and the earlier runs of its hooks.
+    # Where the cache spares the list, its index finds them.
     by_name = all(goal.app.policy.watched and not goal.hooks for goal in goals)
-    await read_refs(reader, dict.fromkeys(others, "") | versions, _FEW if by_name else 0)
-
-
-async def read_refs(reader: Reader, versions: dict[Ref, str], few: int = 0) -> None:
-    """An object with no version is read at the preferred one, and if it is config, as metadata alone."""
-    by_kind: dict[Kind, list[Ref]] = defaultdict(list)
-    for ref in versions:
-        by_kind[ref.kind].append(ref)
-
-    async def read(kind: Kind, refs: list[Ref]) -> None:
-        version = next((versions[ref] for ref in refs if versions[ref]), "")
-        resource = reader.discovery.find(kind, version) or reader.discovery.find(kind)
-        if resource is None:
-            return
-        # A cluster's CRDs run to tens of megabytes, and its Namespaces are often not for listing.
-        listed = kind not in kinds.CONTAINERS and "list" in resource.verbs and len(refs) > few
-        if reader.cached and all(reader.client.cache.serves(resource, ref.namespace) for ref in refs):
-            listed = False
-        if listed:
-            light = kind in kinds.CONFIG and not version
-            await reader.read_kind(resource, {ref.namespace for ref in refs}, metadata_only=light)
-        await gather(
-            reader.read_object(reader.discovery.find(kind, versions[ref]) or resource, ref)
-            for ref in refs
-            if not listed or (kind, ref.namespace) in reader.unread or versions[ref] not in ("", version)
-        )
-
-    await gather(read(kind, refs) for kind, refs in by_kind.items())
+    wanted = dict.fromkeys(others, "") | versions
+    places_listed = {ref[:2] for ref in wanted}
+    found = (ref for ref in stamped(reader.client.cache, goals) if ref[:2] in places_listed)
+    await read_refs(reader, dict.fromkeys(found, "") | wanted, _FEW if by_name else 0)
 
 
 async def _read_context(reader: Reader, goals: Sequence[Goal]) -> None:
@@ -237,27 +221,39 @@ async def _read_context(reader: Reader, goals: Sequence[Goal]) -> None:
     ):
         context |= {*kinds.RBAC, kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.DAEMON_SET}
     resources = filter(None, map(reader.discovery.find, context))
-    await gather(reader.read_kind(resource, frozenset(), everywhere=True) for resource in resources)
+    if context:
+        await Narrowing(reader, goals).read(dict.fromkeys(resources, True))
     scaled = {ref.namespace for _, ref in giving_up_replicas(goals, reader.objects)}
     if scaled and (autoscalers := reader.discovery.find(kinds.AUTOSCALER)):
         await reader.read_kind(autoscalers, scaled)
 
 
-async def _with_other_apps(reader: Reader, goals: Sequence[Goal]) -> Snapshot:
+def _containers_at_stake(goals: Sequence[Goal], snapshot: Snapshot) -> set[Ref]:
+    """The Namespaces and CRDs that may go: the apps' own, and any that have an owner."""
+    recorded, ours = {ref for goal in goals for ref in goal.recorded}, {goal.app.instance for goal in goals}
+    return {
+        ref
+        for ref, obj in snapshot.objects.items()
+        if ref.kind in kinds.CONTAINERS
+        and (ref in recorded or snapshot.owner(ref) in ours or owner_uids(obj))
+    }
+
+
+async def _with_other_apps(
+    reader: Reader, goals: Sequence[Goal], snapshot: Snapshot, containers: Set[Ref]
+) -> Snapshot:
     """Other apps matter only where one has stamped an object of these, or may share a container that goes."""
     ours = {goal.app.instance for goal in goals}
     refs = [
         ref for goal in goals for ref in (*goal.objects, *goal.recorded, *(hook.ref for hook in goal.hooks))
     ]
-    tracking = goals[0].app.policy.tracking if goals else Tracking()
-    snapshot = Snapshot(reader.discovery, reader.objects, reader.unread, tracking=tracking)
     others = set(map(snapshot.owner, refs)) - ours - {""}
     removing = any(
         goal.deleting or (goal.prune and set(goal.recorded).difference(goal.objects)) for goal in goals
     )
     if removing or others:
         try:
-            stored = await records.find(reader.client)
+            stored = await records.find_concerned(reader, others, containers if removing else ())
             snapshot = replace(
                 snapshot, records={name: records.decode(secret) for name, secret in stored.items()}
             )
@@ -272,8 +268,12 @@ async def _argo_instances(reader: Reader, goals: Sequence[Goal], instances: Set[
     """Those of the instance names that an Application may use, or None if that cannot be read."""
     known = {name for name in instances if any(goal.app.policy.neighbours.exists(name) for goal in goals)}
     resource = reader.discovery.find(kinds.APPLICATION) if known != instances else None
+    names = {name.rpartition("_")[2] for name in instances - known}
+    fields = f"metadata.name={names.pop()}" if len(names) == 1 and all(map(_NAME.fullmatch, names)) else ""
     try:
-        found = map(ref_of, await reader.client.list(resource, metadata_only=True) if resource else ())
+        found = map(
+            ref_of, await reader.client.list(resource, metadata_only=True, fields=fields) if resource else ()
+        )
     except ApiError:
         return None
     return known | {name for ref in found for name in (ref.name, f"{ref.namespace}_{ref.name}")}

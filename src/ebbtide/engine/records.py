@@ -3,14 +3,14 @@
 import base64
 import gzip
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 
 from ebbtide.engine import reader
-from ebbtide.engine.reader import gather
+from ebbtide.engine.reader import POPULOUS, Reader, gather, is_cheaper_by_name, population
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App
@@ -18,6 +18,7 @@ from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, annotation, drop_managed_fields, labels_of, ref_of, text
 from ebbtide.model.record import APP_LABEL, FORMAT, Record
+from ebbtide.model.refs import Ref
 from ebbtide.plan.changing.fields import MANAGER
 from ebbtide.plan.journal import storable
 
@@ -27,6 +28,7 @@ INSTANCE_KEY = "ebbtide.dev/instance"  # The record of a command-line app does n
 _TYPE = "ebbtide.dev/record"
 _FORMAT_KEY = "ebbtide.dev/format"
 _FEW = 32
+_DAMAGED, _DECLARES_CRDS = "damaged record", "record with CRDs"  # Keys of the cache's index.
 _MOST_STORED = 1024 * 1024  # What Kubernetes allows a Secret.
 _MOST_UNPACKED = 64 * 1024 * 1024
 
@@ -58,27 +60,75 @@ def unless_outdated(record: Record, app: App) -> Record:
 
 async def read_all(client: Client, apps: Sequence[App], *, cached: bool = False) -> dict[str, Stored]:
     """By instance name, the records of those of the apps that have one."""
-    if len(apps) > _FEW and len(homes := {app.home for app in apps}) == 1:
+    homes = {app.home for app in apps}
+    known = sum(population(client, SECRETS, home) for home in homes)
+    by_name = (cached and known > 0) or is_cheaper_by_name(len(apps), known)
+    if len(apps) > _FEW and len(homes) == 1 and not by_name:
         with suppress(ApiError):  # Reading them one by one may be permitted, or will say what is not.
             listed = await client.list(SECRETS, homes.pop(), labels=APP_LABEL, keep=drop_managed_fields)
-            by_name = {ref_of(secret).name: secret for secret in listed}
-            return {a.instance: _stored(by_name[a.record_name], a) for a in apps if a.record_name in by_name}
+            named = {ref_of(secret).name: secret for secret in listed}
+            return {a.instance: _stored(named[a.record_name], a) for a in apps if a.record_name in named}
     found = await gather(read(client, app, cached=cached) for app in apps)
     return {app.instance: stored for app, stored in zip(apps, found, strict=True) if stored}
 
 
 async def find(client: Client, namespace: str = "") -> dict[str, Obj]:
     """By instance name, the Secret of each record in the namespace, or in all of them."""
-    found = {}
-    for secret in await client.list(
+    listed = await client.list(
         SECRETS, namespace, labels=APP_LABEL, fields=f"type={_TYPE}", keep=drop_managed_fields
-    ):
-        name, ref = labels_of(secret)[APP_LABEL], ref_of(secret)
-        if ref.name == f"ebbtide.app.{name}":
-            found[f"ebbtide_{ref.namespace}_{name}"] = secret
-        elif ref.name.startswith("ebbtide.application."):
-            found[annotation(secret, INSTANCE_KEY)] = secret
-    return found
+    )
+    return _by_instance(listed)
+
+
+async def find_concerned(
+    source: Reader, instances: Collection[str], containers: Collection[Ref]
+) -> dict[str, Obj]:
+    """At least the records of those apps, and of the apps that declare one of the containers or any CRD."""
+    client, keys = source.client, [*map(_by_instance_key, instances), *map(_by_declared, containers)]
+    keys += [_DAMAGED] if containers else []
+    indexed = source.population(SECRETS, "") > POPULOUS and (not keys or await source.confirm(SECRETS, ""))
+    refs = {ref for key in keys for ref in client.cache.find(key)}
+    if not (indexed and is_cheaper_by_name(len(refs), source.population(SECRETS, ""))):
+        return await find(client)
+    # Which app ships a CRD only ranks the candidates for its controller, so the cache's copy will do.
+    found = await gather(
+        reader.read(client, SECRETS, ref, cached=source.cached or ref not in refs)
+        for ref in sorted(refs | client.cache.find(_DECLARES_CRDS))
+    )
+    return _by_instance(filter(None, found))
+
+
+def keys_of(secret: Obj) -> list[str]:
+    """The keys under which the cache indexes a Secret, if it is a record."""
+    if (instance := _instance_of(secret)) is None:
+        return []
+    try:
+        containers = [ref for ref in decode(secret).objects if ref.kind in kinds.CONTAINERS]
+    except EbbtideError:
+        return [_by_instance_key(instance), _DAMAGED]
+    crds = [_DECLARES_CRDS] if any(ref.kind == kinds.CRD for ref in containers) else []
+    return [_by_instance_key(instance), *map(_by_declared, containers), *crds]
+
+
+def _by_instance_key(instance: str) -> str:
+    return f"record of {instance}"
+
+
+def _by_declared(container: Ref) -> str:
+    return f"declares {container.key}"
+
+
+def _by_instance(secrets: Iterable[Obj]) -> dict[str, Obj]:
+    return {instance: secret for secret in secrets if (instance := _instance_of(secret)) is not None}
+
+
+def _instance_of(secret: Obj) -> str | None:
+    if secret.get("type") != _TYPE or (name := labels_of(secret).get(APP_LABEL)) is None:
+        return None
+    ref = ref_of(secret)
+    if ref.name == f"ebbtide.app.{name}":
+        return f"ebbtide_{ref.namespace}_{name}"
+    return annotation(secret, INSTANCE_KEY) if ref.name.startswith("ebbtide.application.") else None
 
 
 async def write(client: Client, app: App, record: Record) -> None:

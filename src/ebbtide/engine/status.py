@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 from ebbtide.engine import records
 from ebbtide.engine.censoring import censored
-from ebbtide.engine.observe import read_refs
 from ebbtide.engine.outcomes import read_outcomes
-from ebbtide.engine.reader import Reader, gather
+from ebbtide.engine.reader import Reader, gather, read_refs
 from ebbtide.health import Health, State, worst
 from ebbtide.kube import Client
 from ebbtide.lua.verdicts import health_of

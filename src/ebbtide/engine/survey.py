@@ -1,18 +1,18 @@
 """The wider reading that any removal calls for: descendants, strangers, and whoever still needs what goes."""
 
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 
+from ebbtide.engine.narrowing import Narrowing, watch_populous
 from ebbtide.engine.reader import Reader, gather
 from ebbtide.kube.listing import Keep
 from ebbtide.model import kinds
 from ebbtide.model.compaction import Compactor
-from ebbtide.model.discovery import Resource
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.objects import Obj, every, owner_uids, ref_of, table, tables, text, texts, uid_of
 from ebbtide.model.refs import Kind, Ref
+from ebbtide.needs.keys import by_finalized
+from ebbtide.plan.goals.goal import Goal
 
-# These can be large or many, and their bodies matter little.
-_METADATA_SUFFICES = kinds.CONFIG | {kinds.CRD, kinds.ENDPOINTS, kinds.LEASE, kinds.NAMESPACE, kinds.NODE}
 # Kubernetes keeps these for each Service or node. They are many, in no manifest, and hold nothing back.
 _BOOKKEEPING = frozenset(
     {
@@ -23,11 +23,12 @@ _BOOKKEEPING = frozenset(
 )
 
 
-async def survey(reader: Reader, going: Collection[Ref], *, has_rules: bool) -> None:
+async def survey(reader: Reader, goals: Sequence[Goal], going: Collection[Ref], *, has_rules: bool) -> None:
     """Read all that is in the namespaces concerned, cluster-scoped, or of a custom kind.
 
     Built-in kinds in other namespaces are read only when something reaches that far. So is bookkeeping,
-    unless the user has declared rules, which may be about anything.
+    unless the user has declared rules, which may be about anything. Of a populous kind that the cache
+    indexes, only the neighbourhood of what goes is read.
     """
     namespaces = {ref.name if ref.kind == kinds.NAMESPACE else ref.namespace for ref in going} - {""}
     resources = [
@@ -41,21 +42,22 @@ async def survey(reader: Reader, going: Collection[Ref], *, has_rules: bool) -> 
     if any(ref.kind == kinds.NAMESPACE for ref in going):  # It can own objects in other namespaces.
         far_reaching.add(kinds.CLAIM)
 
-    async def read(resource: Resource, everywhere: bool) -> None:
-        light = resource.kind in _METADATA_SUFFICES
-        await reader.read_kind(resource, namespaces, everywhere=everywhere, metadata_only=light)
+    async def read_crds() -> None:
+        if runs_things or any(ref.kind == kinds.SERVICE for ref in going):
+            await _read_converted_crds(reader)
 
-    await gather(
-        read(r, wide or not r.kind.built_in or r.kind in far_reaching)
+    everywhere = {
+        r: wide or not r.kind.built_in or r.kind in far_reaching
         for r in resources
         if wide or has_rules or r.kind not in _BOOKKEEPING
-    )
-    if runs_things or any(ref.kind == kinds.SERVICE for ref in going):
-        await _read_converted_crds(reader)
+    }
+    narrowing = Narrowing(reader, goals, going)
+    await narrowing.read(everywhere, namespaces, read_crds)
     if not wide and _reaches_further(reader, namespaces, runs_things):
-        await gather(read(resource, True) for resource in resources)
+        await narrowing.read(dict.fromkeys(resources, True), namespaces)
+    watch_populous(reader, resources, min(namespaces, default=""))
     if owned := _owned_namespaces(reader.objects, set(going), namespaces):
-        await survey(reader, [*going, *owned], has_rules=has_rules)
+        await survey(reader, goals, [*going, *owned], has_rules=has_rules)
 
 
 def _owned_namespaces(objects: Mapping[Ref, Obj], going: Set[Ref], namespaces: Set[str]) -> list[Ref]:
@@ -84,7 +86,7 @@ def for_removal(earlier: Mapping[Ref, Obj], *, has_rules: bool) -> Keep:
 
     def keep(obj: Obj) -> Obj:
         known, version = earlier.get(ref := ref_of(obj), {}), "metadata.resourceVersion"
-        if ref.kind == kinds.APPLICATION and not has_rules:  # It is most of the object, and tells of no need.
+        if ref.kind == kinds.APPLICATION and not has_rules:  # Status is most of it, and tells of no need.
             obj.pop("status", None)
         if known.keys() == obj.keys() and text(known, version) == text(obj, version):
             return known
@@ -112,6 +114,14 @@ async def _read_converted_crds(reader: Reader) -> None:
 
 def _reaches_further(reader: Reader, namespaces: Set[str], runs_things: bool) -> bool:
     """Whether an object here has its controller elsewhere, or a workload here has rights elsewhere."""
+    for resource in reader.discovery.preferred():  # The cache knows of those that were left unread.
+        if not resource.kind.built_in or resource.kind == kinds.CLAIM:
+            if any(reader.population(resource, namespace) for namespace in namespaces):
+                return True
+        elif any(
+            ref.namespace in namespaces for ref in reader.client.cache.find(by_finalized(resource.kind))
+        ):
+            return True
     for ref, obj in reader.objects.items():
         if ref.namespace in namespaces:
             if not ref.kind.built_in or ref.kind == kinds.CLAIM or added_finalizers(obj):

@@ -5,8 +5,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
-from ebbtide.engine.observe import read_refs
-from ebbtide.engine.reader import Reader, gather
+from ebbtide.engine.reader import Reader, gather, read_refs
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Discovery

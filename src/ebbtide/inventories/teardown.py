@@ -12,8 +12,7 @@ from ebbtide.api.cluster import Cluster
 from ebbtide.engine import records
 from ebbtide.engine.approval import Approval, Approve
 from ebbtide.engine.lease import LEASES
-from ebbtide.engine.observe import read_refs
-from ebbtide.engine.reader import Reader, gather
+from ebbtide.engine.reader import Reader, gather, read_refs
 from ebbtide.engine.server_warnings import hear
 from ebbtide.inventories import journals
 from ebbtide.inventories.finding import Asked, Found, find

@@ -10,7 +10,7 @@ from ebbtide.kube.cache import Cache
 from ebbtide.kube.credentials import Credentials
 from ebbtide.kube.discovery import discover
 from ebbtide.kube.kubeconfig import load_credentials
-from ebbtide.kube.listing import Keep, Selection, as_it_is, read_all
+from ebbtide.kube.listing import Keep, Selection, as_it_is, count, read_all
 from ebbtide.kube.retry import Timing
 from ebbtide.kube.transport import JSON, Request, Transport
 from ebbtide.kube.watch import Watch, WatchEvent
@@ -98,6 +98,9 @@ class Client:
             self._transport, Selection(resource, namespace, metadata_only, labels, fields), keep
         )
         return objects
+
+    async def count(self, resource: Resource, namespace: str = "") -> int | None:
+        return await count(self._transport, Selection(resource, namespace, metadata_only=True))
 
     def watch(
         self,

@@ -10,7 +10,7 @@ from ebbtide.kube.transport import JSON, Request, Transport
 from ebbtide.kube.wire import METADATA_LIST, collection_path, typed
 from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError
-from ebbtide.model.objects import Obj, text
+from ebbtide.model.objects import Obj, dig, text
 
 T = TypeVar("T")
 
@@ -52,6 +52,14 @@ class Selection:
             {"labelSelector": self.labels, "fieldSelector": self.fields, **query},
             accept=metadata_type if self.metadata_only else JSON,
         )
+
+
+async def count(transport: Transport, selection: Selection) -> int | None:
+    """How many objects there are, from a page of one. None where the server does not say."""
+    selection.require("list")
+    page = await transport.fetch(selection.request(METADATA_LIST, {"limit": "1"}))
+    remaining = dig(page, "metadata.remainingItemCount") if text(page, "metadata.continue") else 0
+    return len(page["items"] or ()) + remaining if "items" in page and isinstance(remaining, int) else None
 
 
 async def read_all(

@@ -1,4 +1,4 @@
-"""Who needs whom. Each rule is one function from a index to needs, with their evidence."""
+"""Who needs whom. Each rule is one function from an object index to needs, with their evidence."""
 
 from collections.abc import Callable, Iterable
 

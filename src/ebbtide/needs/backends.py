@@ -10,6 +10,8 @@ from ebbtide.model.refs import Ref
 from ebbtide.model.selectors import has_labels
 from ebbtide.needs.index import ObjectIndex
 
+_SERVICE_AT = {kinds.API_SERVICE: "spec.service", kinds.CRD: "spec.conversion.webhook.clientConfig.service"}
+
 
 def needs(index: ObjectIndex) -> Iterator[Need]:
     for ref, obj in index.of(*kinds.REGISTRATIONS):
@@ -19,10 +21,7 @@ def needs(index: ObjectIndex) -> Iterator[Need]:
     # Conversion is a need of the instances: on the CRD it would close a cycle with its own controller.
     for kind, refs in index.by_kind.items():
         crd = index.crd_of(kind)
-        for reference in tables(
-            index.objects.get(crd) if crd else None, "spec.conversion.webhook.clientConfig.service"
-        ):
-            service = service_named(reference)
+        for service, _ in services_called(crd, index.objects.get(crd, {})) if crd else ():
             for backend in (service, *behind(index, service)):
                 up = Up.EXISTS if backend == service else Up.READY
                 for ref in refs:
@@ -33,9 +32,9 @@ def needs(index: ObjectIndex) -> Iterator[Need]:
 
 
 def services_called(registration: Ref, obj: Obj) -> Iterator[tuple[Ref, bool]]:
-    """Each Service that a registration calls, and whether requests fail when it does not answer."""
-    if registration.kind == kinds.API_SERVICE:
-        yield from ((service_named(reference), True) for reference in tables(obj, "spec.service"))
+    """Each Service that a registration or CRD calls, and whether requests fail when it does not answer."""
+    for reference in tables(obj, _SERVICE_AT[registration.kind]) if registration.kind in _SERVICE_AT else ():
+        yield service_named(reference), True
     for webhook in tables(obj, "webhooks"):
         for reference in tables(webhook, "clientConfig.service"):
             yield service_named(reference), webhook.get("failurePolicy") != "Ignore"
@@ -43,6 +42,10 @@ def services_called(registration: Ref, obj: Obj) -> Iterator[tuple[Ref, bool]]:
 
 def service_named(reference: Obj) -> Ref:
     return kinds.SERVICE.ref(text(reference, "namespace"), text(reference, "name"))
+
+
+def service_of(endpoint_slice: Ref, obj: Obj) -> Ref:
+    return kinds.SERVICE.ref(endpoint_slice.namespace, str(labels_of(obj).get("kubernetes.io/service-name")))
 
 
 def behind(index: ObjectIndex, service: Ref) -> list[Ref]:
@@ -65,7 +68,7 @@ def _behind(index: ObjectIndex) -> dict[Ref, list[Ref]]:
             )
     # Some Pods label themselves at run time, which only their endpoints show.
     for ref, obj in index.of(kinds.ENDPOINT_SLICE):
-        service = kinds.SERVICE.ref(ref.namespace, str(labels_of(obj).get("kubernetes.io/service-name")))
+        service = service_of(ref, obj)
         for target in tables(obj, "endpoints.targetRef"):
             if (
                 not found[service]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.need import Need, Strength, Up
-from ebbtide.model.objects import texts
+from ebbtide.model.objects import Obj, texts
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.needs.backends import behind
 from ebbtide.needs.index import ObjectIndex
@@ -25,7 +25,7 @@ _LOAD_BALANCER = "service.kubernetes.io/load-balancer-cleanup"
 
 class Standing(Enum):
     NAMED = auto()  # Its RBAC names the API group.
-    FOREIGN = auto()  # So does this one's, but other candidates ship with the CRD and it does not.
+    FOREIGN = auto()  # Its RBAC names the group, but other candidates ship with the CRD and it does not.
     WILDCARD = auto()
 
 
@@ -96,9 +96,8 @@ class Controllers:
         return [c if c in shipped else c._replace(standing=Standing.FOREIGN) for c in found]
 
 
-def awaits_controller(ref: Ref, index: ObjectIndex) -> bool:
+def awaits_controller(ref: Ref, obj: Obj) -> bool:
     """Whether the object's removal cannot finish without some workload."""
-    obj = index.objects[ref]
     return bool(added_finalizers(obj)) or (ref.kind == kinds.VOLUME and goes_with_claim(obj))
 
 
@@ -109,7 +108,7 @@ def needs(index: ObjectIndex) -> Iterator[Need]:
     for kind, refs in index.by_kind.items():
         likely = not kind.built_in or kind in _OFTEN_FINALIZED
         for ref in refs:
-            if awaits_controller(ref, index):
+            if awaits_controller(ref, index.objects[ref]):
                 because = ", ".join(added_finalizers(index.objects[ref]))
                 for workload, standing, _, _ in controllers.of(kind, ref.namespace):
                     strength = Strength.FOREIGN if standing is Standing.FOREIGN else Strength.FINALIZER

@@ -4,7 +4,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar, cast
 
 from ebbtide.model import kinds
@@ -65,10 +65,7 @@ class ObjectIndex:
         return self.declared_by.get(ref) or self._tracking.owner(ref, obj) or str(release)
 
     def crd_of(self, kind: Kind) -> Ref | None:
-        resource = self.discovery.find(kind)
-        if kind.built_in or resource is None:
-            return None
-        return kinds.CRD.ref("", f"{resource.plural}.{kind.group}")
+        return crd_of(self.discovery, kind)
 
     @cached_property
     def by_uid(self) -> dict[str, Ref]:
@@ -97,11 +94,8 @@ class ObjectIndex:
 
     @cached_property
     def templates(self) -> dict[Ref, Obj]:
-        """The Pod template of everything that has one. A Pod is its own."""
-        return {
-            ref: obj if ref.kind == kinds.POD else table(obj, _TEMPLATES[ref.kind])
-            for ref, obj in self.of(*_TEMPLATES)
-        }
+        """The Pod template of everything that has one."""
+        return {ref: template_of(ref, obj) for ref, obj in self.of(*_TEMPLATES)}
 
     @cached_property
     def workloads(self) -> list[Ref]:
@@ -120,12 +114,12 @@ class ObjectIndex:
         }
 
     def matching(self, match: Match) -> list[Ref]:
-        candidates = (ref for kind, refs in self.by_kind.items() if _kind_fits(match, kind) for ref in refs)
+        candidates = (ref for kind, refs in self.by_kind.items() if kind_fits(match, kind) for ref in refs)
         return [ref for ref in candidates if fits(match, ref, self.objects[ref])]
 
     def kinds_matching(self, match: Match) -> list[Kind]:
         """The served kinds whose objects could match, whether or not the index has any."""
-        return [resource.kind for resource in self.discovery.preferred() if _kind_fits(match, resource.kind)]
+        return [resource.kind for resource in self.discovery.preferred() if kind_fits(match, resource.kind)]
 
     def targets(self, target: Target, subject: Ref) -> Iterable[Ref]:
         """The objects that `target` describes, as seen from `subject`."""
@@ -151,9 +145,21 @@ class ObjectIndex:
         ]
 
 
+def crd_of(discovery: Discovery, kind: Kind) -> Ref | None:
+    resource = None if kind.built_in else discovery.find(kind)
+    return kinds.CRD.ref("", f"{resource.plural}.{kind.group}") if resource else None
+
+
+def template_of(ref: Ref, obj: Obj) -> Obj:
+    """The Pod template, which is empty for a kind that has none. A Pod is its own."""
+    if ref.kind == kinds.POD:
+        return obj
+    return table(obj, _TEMPLATES[ref.kind]) if ref.kind in _TEMPLATES else {}
+
+
 def fits(match: Match, ref: Ref, obj: Obj) -> bool:
     return (
-        _kind_fits(match, ref.kind)
+        kind_fits(match, ref.kind)
         and (match.name == "*" or fnmatchcase(ref.name, match.name))
         and (match.namespace == "*" or fnmatchcase(ref.namespace, match.namespace))
         and (not match.finalizer or _any_fits(texts(obj, "metadata.finalizers"), match.finalizer))
@@ -161,8 +167,13 @@ def fits(match: Match, ref: Ref, obj: Obj) -> bool:
     )
 
 
-def _kind_fits(match: Match, kind: Kind) -> bool:
-    return fnmatchcase(kind.group, match.group.lower()) and fnmatchcase(kind.name.lower(), match.kind.lower())
+def kind_fits(match: Match, kind: Kind) -> bool:
+    return _fits_globs(kind, match.group, match.kind)
+
+
+@lru_cache(maxsize=16384)
+def _fits_globs(kind: Kind, group: str, name: str) -> bool:
+    return fnmatchcase(kind.group, group.lower()) and fnmatchcase(kind.name.lower(), name.lower())
 
 
 def _any_fits(values: list[str], pattern: str) -> bool:

@@ -50,6 +50,17 @@ def needs(index: ObjectIndex) -> Iterator[Need]:
                     yield Need(ref, kind.ref("", name), "pod-class", Strength.CONFIG, "runs with", holds=True)
 
 
+def names_in(ref: Ref, template: Obj) -> list[str]:
+    """The names of all that the template takes from other objects."""
+    names = [name for _, name, _, _ in _config(template)]
+    names += [name for path, _ in _CLASSES if (name := text(template, path))]
+    return [*names, *claim_names(template), account_of(ref, template).name]
+
+
+def claim_names(template: Obj) -> list[str]:
+    return texts(template, "spec.volumes.persistentVolumeClaim.claimName")
+
+
 def account_of(ref: Ref, template: Obj) -> Ref:
     name = text(template, "spec.serviceAccountName") or text(template, "spec.serviceAccount")
     return kinds.SERVICE_ACCOUNT.ref(ref.namespace, name or "default")
@@ -101,7 +112,7 @@ def _config(template: Obj) -> Iterator[tuple[Kind, str, str, bool]]:
     ):
         for holder in holders:
             for path, kind, field in places:
-                for reference in tables(holder, path):
+                for reference in tables(holder, path) if path.partition(".")[0] in holder else ():
                     yield kind, text(reference, field), verb, reference.get("optional") is not True
     for name in texts(template, "spec.imagePullSecrets.name"):
         yield kinds.SECRET, name, "pulls images with", True

@@ -12,6 +12,8 @@ from ebbtide.model.selectors import selects
 from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.pods import account_of, has_finished
 
+BINDINGS = frozenset({kinds.ROLE_BINDING, kinds.CLUSTER_ROLE_BINDING})
+
 
 class Grant(NamedTuple):
     """One rule of a role, as one binding gives it. An empty namespace means everywhere."""
@@ -34,14 +36,14 @@ class Grant(NamedTuple):
 
 
 class Rights:
-    """The RBAC of a index. Get it by `index.memoised(Rights)`."""
+    """The RBAC in an object index. Get it by `index.memoised(Rights)`."""
 
     def __init__(self, index: ObjectIndex) -> None:
         self._index = index
         self._by_subject: dict[str, list[Ref]] = defaultdict(list)
-        for ref, obj in index.of(kinds.ROLE_BINDING, kinds.CLUSTER_ROLE_BINDING):
-            for subject in tables(obj, "subjects"):
-                self._by_subject[_subject_name(subject, ref.namespace)].append(ref)
+        for ref, obj in index.of(*BINDINGS):
+            for subject in subjects_of(ref, obj):
+                self._by_subject[subject].append(ref)
         self._roles: dict[Ref, list[Ref]] = {}
         self._grants: dict[Ref, list[Grant]] = {}
         # The workloads that have any rights at all.
@@ -53,12 +55,7 @@ class Rights:
         }
 
     def bindings(self, account: Ref) -> list[Ref]:
-        names = (
-            f"system:serviceaccount:{account.namespace}:{account.name}",
-            f"system:serviceaccounts:{account.namespace}",
-            "system:serviceaccounts",
-        )
-        return [binding for name in names for binding in self._by_subject.get(name, ())]
+        return [binding for name in subject_names(account) for binding in self._by_subject.get(name, ())]
 
     def roles(self, binding: Ref) -> list[Ref]:
         """The role that a binding grants, and every role that is aggregated into it."""
@@ -106,7 +103,7 @@ def grants_in(role: Obj, namespace: str) -> list[Grant]:
 
 def needs(index: ObjectIndex) -> Iterator[Need]:
     rights = index.memoised(Rights)
-    for ref, obj in index.of(kinds.ROLE_BINDING, kinds.CLUSTER_ROLE_BINDING):
+    for ref, obj in index.of(*BINDINGS):
         yield Need(ref, role_of(ref, obj), "role", Strength.RUNS_WITH, "grants")
     for ref in index.workloads:
         for binding in rights.bindings(account_of(ref, index.templates[ref])):
@@ -119,6 +116,16 @@ def role_of(binding: Ref, obj: Obj) -> Ref:
     if text(obj, "roleRef.kind") == "Role":
         return kinds.ROLE.ref(binding.namespace, name)
     return kinds.CLUSTER_ROLE.ref("", name)
+
+
+def subject_names(account: Ref) -> tuple[str, ...]:
+    """The user and the groups by which a binding can mean the ServiceAccount."""
+    groups = f"system:serviceaccounts:{account.namespace}", "system:serviceaccounts"
+    return f"system:serviceaccount:{account.namespace}:{account.name}", *groups
+
+
+def subjects_of(binding: Ref, obj: Obj) -> list[str]:
+    return [_subject_name(subject, binding.namespace) for subject in tables(obj, "subjects")]
 
 
 def _subject_name(subject: Obj, namespace: str) -> str:

@@ -85,6 +85,12 @@ def needs(index: ObjectIndex) -> Iterator[Need]:
                 )
 
 
+def names_in(ref: Ref, obj: Obj) -> list[tuple[str, str]]:
+    """The namespace, if it gives one, and the name of each object that this one may be referring to."""
+    mentions = () if ref.kind in _NOT_SEARCHED else _mentions_in(ref, obj)
+    return [(each.namespace, each.name) for each in mentions]
+
+
 def expected(index: ObjectIndex, ref: Ref, obj: Obj) -> Iterator[Expected]:
     """What the object's clean-up may read, present or not: the references that say what kind they mean."""
     for mention in () if ref.kind in _NOT_SEARCHED else _mentions_in(ref, obj):
@@ -126,7 +132,11 @@ class _Meanings:
 def _read_in_clean_up(subject: Ref, target: Ref) -> bool:
     if subject.kind == kinds.INGRESS:  # Taking a load balancer down needs neither certificate nor backend.
         return target.kind == kinds.INGRESS_CLASS
-    return not target.kind.built_in or target.kind in _CONFIGURATION
+    return may_be_read_in_clean_up(target.kind)
+
+
+def may_be_read_in_clean_up(kind: Kind) -> bool:
+    return not kind.built_in or kind in _CONFIGURATION
 
 
 def _mentions_in(ref: Ref, obj: Obj) -> Iterator[_Mention]:

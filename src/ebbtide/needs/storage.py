@@ -9,7 +9,7 @@ from ebbtide.model.objects import Obj, annotation, dig, labels_of, table, text, 
 from ebbtide.model.refs import Ref
 from ebbtide.model.selectors import has_labels, selects
 from ebbtide.needs.index import ObjectIndex
-from ebbtide.needs.pods import is_history
+from ebbtide.needs.pods import claim_names, is_history
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
@@ -18,7 +18,7 @@ def needs(index: ObjectIndex) -> Iterator[Need]:
     for ref, template in index.templates.items():
         # A finished Pod counts too: Kubernetes protects a claim for as long as a Pod names it.
         if not is_history(index, ref):
-            for name in texts(template, "spec.volumes.persistentVolumeClaim.claimName"):
+            for name in claim_names(template):
                 claim = kinds.CLAIM.ref(ref.namespace, name)
                 yield Need(ref, claim, "claim", Strength.STORAGE, "mounts", holds=True)
     for ref, obj in index.of(kinds.STATEFUL_SET):

@@ -6,8 +6,7 @@ from datetime import UTC, datetime, timedelta
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE
 from ebbtide.argo.values import moment
 from ebbtide.engine.censoring import read_secrets
-from ebbtide.engine.observe import read_refs
-from ebbtide.engine.reader import Reader, gather
+from ebbtide.engine.reader import Reader, gather, read_refs
 from ebbtide.explain.why import ask
 from ebbtide.explain.why.answer import is_trouble
 from ebbtide.health import assess

@@ -162,7 +162,7 @@ class Families:
         return any(map(self._index.memoised(Rights).may_write, workloads))
 
     def _who_finalizes(self, ref: Ref) -> str:
-        if self._state.snapshot.offline or not awaits_controller(ref, self._index):
+        if self._state.snapshot.offline or not awaits_controller(ref, self._index.objects[ref]):
             return _HELD_BY.get(ref.kind, "")
         candidates = self._index.memoised(Controllers).of(ref.kind, ref.namespace)
         likely = [each for each in candidates if each.can_finalize and each.standing is not Standing.FOREIGN]

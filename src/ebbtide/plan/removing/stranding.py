@@ -28,7 +28,7 @@ def guard_stranding(state: PlanningState, removal: Removal) -> None:
     staying = [
         ref
         for ref in sorted(state.now.objects)
-        if ref not in removal.exits and awaits_controller(ref, state.now)
+        if ref not in removal.exits and awaits_controller(ref, state.now.objects[ref])
     ]
     stranded: dict[tuple[Ref, str], list[Ref]] = defaultdict(list)
     for lost, role, ref in (
