@@ -151,7 +151,7 @@ def watch_populous(reader: Reader, resources: Collection[Resource], namespace: s
     for resource in resources:
         selection = Selection(resource, scope if resource.namespaced else "", indexed=True)
         informer = cache.informer_of(resource.kind, selection.namespace)
-        watchable = "watch" in resource.verbs and resource.kind not in ALWAYS_LISTED
+        watchable = "watch" in resource.verbs and resource.kind not in {*ALWAYS_LISTED, kinds.NODE}
         if informer is None and watchable and sizes[resource.kind] > POPULOUS:
             informer = cache.watch((watch_populous, scope), selection)
         if informer and not informer.error:
