@@ -1,12 +1,14 @@
 """One cluster's informers, and the index over what they hold."""
 
 import asyncio
-from collections.abc import Hashable, Set
+from collections.abc import AsyncGenerator, Hashable, Set
+from contextlib import AsyncExitStack
 
 from ebbtide.kube.informer import Entry, Handler, Informer, Transform
 from ebbtide.kube.listing import Selection
 from ebbtide.kube.transport import Transport
 from ebbtide.model.discovery import Resource
+from ebbtide.model.errors import ClusterError
 from ebbtide.model.multi_index import MultiIndex
 from ebbtide.model.objects import Obj, ref_of, text
 from ebbtide.model.refs import Kind, Ref
@@ -50,6 +52,26 @@ class Cache:
         self._holders.put(holder, (selection for selection in held if selection in keeping))
         unheld = [each for each in held if isinstance(each, Selection) and not self._holders[each]]
         return [self._stop(selection) for selection in unheld]
+
+    async def follow(self, resource: Resource, namespace: str, name: str) -> AsyncGenerator[Obj | None]:
+        """One object as it is now and after each change, or None if absent. Raises if it cannot be watched."""
+        states: asyncio.Queue[Entry | ClusterError | None] = asyncio.Queue()
+        informer = self.watch(states, Selection(resource, namespace, fields=f"metadata.name={name}"))
+
+        def changed(_: Entry | None, new: Entry | None) -> None:
+            states.put_nowait(new)
+
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(lambda: asyncio.gather(*self.release(states), return_exceptions=True))
+            await informer.settled.wait()
+            states.put_nowait(informer.error or informer.entries.get(resource.kind.ref(namespace, name)))
+            informer.handlers.append(changed)
+            stack.callback(informer.handlers.remove, changed)
+            informer.error_handlers.append(states.put_nowait)
+            stack.callback(informer.error_handlers.remove, states.put_nowait)
+            while not isinstance(state := await states.get(), ClusterError):
+                yield state.decode() if state else None
+            raise state
 
     async def close(self) -> None:
         tasks = [informer.stop() for informer in self._informers.values()]

@@ -69,6 +69,7 @@ class Informer:
         self._transport, self.selection, self._transform = transport, selection, transform
         self.entries: dict[Ref, Entry] = {}
         self.handlers: list[Handler] = []
+        self.error_handlers: list[Callable[[ClusterError], None]] = []
         self.settled = asyncio.Event()  # The first list has arrived, or failed.
         self.has_listed = False
         self.error: ClusterError | None = None  # Why the kind cannot be watched at present.
@@ -139,6 +140,8 @@ class Informer:
     def _fail(self, error: BaseException) -> None:
         assert isinstance(error, ClusterError)
         self.error = error
+        for handler in self.error_handlers:
+            handler(error)
         if isinstance(error, ApiError) and error.code == 404:  # The kind has gone, and its objects with it.
             for ref in list(self.entries):
                 self._put(ref, None)
