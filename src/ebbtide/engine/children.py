@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ebbtide.engine.child_finder import ChildFinder
-from ebbtide.engine.reader import gather
+from ebbtide.engine.reader import gather, read
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App
@@ -150,7 +150,7 @@ async def _with_status(client: Client, application: Obj) -> Obj:
     """The Application with its status, which the snapshot of a deletion leaves out."""
     if "status" in application or not (resource := (await client.discover()).find(kinds.APPLICATION)):
         return application
-    return await client.get(resource, *ref_of(application)[1:]) or application
+    return await read(client, resource, ref_of(application)) or application
 
 
 def _guessed(application: Obj) -> Child:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ebbtide.engine import records
-from ebbtide.engine.reader import Reader, gather, read_refs
+from ebbtide.engine.reader import Reader, gather, read, read_refs
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App, Request, Sync
@@ -58,7 +58,7 @@ class _Keeper:
         self._unreadable: dict[Ref, ApiError] = {}
 
     async def settle(self, render: Render) -> tuple[list[Manifest], Kept]:
-        """It starts from what was rendered, so a plan that is made again decides afresh."""
+        """Start from what was rendered, so a plan that is made again decides afresh."""
         first, live = render.manifests, self._reader.objects
         objects = self._objects(first)
         secrets = [(ref, body) for ref, body in objects if ref.kind == kinds.SECRET]
@@ -115,7 +115,7 @@ class _Keeper:
         resource = self._reader.discovery.find(ref.kind)
         assert resource is not None
         try:
-            if found := await self._reader.client.get(resource, ref.namespace, ref.name):
+            if found := await read(self._reader.client, resource, ref):
                 self._reader.objects[ref] = found
         except ApiError as error:
             self._unreadable[ref] = error

@@ -1,4 +1,8 @@
-"""Reading objects for a snapshot: concurrently, each list once, and noting what could not be read."""
+"""How commands, `why`, the page and the controller read objects.
+
+`read` gives one object, and `select` one list. A `Reader` gathers a snapshot: concurrently, each list once,
+and noting what could not be read.
+"""
 
 import asyncio
 from collections import defaultdict
@@ -32,6 +36,9 @@ def is_cheaper_by_name(wanted: int, population: int) -> bool:
 
 async def gather(calls: Iterable[Awaitable[T]]) -> list[T]:
     """Like `asyncio.gather`, except that the first failure cancels the rest."""
+    calls = list(calls)
+    if len(calls) < 2:  # A task would cost a turn of the event loop.
+        return [await call for call in calls]
     tasks = [asyncio.ensure_future(call) for call in calls]
     try:
         return await asyncio.gather(*tasks)
@@ -42,15 +49,39 @@ async def gather(calls: Iterable[Awaitable[T]]) -> list[T]:
         raise
 
 
-async def read(client: Client, resource: Resource, ref: Ref, *, cached: bool) -> Obj | None:
+async def read(
+    client: Client, resource: Resource, ref: Ref, *, cached: bool = False, metadata_only: bool = False
+) -> Obj | None:
     """One object. Unless it may be `cached`, it is read live, and the cache learns of it."""
     if cached and client.cache.serves(resource, ref.namespace):
         entry = client.cache.get(ref)
         if entry is None or entry.body is not None:
             return entry.decode() if entry else None
-    found = await client.get(resource, ref.namespace, ref.name)
-    client.cache.saw(ref, found)
+    found = await client.get(resource, ref.namespace, ref.name, metadata_only=metadata_only)
+    if not metadata_only:
+        client.cache.saw(ref, found)
     return found
+
+
+async def select(
+    client: Client,
+    resource: Resource,
+    namespace: str = "",
+    *,
+    metadata_only: bool = False,
+    labels: str = "",
+    fields: str = "",
+    keep: Keep = as_it_is,
+) -> list[Obj]:
+    """A live list. A kind that has gone since discovery has no objects."""
+    try:
+        return await client.list(
+            resource, namespace, metadata_only=metadata_only, labels=labels, fields=fields, keep=keep
+        )
+    except ApiError as error:
+        if error.code != 404:
+            raise
+        return []
 
 
 def population(client: Client, resource: Resource, namespace: str) -> int:
@@ -87,7 +118,7 @@ class Reader:
         metadata_only: bool = False,
         spare: Spare | None = None,
     ) -> None:
-        """Read it in these namespaces at least. With `everywhere`, try for all of them first."""
+        """Read the kind in these namespaces at least. With `everywhere`, try for all of them first."""
         at_once = everywhere or not resource.namespaced or len(namespaces) > MANY_NAMESPACES
         if at_once and (await self._list(resource, "", metadata_only, spare) or not resource.namespaced):
             return
@@ -104,11 +135,7 @@ class Reader:
 
     async def add(self, resource: Resource, ref: Ref, *, metadata_only: bool = False) -> None:
         """Read one object as a list would have given it. A refusal is raised."""
-        if self.cached and (entry := self.client.cache.get(ref)) and entry.body is not None:
-            found = entry.decode()
-        else:
-            found = await self.client.get(resource, ref.namespace, ref.name, metadata_only=metadata_only)
-        if found:
+        if found := await read(self.client, resource, ref, cached=self.cached, metadata_only=metadata_only):
             self.objects.setdefault(ref, self._keep(found))
 
     def population(self, resource: Resource, namespace: str) -> int:
@@ -142,12 +169,12 @@ class Reader:
         if spare and await spare(resource, namespace):
             return True
         try:
-            found = await self.client.list(resource, namespace, metadata_only=metadata_only, keep=self._keep)
+            found = await select(
+                self.client, resource, namespace, metadata_only=metadata_only, keep=self._keep
+            )
         except ApiError as error:
-            if error.code != 404:  # The kind has gone since discovery, and its objects with it.
-                self.unread[kind, namespace] = error.message
-                return False
-            found = []
+            self.unread[kind, namespace] = error.message
+            return False
         self._listed.add((kind, namespace))
         for obj in found:
             self.objects.setdefault(ref_of(obj), obj)
@@ -160,7 +187,7 @@ async def read_refs(reader: Reader, versions: dict[Ref, str], few: int = 0) -> N
     for ref in versions:
         of_kind[ref.kind].append(ref)
 
-    async def read(kind: Kind, refs: list[Ref]) -> None:
+    async def read_some(kind: Kind, refs: list[Ref]) -> None:
         version = next((versions[ref] for ref in refs if versions[ref]), "")
         resource = reader.discovery.find(kind, version) or reader.discovery.find(kind)
         if resource is None:
@@ -180,4 +207,4 @@ async def read_refs(reader: Reader, versions: dict[Ref, str], few: int = 0) -> N
             if not listed or (kind, ref.namespace) in reader.unread or versions[ref] not in ("", version)
         )
 
-    await gather(read(kind, refs) for kind, refs in of_kind.items())
+    await gather(read_some(kind, refs) for kind, refs in of_kind.items())

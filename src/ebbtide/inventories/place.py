@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
-from ebbtide.engine.reader import Reader, gather, read_refs
+from ebbtide.engine.reader import Reader, gather, read, read_refs, select
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Discovery
@@ -24,9 +24,8 @@ class Visit:
     options: Options
     closing: AsyncExitStack
     opened: dict[Any, Any] = field(default_factory=dict)  # What a tool reads or connects to only once.
-    stale_leases: list[tuple[Client, Obj]] = field(
-        default_factory=list
-    )  # Of a run that was killed at its end.
+    # The Leases of a run that was killed at its end.
+    stale_leases: list[tuple[Client, Obj]] = field(default_factory=list)
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self.opened:
@@ -46,7 +45,7 @@ class Place:
         if ref not in self._got:
             resource = self.discovery.find(ref.kind)
             try:
-                self._got[ref] = await self.client.get(resource, *ref[1:]) if resource else None
+                self._got[ref] = await read(self.client, resource, ref) if resource else None
             except ApiError as error:
                 raise ClusterError(f"cannot read {ref}: {error}") from None
         return self._got[ref]
@@ -57,7 +56,7 @@ class Place:
         if (resource := self.discovery.find(kind)) is None:
             return []
         try:
-            return await self.client.list(resource, namespace, labels=labels, metadata_only=metadata_only)
+            return await select(self.client, resource, namespace, labels=labels, metadata_only=metadata_only)
         except ApiError as error:
             raise ClusterError(f"cannot list {kind} in {namespace or 'all namespaces'}: {error}") from None
 

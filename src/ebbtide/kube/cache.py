@@ -54,7 +54,7 @@ class Cache:
         return [self._stop(selection) for selection in unheld]
 
     async def follow(self, resource: Resource, namespace: str, name: str) -> AsyncGenerator[Obj | None]:
-        """One object as it is now and after each change, or None if absent. Raises if it cannot be watched."""
+        """One object now and after each change, or None while absent. Raises if it cannot be watched."""
         states: asyncio.Queue[Entry | ClusterError | None] = asyncio.Queue()
         informer = self.watch(states, Selection(resource, namespace, fields=f"metadata.name={name}"))
 

@@ -106,7 +106,7 @@ def expected(index: ObjectIndex, ref: Ref, obj: Obj) -> Iterator[Expected]:
 
 
 class _Meanings:
-    """The kinds that a mention may mean, by the discovery alone."""
+    """The kinds that a mention may mean, going by discovery alone."""
 
     def __init__(self, index: ObjectIndex) -> None:
         self._resources = index.discovery.preferred()

@@ -1,15 +1,14 @@
-"""When to look again. A watch event is only a hint, and each look reads the cluster afresh."""
+"""When a page is refreshed. An informer's event is only a hint: each refresh reads the cluster afresh."""
 
 import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from typing import Self
 
-from ebbtide.kube import Client
+from ebbtide.kube import Client, Informer, Selection
 from ebbtide.model.discovery import Discovery, Resource
-from ebbtide.model.errors import ClusterError
 from ebbtide.model.refs import Kind, Ref
 
 # In seconds.
@@ -20,28 +19,29 @@ _MANY_NAMESPACES = 3
 
 class Hints:
     def __init__(self) -> None:
-        self._watches: dict[tuple[Client, Resource, str], asyncio.Task[None]] = {}
+        self._informers: dict[Informer, Client] = {}
+        self._new: list[Informer] = []  # Their first lists may be newer than the last refresh.
         self._heard = asyncio.Event()
-        self._looked_at = time.monotonic()
+        self._refreshed_at = time.monotonic()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for task in self._watches.values():
-            task.cancel()
-        await asyncio.gather(*self._watches.values(), return_exceptions=True)
+        for informer in self._informers:
+            informer.handlers.remove(self._changed)
+        stopped = [task for client in set(self._informers.values()) for task in client.cache.release(self)]
+        await asyncio.gather(*stopped, return_exceptions=True)
 
     def watch(self, client: Client, resource: Resource, namespace: str = "", labels: str = "") -> None:
-        async def listen() -> None:
-            events = client.watch(resource, namespace, metadata_only=True, labels=labels)
-            with suppress(ClusterError):
-                async with aclosing(events):
-                    async for _ in events:  # The first list counts too: it may be newer than the last look.
-                        self._heard.set()
+        informer = client.cache.watch(self, Selection(resource, namespace, metadata_only=True, labels=labels))
+        if informer not in self._informers:
+            self._informers[informer] = client
+            self._new.append(informer)
+            informer.handlers.append(self._changed)
 
-        if (client, resource, namespace) not in self._watches:
-            self._watches[client, resource, namespace] = asyncio.create_task(listen())
+    def _changed(self, *_: object) -> None:
+        self._heard.set()
 
     def watch_all(self, client: Client, discovery: Discovery, refs: Iterable[Ref]) -> None:
         places: dict[Kind, set[str]] = defaultdict(set)
@@ -53,10 +53,15 @@ class Hints:
                     self.watch(client, resource, namespace)
 
     async def wait(self, at_most: float = _ANYWAY) -> None:
-        """It rests for twice as long as the last look took, so that a busy cluster is not read nonstop."""
-        await asyncio.sleep(min(max(2 * (time.monotonic() - self._looked_at), _SHORTEST_REST), _LONGEST_REST))
+        """Rest twice as long as the last refresh took, so that a busy cluster is not read nonstop."""
+        await asyncio.sleep(
+            min(max(2 * (time.monotonic() - self._refreshed_at), _SHORTEST_REST), _LONGEST_REST)
+        )
         with suppress(TimeoutError):
             async with asyncio.timeout(at_most):
+                while self._new:
+                    await self._new.pop().settled.wait()
+                    self._heard.set()
                 await self._heard.wait()
         self._heard.clear()
-        self._looked_at = time.monotonic()
+        self._refreshed_at = time.monotonic()

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 
 from ebbtide.api.cluster import Cluster
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE, Application, owning_set
+from ebbtide.engine.reader import select
 from ebbtide.engine.records import SECRETS
 from ebbtide.kube import Client
 from ebbtide.model.discovery import Discovery, Resource
@@ -42,7 +43,7 @@ async def _list(
         ([namespace] if namespace else ["", client.namespace]) if discovery.find(resource.kind) else ()
     ):
         try:
-            found = await client.list(resource, place)
+            found = await select(client, resource, place)
         except ApiError as error:
             refusals.append(str(error))
         else:

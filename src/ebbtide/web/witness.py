@@ -1,4 +1,4 @@
-"""The progress of what the controller carries out. Its events do not leave it, so the objects are watched."""
+"""The progress of the controller's operation, told from its objects, since its events are not published."""
 
 from collections.abc import Iterable, Mapping
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing
 
 from ebbtide.argo.install.objects import NAME
-from ebbtide.kube import Client, Listed
+from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, ClusterError
@@ -70,15 +70,16 @@ async def _matches(client: Client, obj: Obj, live: Obj) -> bool:
 
 async def _until_served(client: Client, crd: Obj) -> None:
     ref = ref_of(crd)
-    watch = client.watch(_resource(crd), fields=f"metadata.name={ref.name}")
     try:
-        async with asyncio.timeout(_SERVED_WITHIN), aclosing(watch) as events:
-            async for event in events:
-                for live in event.objects if isinstance(event, Listed) else [event.obj]:
-                    states = {(each.get("type"), each.get("status")): each for each in conditions(live)}
-                    if ("Established", "True") in states:
-                        return
-                    if clash := states.get(("NamesAccepted", "False")):
-                        raise ClusterError(f"{ref} cannot be served: {text(clash, 'message')}")
+        async with (
+            asyncio.timeout(_SERVED_WITHIN),
+            aclosing(client.cache.follow(_resource(crd), "", ref.name)) as each,
+        ):
+            async for live in each:
+                states = {(one.get("type"), one.get("status")): one for one in conditions(live or {})}
+                if ("Established", "True") in states:
+                    return
+                if clash := states.get(("NamesAccepted", "False")):
+                    raise ClusterError(f"{ref} cannot be served: {text(clash, 'message')}")
     except TimeoutError:
         raise ClusterError(f"{ref} was not served within {_SERVED_WITHIN} s") from None

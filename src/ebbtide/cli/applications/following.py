@@ -3,7 +3,7 @@
 import asyncio
 import re
 import signal
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import aclosing
 from typing import Any, TypeVar
 
@@ -31,19 +31,13 @@ class Followed:
         self.client, self.namespace, self.name, self.resource = client, namespace, name, resource
         self.obj: Obj = {}
         self.awaited = "the cluster"
-        self.events: AsyncGenerator[kube.WatchEvent[Obj]] = client.watch(
-            resource, namespace, fields=f"metadata.name={name}"
-        )
+        self.states = client.cache.follow(resource, namespace, name)
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
 
     async def advance(self) -> None:
-        event = await anext(self.events)
-        if isinstance(event, kube.Listed):
-            latest = next((each for each in event.objects if text(each, "metadata.name") == self.name), None)
-        else:
-            latest = event.obj if isinstance(event, kube.Changed) else None
+        latest = await anext(self.states)
         if latest is None or (self.obj and uid_of(latest) != uid_of(self.obj)):
             raise Gone("it has been deleted" if self.obj else f"there is no such {self.resource.kind.name}")
         self.obj = latest
@@ -117,7 +111,7 @@ async def with_each(
 
     async def attempt(app: Followed) -> int:
         try:
-            async with aclosing(app.events), asyncio.timeout(timeout or None):
+            async with aclosing(app.states), asyncio.timeout(timeout or None):
                 await app.advance()
                 await act(app)
         except TimeoutError:

@@ -43,8 +43,8 @@ class Cause(StrEnum):
 
 
 class Certainty(IntEnum):
-    UNSURE = 1  # It fits what was read, and so would something else.
-    LIKELY = 2  # It rests on inference, such as which workload is the controller.
+    UNSURE = 1  # The finding fits what was read, and so would something else.
+    LIKELY = 2  # The finding rests on inference, such as which workload is the controller.
     CERTAIN = 3  # The cluster says so.
 
 

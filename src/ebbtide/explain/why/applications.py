@@ -80,13 +80,13 @@ def is_local(application: Application) -> bool:
 
 
 def _objects_of(case: Case, application: Application) -> list[Ref]:
-    """Those in this cluster that its deletion waits for."""
+    """The objects in this cluster that the Application's deletion waits for."""
     if application.destination.server and not is_local(application):
         return []
     case.read_everything()
     found = set(_tracked(case).get(application.instance, ()))
     for entry in tables(application.obj, "status.resources") if is_local(application) else ():
-        # This finds what is tracked by label, which alone would also find Helm's releases of the same name.
+        # Status finds what is tracked by label. The label alone would match a Helm release's objects too.
         ref = Kind(text(entry, "group"), text(entry, "kind")).ref(
             text(entry, "namespace"), text(entry, "name")
         )

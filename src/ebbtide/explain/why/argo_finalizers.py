@@ -25,7 +25,7 @@ _APPLICATION, _SET, _PROJECT = argo.RESOURCE.kind, argo.SET_RESOURCE.kind, argo.
 
 
 def _resources(case: Case, ref: Ref, finalizer: str) -> Iterator[Finding]:
-    """One finalizer serves three kinds."""
+    """Explain the resources finalizer, which Argo CD puts on three different kinds."""
     cause = {_APPLICATION: application_waits, _SET: _set, _PROJECT: _project}.get(
         ref.kind, controllers.finalizing
     )

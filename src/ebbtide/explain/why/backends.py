@@ -21,7 +21,7 @@ def refusing(case: Case, ref: Ref, operation: str) -> Iterator[Finding]:
     if not any(map(case.of, kinds.WEBHOOKS)):
         return
     if ref.namespace:
-        case.get(kinds.NAMESPACE.ref("", ref.namespace))  # Its labels decide which webhooks apply.
+        case.get(kinds.NAMESPACE.ref("", ref.namespace))  # These labels decide which webhooks apply.
     called = dict.fromkeys(case.index.memoised(Admission).intercepting(ref, operation, case.objects[ref]))
     if broken := merged(filter(None, (webhook(case, *pair) for pair in called))):
         says = (
@@ -125,7 +125,7 @@ def broken(case: Case, ref: Ref) -> Iterator[Finding]:
 
 
 def all_broken(case: Case) -> tuple[Finding, ...]:
-    """These hold up deletions that have not begun, and so show nowhere else."""
+    """Broken webhooks and APIServices hold up deletions that have not begun, and so show nowhere else."""
     case.read(*kinds.REGISTRATIONS, whole=True)
     registered = [
         f for kind in sorted(kinds.REGISTRATIONS) for ref in case.of(kind) for f in broken(case, ref)
@@ -153,7 +153,7 @@ def backend(case: Case, service: Ref) -> tuple[Finding, ...]:
     if ailing := merged(finding for server in servers for finding in workloads.ailments(case, server)):
         return (Finding((service,), Cause.NO_BACKEND, "it has no ready endpoints", ailing),)
     empty = Finding((service,), Cause.NO_BACKEND, "it has no ready endpoints", remedies=(restore,))
-    if servers:  # They are ready, so the endpoints are about to follow.
+    if servers:  # The servers are ready, so the endpoints are about to follow.
         return ()
     return (replace(empty, says="no workload runs behind it") if seen else empty,)
 

@@ -84,7 +84,7 @@ def read_controllers(case: Case) -> bool:
 def _controller(case: Case, marks: Marks, namespace: str) -> tuple[Finding, ...]:
     complete = read_controllers(case)
     if crd := case.index.crd_of(marks.kind):
-        case.lacks(crd)  # Its annotations tell what it was installed with.
+        case.lacks(crd)  # The CRD's annotations tell what it was installed with.
     for each in traces.entitled(case, marks):  # A controller need not be one of the usual workloads.
         complete &= not each.account or workloads.read_in(case, each.account.namespace)
     allowed = able(case, marks, namespace)
@@ -95,10 +95,12 @@ def _controller(case: Case, marks: Marks, namespace: str) -> tuple[Finding, ...]
         return beside(
             rights.robbed(case, robbed, marks, namespace), workloads.ailments(case, robbed[0].workload)
         )
-    heirs = [each.account for each in vacant if marks.written_by(each.name) or marks.echoed_by(each.name)]
+    successors = [
+        each.account for each in vacant if marks.written_by(each.name) or marks.echoed_by(each.name)
+    ]
     outdone = best and not best[0].signed and any(marks.written_by(each.name) for each in vacant)
-    if best and not outdone and (best[0].score or not heirs):
-        doubts = [f"nothing runs as {some(heirs, 3)}, which has the same rights"] if heirs else []
+    if best and not outdone and (best[0].score or not successors):
+        doubts = [f"nothing runs as {some(successors, 3)}, which has the same rights"] if successors else []
         return _states(case, marks, best, len(allowed) == 1, [] if best[0].signed else doubts)
     if complete:
         return (traces.gone(case, marks, namespace),)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from ebbtide.api.rules import shipped_rules
 from ebbtide.engine.censoring import censored
-from ebbtide.engine.reader import gather
+from ebbtide.engine.reader import gather, read, select
 from ebbtide.explain.why.answer import Answer
 from ebbtide.explain.why.snapshot import Reading, Snapshot
 from ebbtide.explain.why.tree import explain
@@ -15,7 +15,7 @@ from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Discovery, Resource
 from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
-from ebbtide.model.objects import Obj, ref_of
+from ebbtide.model.objects import ref_of
 from ebbtide.model.options import nearest
 from ebbtide.model.refs import Ref, some
 
@@ -32,7 +32,7 @@ async def ask(client: Client, kind: str = "", name: str = "", namespace: str = "
         snapshot.home = subject.name
     slots = asyncio.Semaphore(_AT_ONCE)
 
-    async def read(reading: Reading) -> None:
+    async def read_in_turn(reading: Reading) -> None:
         async with slots:
             await _read(client, snapshot, reading)
 
@@ -40,7 +40,7 @@ async def ask(client: Client, kind: str = "", name: str = "", namespace: str = "
         answer, wanted = explain(snapshot, subject)
         if not wanted:
             return await _censored(client, answer)
-        await gather(map(read, sorted(widened(wanted, snapshot))))
+        await gather(map(read_in_turn, sorted(widened(wanted, snapshot))))
 
 
 async def _censored(client: Client, answer: Answer) -> Answer:
@@ -69,20 +69,19 @@ async def _read(client: Client, snapshot: Snapshot, reading: Reading) -> None:
     resource = snapshot.discovery.find(kind)
     assert resource is not None
     light = not whole or kind in kinds.CONFIG
-    found: list[Obj] = []
+    fields = "type=Warning" if kind in kinds.EVENTS else ""
     try:
         if name:
-            found += filter(None, [await client.get(resource, namespace, name, metadata_only=light)])
+            found = await read(client, resource, kind.ref(namespace, name), metadata_only=light)
+            snapshot.add(reading, [found] if found else [])
         else:
-            fields = "type=Warning" if kind in kinds.EVENTS else ""
-            found += await client.list(resource, namespace, metadata_only=light, fields=fields)
+            snapshot.add(
+                reading, await select(client, resource, namespace, metadata_only=light, fields=fields)
+            )
     except ApiError as error:
         if error.code == 401:
             raise
-        if error.code != 404:  # The kind has gone since discovery, and its objects with it.
-            snapshot.failed[reading] = error
-            return
-    snapshot.add(reading, found)
+        snapshot.failed[reading] = error
 
 
 async def _locate(client: Client, snapshot: Snapshot, kind: str, name: str) -> Ref:
@@ -104,7 +103,7 @@ async def _locate(client: Client, snapshot: Snapshot, kind: str, name: str) -> R
             raise EbbtideError(f"{kind}/{name} could be any of {choices}; give the kind with its group")
         return found[0]
     for reading, error in snapshot.failed.items():
-        if error.code >= 500 and not reading.kind.built_in:  # That may be just what needs explaining.
+        if error.code >= 500 and not reading.kind.built_in:  # A failing API may be the very cause.
             return Ref(*reading[:3])
     for reading, error in snapshot.failed.items():
         raise ClusterError(f"cannot read {Ref(*reading[:3])}: {error}")
@@ -113,7 +112,7 @@ async def _locate(client: Client, snapshot: Snapshot, kind: str, name: str) -> R
 
 async def _namesakes(client: Client, resource: Resource, name: str) -> str:
     try:
-        found = await client.list(resource, metadata_only=True, fields=f"metadata.name={name}")
+        found = await select(client, resource, metadata_only=True, fields=f"metadata.name={name}")
     except ApiError:
         return ""
     return f"; did you mean {some(map(ref_of, found), 3)}?" if found else ""

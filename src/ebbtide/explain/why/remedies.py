@@ -42,7 +42,7 @@ class Resort(IntEnum):
     """The order in which remedies are offered."""
 
     MEND = auto()
-    GIVE_UP = auto()  # It costs something, which its risk names.
+    GIVE_UP = auto()  # The remedy costs something, which its risk names.
     LAST = auto()  # Removing a finalizer.
 
 

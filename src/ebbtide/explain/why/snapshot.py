@@ -53,7 +53,7 @@ class Snapshot:
     def add(self, reading: Reading, found: Sequence[Obj]) -> None:
         self.done.add(reading)
         fresh = {ref_of(obj): _without_data(obj) if reading.kind == kinds.SECRET else obj for obj in found}
-        if reading.name and not fresh:  # It has gone since it was listed.
+        if reading.name and not fresh:  # The object has gone since it was listed.
             self.objects.pop(reading.kind.ref(reading.namespace, reading.name), None)
         for ref, obj in fresh.items():
             if reading.whole:

@@ -15,9 +15,9 @@ from ebbtide.model.refs import Ref
 from ebbtide.needs import infer
 from ebbtide.needs.pods import has_finished
 
-# No rule looks inside these.
+# Kinds whose bodies no rule reads.
 _METADATA_SUFFICES = kinds.CONFIG | kinds.CONTAINERS | {kinds.ENDPOINTS, kinds.LEASE, kinds.NODE}
-# These need what is in another namespace, or in none.
+# Kinds that need what is in another namespace, or in none.
 _FAR_REACHING = (kinds.CLAIM, kinds.INGRESS, kinds.SERVICE)
 
 
@@ -65,7 +65,7 @@ def _read_around(case: Case, ref: Ref) -> None:
             or not (resource and resource.namespaced)
         ):
             case.read(kind, namespace=near, whole=kind not in _METADATA_SUFFICES)
-    for crd in case.of(kinds.CRD):  # Its managed fields tell whether a CRD calls a Service.
+    for crd in case.of(kinds.CRD):  # A CRD's managed fields tell whether it calls a Service.
         if every(case.objects[crd], "metadata.managedFields.fieldsV1.f:spec.f:conversion.f:webhook"):
             case.get(crd)
     if not ref.kind.built_in or not ref.namespace:  # What it refers to may be anywhere.
@@ -73,7 +73,7 @@ def _read_around(case: Case, ref: Ref) -> None:
 
 
 def _strongest(needs: Iterable[tuple[Ref, Need]]) -> tuple[Need, ...]:
-    """One for each other object."""
+    """The strongest need for each of the other objects."""
     found: dict[Ref, Need] = {}
     for other, need in sorted(needs, key=lambda pair: (pair[1].strength, pair[0])):
         found.setdefault(other, need)

@@ -57,8 +57,8 @@ class Suspect(NamedTuple):
     score: int
     clues: tuple[str, ...]
     signed: bool  # The finalizer's field manager bears its name.
-    marked: bool  # That, or its arguments name the domain.
-    controls: bool  # It is named as controllers are, and not as what runs beside them.
+    marked: bool  # It is `signed`, or its arguments name the finalizer's domain.
+    controls: bool  # The workload is named as controllers are, and not as what runs beside them.
     assists: bool
 
 
@@ -136,7 +136,7 @@ def _weigh(case: Case, marks: Marks, ref: Ref) -> Suspect:
 
 
 def able(case: Case, marks: Marks, namespace: str) -> list[Suspect]:
-    """Those whose RBAC lets them clear the finalizer, and who might want to. The best come first.
+    """The workloads whose RBAC lets them clear the finalizer, and that might want to, best first.
 
     Many workloads may write a built-in kind, and some any kind at all, so there RBAC alone says nothing.
     """

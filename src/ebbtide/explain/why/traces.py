@@ -117,7 +117,7 @@ def _leases(case: Case, marks: Marks) -> list[Ref]:
             or marks.written_by(*texts(case.objects[ref], "metadata.managedFields.manager"))
         )
     ]
-    # One that a Pod of another workload holds says nothing of this controller.
+    # A Lease that a Pod of another workload holds says nothing of this controller.
     others = tuple(f"{ref.name}-" for ref in case.index.workloads)
     return [
         ref

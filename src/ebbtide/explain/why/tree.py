@@ -106,7 +106,7 @@ def _finalizers(case: Case, ref: Ref) -> Iterator[Finding]:
 
 
 def _remedies(case: Case, answer: Answer) -> tuple[Remedy, ...]:
-    """Those for the roots first, and for finalizers last."""
+    """Remedies for the root causes come first, and the removal of finalizers last."""
     tops = sorted(answer.findings, key=is_trouble, reverse=True)
     findings = [each for top in tops for each in top.walk()]
     offered = dict.fromkeys(remedy for finding in findings for remedy in finding.remedies)

@@ -68,7 +68,7 @@ def _pods(case: Case, ref: Ref) -> list[Ref]:
 
 
 def _crash(case: Case, ref: Ref, pod: Obj) -> Finding | None:
-    """Its termination message is the container's own output, which may hold anything, so it is not shown."""
+    """A termination message is a container's own output, which may hold anything, so it is not shown."""
     for container in tables(pod, "status.initContainerStatuses") + tables(pod, "status.containerStatuses"):
         ended = moment(text(container, "lastState.terminated.finishedAt"))
         restarts = number(container, "restartCount")
