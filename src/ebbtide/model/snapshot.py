@@ -82,6 +82,7 @@ class Snapshot:
     progress: Progress = Progress()
     offline: bool = False
     _owners: dict[Ref, str] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _owned: dict[str, list[Ref]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def owner(self, ref: Ref) -> str:
         """The instance name of the app that has that object, if it exists and any does."""
@@ -90,6 +91,12 @@ class Snapshot:
                 return ""
             owner = self._owners[ref] = self.tracking.owner(ref, obj)
         return owner
+
+    def owned_by(self, instance: str) -> list[Ref]:
+        """The objects that bear the app's stamp. Ask only once `objects` is complete."""
+        for ref in () if self._owned else self.objects:
+            self._owned.setdefault(self.owner(ref), []).append(ref)
+        return self._owned.get(instance, [])
 
     def unread_in(self, namespace: str) -> dict[Kind, str]:
         """The kinds that could not be listed in that namespace, or with none, at cluster scope."""

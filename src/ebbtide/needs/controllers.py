@@ -4,6 +4,7 @@ Nothing in Kubernetes says so, but RBAC bounds it: a controller watches the kind
 plausible workload is kept alive, since a false candidate merely lives a little longer.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from ebbtide.model.objects import Obj, texts
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.needs.backends import behind
 from ebbtide.needs.index import ObjectIndex
-from ebbtide.needs.rbac import Grant, Rights
+from ebbtide.needs.rbac import Rights
 from ebbtide.needs.storage import goes_with_claim
 
 # Built-in kinds that usually gain a finalizer, perhaps a moment after the snapshot.
@@ -41,7 +42,7 @@ class Controllers:
 
     def __init__(self, index: ObjectIndex) -> None:
         self._index = index
-        self._by_kind: dict[Kind, dict[Ref, list[Grant]]] = {}
+        self._writers: dict[Kind, dict[str, set[Ref]]] = {}  # By the namespace of their rights.
         self._found: dict[tuple[Kind, str], list[Candidate]] = {}
 
     def of(self, kind: Kind, namespace: str) -> list[Candidate]:
@@ -59,17 +60,16 @@ class Controllers:
             return
         itself, status = resource.plural, f"{resource.plural}/status"
         paths = (itself, status, f"{resource.plural}/finalizers")
-        if kind not in self._by_kind:
-            self._by_kind[kind] = {
-                workload: relevant
-                for workload, grants in self._index.memoised(Rights).grants.items()
-                if (
-                    relevant := [
-                        g for g in grants if any(g.covers(kind.group, p, g.namespace) for p in paths)
-                    ]
-                )
-            }
-        for workload, grants in self._by_kind[kind].items():
+        rights = self._index.memoised(Rights).grants
+        if kind not in self._writers:
+            self._writers[kind] = defaultdict(set)
+            for workload, grant in ((each, grant) for each, grants in rights.items() for grant in grants):
+                if grant.allows("update", "patch") and any(
+                    grant.covers(kind.group, p, grant.namespace) for p in paths
+                ):
+                    self._writers[kind][grant.namespace].add(workload)
+        for workload in sorted(self._writers[kind][""] | self._writers[kind][namespace]):
+            grants = rights[workload]
             if not any(g.allows("watch") and g.covers(kind.group, itself, namespace) for g in grants):
                 continue
             writes = [

@@ -12,7 +12,7 @@ from ebbtide.plan.changing.handover import doubtful_keys
 from ebbtide.plan.changing.merging import without
 from ebbtide.plan.removing.removal import Removal, claims_left_behind, purge_would_take
 from ebbtide.plan.removing.targets import Cause
-from ebbtide.plan.state import PlanningState
+from ebbtide.plan.state import PlanningState, by_subject
 
 
 def check_places(state: PlanningState) -> None:
@@ -72,9 +72,11 @@ def remark_on_leftovers(state: PlanningState) -> None:
 
 def check_delete_hooks(state: PlanningState) -> None:
     """A hook whose Pods can never start would hold the deletion for ever."""
-    for goal in (goal for goal in state.goals if goal.deleting and not state.snapshot.offline):
+    deleting = [goal for goal in state.goals if goal.deleting and not state.snapshot.offline]
+    needs = by_subject(pods.needs(state.after)) if any(goal.hooks for goal in deleting) else {}
+    for goal in deleting:
         hooks = {hook.ref for hook, _ in goal.running_hooks()}
-        for need in pods.needs(state.after) if hooks else ():
+        for need in (need for hook in sorted(hooks) for need in needs.get(hook, ())):
             absent = (
                 need.target not in state.after.objects
                 and (need.target.kind, need.target.namespace) not in state.snapshot.unread

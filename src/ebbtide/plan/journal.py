@@ -71,7 +71,7 @@ def journal(
         stays = not goal.deleting or goal.app.policy.idle or (inventory and inventory.journal_stays)
         return Entries(during, during if stays else None)
 
-    changes = [change for change in state.changes.values() if change.goal is goal]
+    changes = state.changes_by_app[goal.app.instance]
     objects = tuple(ref for ref, wanted in goal.objects.items() if wanted.tracked)
     present = [*extras(goal, state.snapshot), *(hook.ref for hook in goal.hooks if _may_linger(hook, hooks))]
     cleared = spent - {hook.ref for hook in goal.hooks}  # Earlier runs, whose names never come again.

@@ -1,7 +1,6 @@
 """Whose is a live object?"""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from ebbtide.model import kinds
 from ebbtide.model.objects import uid_of
@@ -23,20 +22,13 @@ def other_owner(goal: Goal, ref: Ref, snapshot: Snapshot) -> str:
     return owner if owner and owner != goal.app.instance and is_alive(owner, snapshot) else ""
 
 
-def by_owner(snapshot: Snapshot) -> dict[str, list[Ref]]:
-    found = defaultdict(list)
-    for ref in snapshot.objects:
-        found[snapshot.owner(ref)].append(ref)
-    return found
-
-
-def extras(goal: Goal, snapshot: Snapshot, owned: Mapping[str, list[Ref]] | None = None) -> Iterator[Ref]:
-    """The app's live objects that it no longer wants. `owned` spares each app a pass of its own."""
+def extras(goal: Goal, snapshot: Snapshot) -> Iterator[Ref]:
+    """The app's live objects that it no longer wants."""
     wanted = {*goal.objects, *(hook.ref for hook in goal.hooks if not goal.deleting)}
     # One object can be served under two API groups, so identity is the UID.
     wanted_uids = {uid_of(snapshot.objects[ref]) for ref in wanted if ref in snapshot.objects}
     containers = (ref for ref in goal.recorded if ref.kind in kinds.CONTAINERS and ref in snapshot.objects)
-    stamped = (by_owner(snapshot) if owned is None else owned).get(goal.app.instance, ())
+    stamped = snapshot.owned_by(goal.app.instance)
     for ref in dict.fromkeys((*stamped, *containers)):
         if ref in wanted:
             continue

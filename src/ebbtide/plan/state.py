@@ -75,6 +75,23 @@ class PlanningState:
     def departed(self) -> dict[str, Goal]:
         return {uid: goal for uid, goal in self.journalled.items() if uid not in self.now.by_uid}
 
+    @cached_property
+    def changes_by_app(self) -> dict[str, list[Change]]:
+        found: dict[str, list[Change]] = {instance: [] for instance in self.instances}
+        for change in self.changes.values():
+            found[change.goal.app.instance].append(change)
+        return found
+
+    @cached_property
+    def other_declarers(self) -> dict[Ref, list[str]]:
+        """For each Namespace and CRD, the apps outside this plan whose records list it."""
+        found: dict[Ref, list[str]] = {}
+        for instance, record in (self.snapshot.records or {}).items():
+            for ref in record.objects if instance not in self.instances else ():
+                if ref.kind in kinds.CONTAINERS:
+                    found.setdefault(ref, []).append(instance)
+        return found
+
     def uid(self, ref: Ref) -> str:
         return uid_of(self.snapshot.objects[ref])
 

@@ -155,14 +155,21 @@ def _declared(state: PlanningState, family: Family, late: bool) -> Position:
 
 def _needed_by_last_hooks(state: PlanningState, families: Families) -> set[Family]:
     """PostDelete hooks run when all else has gone, bar what they themselves cannot do without."""
-    late: set[Family] = set()
-    for goal in state.goals:
-        if hooks := {hook.ref for hook, phase in goal.running_hooks() if phase is Phase.POST_DELETE}:
-            needed = {
-                n.target for n in state.needs_after if n.subject in hooks and (n.strength.hard or n.holds)
-            }
-            late.update(family for ref in (*hooks, *needed, goal.home) for family in families.of(ref))
-    return late
+    last = [
+        (goal, hook.ref)
+        for goal in state.goals
+        for hook, phase in goal.running_hooks()
+        if phase is Phase.POST_DELETE
+    ]
+    hooks = {ref for _, ref in last}
+    needed = {
+        n.target
+        for n in (state.needs_after if hooks else ())
+        if n.subject in hooks and (n.strength.hard or n.holds)
+    }
+    return {
+        family for ref in (*hooks, *needed, *(goal.home for goal, _ in last)) for family in families.of(ref)
+    }
 
 
 def _drain_after_resources(goal: Goal, own: list[Family], graph: Graph) -> None:

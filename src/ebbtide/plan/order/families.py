@@ -42,6 +42,7 @@ class Families:
     def __init__(self, state: PlanningState, removal: Removal, graph: Graph) -> None:
         self._state, self._index, self._exits = state, state.now, removal.exits
         self._in_use = {need.target for need, _ in removal.passing}
+        self._controlled = {itself[:2] for goal in state.goals if (itself := goal.app.policy.itself)}
         self._of: dict[Ref, list[Family]] = {}
         self._all: list[Family] = []
         self._by_app: dict[str, list[Family]] = defaultdict(list)
@@ -167,9 +168,7 @@ class Families:
         candidates = self._index.memoised(Controllers).of(ref.kind, ref.namespace)
         likely = [each for each in candidates if each.can_finalize and each.standing is not Standing.FOREIGN]
         # The controller that runs this plan finalizes Applications, even from outside the cluster.
-        if not likely and any(
-            goal.app.policy.itself and goal.app.policy.itself[:2] == ref[:2] for goal in self._state.goals
-        ):
+        if not likely and ref[:2] in self._controlled:
             return "that Application's conditions say what it is waiting for"
         if not likely:
             finalizers = ", ".join(added_finalizers(self._index.objects[ref])) or "its provisioner"

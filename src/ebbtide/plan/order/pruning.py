@@ -98,15 +98,14 @@ def _updates(state: PlanningState, removal: Removal, items: Items) -> Iterator[D
 
 def _successors(state: PlanningState, removal: Removal, items: Items, graph: Graph) -> Iterator[Delay]:
     """What is pruned may have a successor under a new name, which must not be missing when it goes."""
+    created = defaultdict(list)
+    for item in items:
+        if item.change.verb is Verb.CREATE:
+            created[item.change.goal.app.instance].append(item)
     for goal in (goal for goal in state.goals if goal.objects):
-        pruned = [
-            ref for ref, each in removal.exits.items() if each.cause is Cause.PRUNE and each.goal is goal
-        ]
-        new = (
-            [item for item in items if item.change.verb is Verb.CREATE and item.change.goal is goal]
-            if pruned
-            else []
-        )
+        own = removal.by_app.get(goal.app.instance, {})
+        pruned = [ref for ref, each in own.items() if each.cause is Cause.PRUNE]
+        new = created[goal.app.instance] if pruned else []
         if faulty := next((item for item in new if item.ref in state.snapshot.faulty), None):
             state.warnings.append(f"{faulty.ref} fails its dry run; unless it is created, nothing is pruned")
             why = f"{faulty.ref} may be taking its place"

@@ -39,7 +39,9 @@ def marked(goal: Goal, hook: Wanted, phase: Phase, *, scratch: bool) -> Obj:
 
 def runs_of(goal: Goal, hook: Wanted, snapshot: Snapshot) -> Iterator[tuple[Ref, Obj]]:
     """The app's live runs of the hook."""
-    for ref in _made_by(goal, hook, snapshot.objects if hook.generate_name else [hook.ref]):
+    for ref in _made_by(
+        goal, hook, snapshot.owned_by(goal.app.instance) if hook.generate_name else [hook.ref]
+    ):
         if snapshot.owner(ref) == goal.app.instance and is_hook(snapshot.objects[ref]):
             yield ref, snapshot.objects[ref]
 

@@ -13,7 +13,7 @@ from ebbtide.model.tracking import describe_instance
 from ebbtide.needs.index import fits
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.hooks import is_hook, wave_of
-from ebbtide.plan.ownership import by_owner, extras
+from ebbtide.plan.ownership import extras
 from ebbtide.plan.removing.silence import guard_silence
 from ebbtide.plan.state import PlanningState
 
@@ -51,12 +51,11 @@ class Exit:
 
 def choose_targets(state: PlanningState) -> dict[Ref, Exit]:
     targets: dict[Ref, Exit] = {}
-    owned = by_owner(state.snapshot)
     for goal in state.goals:
         if goal.recovering:
             continue
         spared = _spared(state, goal)
-        unwanted = list(extras(goal, state.snapshot, owned))
+        unwanted = list(extras(goal, state.snapshot))
         heirs = _heirs(goal, set(unwanted))
         for ref in unwanted:
             live = state.snapshot.objects[ref]
@@ -87,10 +86,10 @@ def choose_targets(state: PlanningState) -> dict[Ref, Exit]:
                 targets[ref] = Exit(
                     ref, goal, Cause.PRUNE, "no longer in the source", propagation=propagation
                 )
-        targets |= {each.ref: each for each in _orphaned_by_recreation(state, goal)}
-        guard_silence(
-            state, goal, 0 if goal.deleting else sum(each.goal is goal for each in targets.values())
-        )
+        orphans = {each.ref: each for each in _orphaned_by_recreation(state, goal)}
+        targets |= orphans
+        own = [ref for ref in {*unwanted, *orphans} if ref in targets and targets[ref].goal is goal]
+        guard_silence(state, goal, 0 if goal.deleting else len(own))
     for ref, target in targets.items():
         target.wave = wave_of(state.snapshot.objects[ref])
     return targets
@@ -188,11 +187,7 @@ def container_stays(state: PlanningState, goal: Goal, ref: Ref, options: Options
         return "it is one of Kubernetes' own Namespaces"
     if ref == goal.home and not goal.deleting and (goal.objects or goal.hooks):
         return "it holds the app's record"
-    others = [
-        name
-        for name, record in (state.snapshot.records or {}).items()
-        if name not in state.instances and ref in record.objects
-    ]
+    others = state.other_declarers.get(ref, ())
     return f"{some(map(describe_instance, others))} declares it too" if others else ""
 
 
