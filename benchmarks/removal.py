@@ -20,6 +20,7 @@ from ebbtide.engine import records
 from ebbtide.kube import connect
 from ebbtide.model.app import Delete, Sync
 from ebbtide.model.finalizers import RESOURCES_FINALIZER
+from ebbtide.model.kinds import DEPLOYMENT
 from ebbtide.model.objects import ref_of
 from ebbtide.model.record import Record
 from ebbtide.sandbox import Sandbox
@@ -46,6 +47,10 @@ async def fill(client, count):
             await records.write(client, app, Record(objects=tuple(map(ref_of, objects))))
 
     await asyncio.gather(*(work() for _ in range(8)))
+    # Until Kubernetes' own controllers have caught up, they would be what is measured.
+    deployments = discovery.find(DEPLOYMENT)
+    while not all(each["status"] for each in await client.list(deployments, "fleet")):  # noqa: ASYNC110
+        await asyncio.sleep(10)
 
 
 async def measure(kubeconfig, rounds):
