@@ -49,7 +49,7 @@ async def fill(client, count):
     await asyncio.gather(*(work() for _ in range(8)))
     # Until Kubernetes' own controllers have caught up, they would be what is measured.
     deployments = discovery.find(DEPLOYMENT)
-    while not all(each["status"] for each in await client.list(deployments, "fleet")):  # noqa: ASYNC110
+    while not all(each["status"] for each in await client.list(deployments, "fleet")):
         await asyncio.sleep(10)
 
 
