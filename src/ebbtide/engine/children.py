@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ebbtide.engine.child_finder import ChildFinder
-from ebbtide.engine.reader import gather
+from ebbtide.engine.reader import gather, read
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App
@@ -127,14 +127,14 @@ class Forecast:
 
 
 async def _may_have_data(client: Client, apps: Sequence[App]) -> bool:
-    """On a cluster with no claims, one list spares planning the deletion of a whole fleet."""
+    """On a cluster with no claims, one request spares planning the deletion of a whole fleet."""
     if any(
         ref.kind in (kinds.APPLICATION, kinds.APPLICATION_SET) for app in apps for ref in app.policy.found
     ):
         return True
     try:
         async with asyncio.timeout(_ANSWER_WITHIN):
-            return bool(await client.list(_CLAIMS, metadata_only=True))
+            return await client.count(_CLAIMS) != 0
     except ApiError:
         return True
 
@@ -147,10 +147,10 @@ def _is_understood(app: App, decision: Decision) -> bool:
 
 
 async def _with_status(client: Client, application: Obj) -> Obj:
-    """The snapshot of a deletion leaves it out."""
+    """The Application with its status, which the snapshot of a deletion leaves out."""
     if "status" in application or not (resource := (await client.discover()).find(kinds.APPLICATION)):
         return application
-    return await client.get(resource, *ref_of(application)[1:]) or application
+    return await read(client, resource, ref_of(application)) or application
 
 
 def _guessed(application: Obj) -> Child:

@@ -42,6 +42,7 @@ class Families:
     def __init__(self, state: PlanningState, removal: Removal, graph: Graph) -> None:
         self._state, self._index, self._deletions = state, state.now, removal.deletions
         self._in_use = {need.target for need, _ in removal.passing}
+        self._controlled = {itself[:2] for goal in state.goals if (itself := goal.app.policy.itself)}
         self._of: dict[Ref, list[Family]] = {}
         self._all: list[Family] = []
         self._by_app: dict[str, list[Family]] = defaultdict(list)
@@ -166,14 +167,12 @@ class Families:
         return any(map(self._index.memoised(Rights).may_write, workloads))
 
     def _who_finalizes(self, ref: Ref) -> str:
-        if self._state.snapshot.offline or not awaits_controller(ref, self._index):
+        if self._state.snapshot.offline or not awaits_controller(ref, self._index.objects[ref]):
             return _HELD_BY.get(ref.kind, "")
         candidates = self._index.memoised(Controllers).of(ref.kind, ref.namespace)
         likely = [each for each in candidates if each.can_finalize and each.standing is not Standing.FOREIGN]
         # The controller that runs this plan finalizes Applications, even from outside the cluster.
-        if not likely and any(
-            goal.app.policy.itself and goal.app.policy.itself[:2] == ref[:2] for goal in self._state.goals
-        ):
+        if not likely and ref[:2] in self._controlled:
             return "that Application's conditions say what it is waiting for"
         if not likely:
             finalizers = ", ".join(added_finalizers(self._index.objects[ref])) or "its provisioner"

@@ -31,7 +31,7 @@ def guard_stranding(state: PlanningState, removal: Removal) -> None:
     staying = [
         ref
         for ref in sorted(state.now.objects)
-        if ref not in removal.deletions and awaits_controller(ref, state.now)
+        if ref not in removal.deletions and awaits_controller(ref, state.now.objects[ref])
     ]
     losses = (*_lost_controllers(state, going, staying), *_lost_configuration(state, going, staying))
     stranded = grouped(((lost, role), ref) for lost, role, ref in losses)
