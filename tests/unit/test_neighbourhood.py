@@ -178,7 +178,7 @@ def requests_of(installed, rng):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.thorough) for n in range(4, 100))]
+    "seed", [pytest.param(n, marks=() if n in (0, 2, 3, 16) else pytest.mark.thorough) for n in range(100)]
 )
 def test_random_clusters(seed):
     rng = random.Random(seed)
