@@ -89,7 +89,7 @@ def check_delete_hooks(state: PlanningState) -> None:
 
 def _check_namespace(state: PlanningState, goal: Goal, ref: Ref) -> None:
     """Only the Namespace that holds the record is a reason to refuse."""
-    if ref in state.changes or any(hook.ref == ref for each in state.goals for hook in each.hooks):
+    if ref in state.changes or ref in state.hook_refs:
         return
     is_home = ref == goal.home
     if terminating(state.snapshot.objects.get(ref, {})):

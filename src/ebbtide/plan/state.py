@@ -80,6 +80,10 @@ class PlanningState:
         return {uid: goal for uid, goal in self.journalled.items() if uid not in self.now.by_uid}
 
     @cached_property
+    def hook_refs(self) -> set[Ref]:
+        return {hook.ref for goal in self.goals for hook in goal.hooks}
+
+    @cached_property
     def changes_by_app(self) -> dict[str, list[Change]]:
         found: dict[str, list[Change]] = {instance: [] for instance in self.instances}
         for change in self.changes.values():
