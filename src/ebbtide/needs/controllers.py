@@ -4,6 +4,7 @@ Nothing in Kubernetes says so, but RBAC bounds it: a controller watches the kind
 plausible workload is kept alive, since a false candidate merely lives a little longer.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
@@ -11,11 +12,11 @@ from typing import NamedTuple
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.need import Need, Strength, Up
-from ebbtide.model.objects import texts
+from ebbtide.model.objects import Obj, texts
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.needs.backends import behind
 from ebbtide.needs.index import ObjectIndex
-from ebbtide.needs.rbac import Grant, Rights
+from ebbtide.needs.rbac import Rights
 from ebbtide.needs.storage import goes_with_claim
 
 # Built-in kinds that usually gain a finalizer, perhaps a moment after the snapshot.
@@ -25,7 +26,7 @@ _LOAD_BALANCER = "service.kubernetes.io/load-balancer-cleanup"
 
 class Standing(Enum):
     NAMED = auto()  # Its RBAC names the API group.
-    FOREIGN = auto()  # So does this one's, but other candidates ship with the CRD and it does not.
+    FOREIGN = auto()  # Its RBAC names the group, but other candidates ship with the CRD and it does not.
     WILDCARD = auto()
 
 
@@ -41,7 +42,7 @@ class Controllers:
 
     def __init__(self, index: ObjectIndex) -> None:
         self._index = index
-        self._by_kind: dict[Kind, dict[Ref, list[Grant]]] = {}
+        self._writers: dict[Kind, dict[str, set[Ref]]] = {}  # By the namespace of their rights.
         self._found: dict[tuple[Kind, str], list[Candidate]] = {}
 
     def of(self, kind: Kind, namespace: str) -> list[Candidate]:
@@ -59,17 +60,16 @@ class Controllers:
             return
         itself, status = resource.plural, f"{resource.plural}/status"
         paths = (itself, status, f"{resource.plural}/finalizers")
-        if kind not in self._by_kind:
-            self._by_kind[kind] = {
-                workload: relevant
-                for workload, grants in self._index.memoised(Rights).grants.items()
-                if (
-                    relevant := [
-                        g for g in grants if any(g.covers(kind.group, p, g.namespace) for p in paths)
-                    ]
-                )
-            }
-        for workload, grants in self._by_kind[kind].items():
+        rights = self._index.memoised(Rights).grants
+        if kind not in self._writers:
+            self._writers[kind] = defaultdict(set)
+            for workload, grant in ((each, grant) for each, grants in rights.items() for grant in grants):
+                if grant.allows("update", "patch") and any(
+                    grant.covers(kind.group, p, grant.namespace) for p in paths
+                ):
+                    self._writers[kind][grant.namespace].add(workload)
+        for workload in sorted(self._writers[kind][""] | self._writers[kind][namespace]):
+            grants = rights[workload]
             if not any(g.allows("watch") and g.covers(kind.group, itself, namespace) for g in grants):
                 continue
             writes = [
@@ -96,9 +96,8 @@ class Controllers:
         return [c if c in shipped else c._replace(standing=Standing.FOREIGN) for c in found]
 
 
-def awaits_controller(ref: Ref, index: ObjectIndex) -> bool:
+def awaits_controller(ref: Ref, obj: Obj) -> bool:
     """Whether the object's removal cannot finish without some workload."""
-    obj = index.objects[ref]
     return bool(added_finalizers(obj)) or (ref.kind == kinds.VOLUME and goes_with_claim(obj))
 
 
@@ -109,7 +108,7 @@ def needs(index: ObjectIndex) -> Iterator[Need]:
     for kind, refs in index.by_kind.items():
         likely = not kind.built_in or kind in _OFTEN_FINALIZED
         for ref in refs:
-            if awaits_controller(ref, index):
+            if awaits_controller(ref, index.objects[ref]):
                 because = ", ".join(added_finalizers(index.objects[ref]))
                 for workload, standing, _, _ in controllers.of(kind, ref.namespace):
                     strength = Strength.FOREIGN if standing is Standing.FOREIGN else Strength.FINALIZER
