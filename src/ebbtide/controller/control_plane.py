@@ -17,7 +17,6 @@ from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.settings import ONLY_FOR_THE_API_SERVER, Settings
 from ebbtide.argo.values import listed
 from ebbtide.controller.applications import Applications
-from ebbtide.engine.reader import gather
 from ebbtide.engine.records import SECRETS
 from ebbtide.kube import Client, Entry, Informer, Selection
 from ebbtide.model import kinds
@@ -27,6 +26,7 @@ from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, drop_managed_fields, ref_of, table, texts
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.rules import Rule
+from ebbtide.tasks import gather
 
 _RULES = "ebbtide-rules"
 _OWN_SECRET = "argocd-secret"

@@ -14,13 +14,14 @@ from ebbtide.argo.settings import Settings
 from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.queue import DONE, Reconciler, Result
 from ebbtide.engine.indexing import by_app
-from ebbtide.engine.reader import Reader, gather
+from ebbtide.engine.reader import Reader
 from ebbtide.kube import Client, Unreachable
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Discovery, Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import owner_uids, text, uid_of
 from ebbtide.model.refs import Ref
+from ebbtide.tasks import gather
 
 _NAMESPACES = Resource(kinds.NAMESPACE, "v1", "namespaces", namespaced=False)
 RECENT = 2.0  # Seconds.

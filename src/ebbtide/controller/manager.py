@@ -43,13 +43,13 @@ from ebbtide.controller.store import Store
 from ebbtide.controller.syncs.reconciler import SyncReconciler
 from ebbtide.controller.triggers import Triggers
 from ebbtide.controller.webhooks import Webhooks
-from ebbtide.engine.reader import gather
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import labels_of, number, ref_of
 from ebbtide.sources.remote import Repositories
+from ebbtide.tasks import gather
 
 _ARGO_CD_RUNS_AS = (
     Resource(kinds.STATEFUL_SET, "v1", "statefulsets", namespaced=True),

@@ -14,11 +14,11 @@ from ebbtide.controller.refreshes.states import AppStates
 from ebbtide.controller.scope import Scope
 from ebbtide.controller.sets.states import SetStates
 from ebbtide.controller.store import MANAGER
-from ebbtide.engine.reader import gather
 from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ClusterError
 from ebbtide.model.objects import text
 from ebbtide.sources.remote import Repositories
+from ebbtide.tasks import gather
 
 log = logging.getLogger("ebbtide")
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import TypeVar
 
-from ebbtide.engine.reader import MANY_NAMESPACES, gather
+from ebbtide.engine.reader import MANY_NAMESPACES
 from ebbtide.engine.records import SECRETS
 from ebbtide.health import Health, State
 from ebbtide.kube import Client
@@ -18,6 +18,7 @@ from ebbtide.model.objects import Obj, drop_managed_fields, ref_of
 from ebbtide.model.plan import Action, Plan
 from ebbtide.model.refs import Ref
 from ebbtide.plan.state import PlanningState
+from ebbtide.tasks import gather
 
 T = TypeVar("T")
 

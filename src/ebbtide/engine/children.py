@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ebbtide.engine.child_finder import ChildFinder
-from ebbtide.engine.reader import gather, read
+from ebbtide.engine.reader import read
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App
@@ -21,6 +21,7 @@ from ebbtide.model.snapshot import Child, ChildData
 from ebbtide.plan.order.apps import tiers
 from ebbtide.plan.planner import Decision
 from ebbtide.plan.removing.data import is_marked_expendable
+from ebbtide.tasks import gather
 
 PlanDeletion = Callable[[Client, Sequence[App]], Awaitable[Decision]]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ebbtide.engine import records
-from ebbtide.engine.reader import Reader, gather, read, read_refs
+from ebbtide.engine.reader import Reader, read, read_refs
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App, Request, Sync
@@ -18,6 +18,7 @@ from ebbtide.plan.generated.keeping import Kept, keep
 from ebbtide.plan.generated.rotation import answered, rotations, would_change
 from ebbtide.plan.generated.values import differing
 from ebbtide.plan.goals.discovery import find_loosely
+from ebbtide.tasks import gather
 
 _FEW = 8  # Objects of one kind that are read by name. A namespace's other Secrets may be many and large.
 

@@ -8,7 +8,7 @@ from collections import ChainMap, Counter, defaultdict
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence, Set
 
 from ebbtide.engine.indexing import by_app, by_app_and_owned
-from ebbtide.engine.reader import POPULOUS, Reader, gather, is_cheaper_by_name
+from ebbtide.engine.reader import POPULOUS, Reader, is_cheaper_by_name
 from ebbtide.kube import Cache, Selection
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Resource
@@ -18,6 +18,7 @@ from ebbtide.model.snapshot import Snapshot
 from ebbtide.needs.neighbourhood import ALWAYS_LISTED, Neighbourhood, Unbounded, Unread
 from ebbtide.plan.goals.discovery import with_crds
 from ebbtide.plan.goals.goal import Goal
+from ebbtide.tasks import gather
 
 # These can be large or many, and their bodies matter little.
 _METADATA_SUFFICES = kinds.CONFIG | {kinds.CRD, kinds.ENDPOINTS, kinds.LEASE, kinds.NAMESPACE, kinds.NODE}

@@ -10,7 +10,7 @@ from ebbtide.engine.children import forecast_children
 from ebbtide.engine.judge import Judge
 from ebbtide.engine.narrowing import Narrowing, stamped
 from ebbtide.engine.outcomes import read_outcomes
-from ebbtide.engine.reader import Reader, gather, read_refs
+from ebbtide.engine.reader import Reader, read_refs
 from ebbtide.engine.survey import for_removal, survey
 from ebbtide.engine.trials import prove, try_creation, try_update
 from ebbtide.health import State
@@ -38,6 +38,7 @@ from ebbtide.plan.order.resuming import runs_of, vanished_hooks
 from ebbtide.plan.planner import Decision, decide
 from ebbtide.plan.removing.targets import choose_targets
 from ebbtide.plan.state import PlanningState
+from ebbtide.tasks import gather
 
 _NAME = re.compile(r"[a-z0-9.-]+")
 _FEW = 4  # Objects of one kind. A small app may share its namespace with thousands.

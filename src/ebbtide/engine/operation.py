@@ -14,7 +14,6 @@ from ebbtide.engine.approval import Approval, Approve, NotApproved, PlanChanged
 from ebbtide.engine.executor import Executor, Replan
 from ebbtide.engine.observe import observe
 from ebbtide.engine.planning import ExecutablePlan, make_plan
-from ebbtide.engine.reader import gather
 from ebbtide.engine.record_store import RecordStore
 from ebbtide.engine.recovery import put_back, recover
 from ebbtide.engine.run import Run
@@ -29,6 +28,7 @@ from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.resolve import resolve
 from ebbtide.plan.journal import Entries
 from ebbtide.plan.planner import Decision
+from ebbtide.tasks import gather
 
 # In seconds: how old a plan may be when it starts, and how long a sync waits before it counts as stuck.
 _FRESH_FOR = 2.0

@@ -6,9 +6,8 @@ and noting what could not be read.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Set
+from collections.abc import Awaitable, Callable, Set
 from contextlib import suppress
-from typing import TypeVar
 
 from ebbtide.kube import Client
 from ebbtide.kube.listing import Keep, as_it_is
@@ -18,8 +17,7 @@ from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, ref_of
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.needs.keys import by_kind
-
-T = TypeVar("T")
+from ebbtide.tasks import gather
 
 # Past this many namespaces, one list of all of them is cheaper than a list of each.
 MANY_NAMESPACES = 8
@@ -32,21 +30,6 @@ Spare = Callable[[Resource, str], Awaitable[bool]]  # Whether to leave a kind un
 
 def is_cheaper_by_name(wanted: int, population: int) -> bool:
     return population > max(POPULOUS, wanted * _LISTED_FOR_ONE_GET)
-
-
-async def gather(calls: Iterable[Awaitable[T]]) -> list[T]:
-    """Like `asyncio.gather`, except that the first failure cancels the rest."""
-    calls = list(calls)
-    if len(calls) < 2:  # A task would cost a turn of the event loop.
-        return [await call for call in calls]
-    tasks = [asyncio.ensure_future(call) for call in calls]
-    try:
-        return await asyncio.gather(*tasks)
-    except BaseException:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        raise
 
 
 async def read(

@@ -9,7 +9,6 @@ from msgspec import structs
 
 from ebbtide.engine import records
 from ebbtide.engine.lease import LEASES, LOOK_EVERY, Lease
-from ebbtide.engine.reader import gather
 from ebbtide.engine.run import Run, StepError
 from ebbtide.model.app import App
 from ebbtide.model.errors import ApiError, ClusterError
@@ -17,6 +16,7 @@ from ebbtide.model.objects import dig, ref_of, uid_of
 from ebbtide.model.plan import Action, Step
 from ebbtide.model.record import APP_LABEL, JobRun, Outcome, Record
 from ebbtide.plan.goals.goal import Goal
+from ebbtide.tasks import gather
 
 
 class RecordStore:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from ebbtide.engine import reader
-from ebbtide.engine.reader import POPULOUS, Reader, gather, is_cheaper_by_name, population
+from ebbtide.engine.reader import POPULOUS, Reader, is_cheaper_by_name, population
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App
@@ -21,6 +21,7 @@ from ebbtide.model.record import APP_LABEL, FORMAT, Record
 from ebbtide.model.refs import Ref
 from ebbtide.plan.changing.fields import MANAGER
 from ebbtide.plan.journal import storable
+from ebbtide.tasks import gather
 
 SECRETS = Resource(kinds.SECRET, "v1", "secrets", namespaced=True)
 INSTANCE_KEY = "ebbtide.dev/instance"  # The record of a command-line app does not have it.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ebbtide.engine import records
 from ebbtide.engine.censoring import censored
 from ebbtide.engine.outcomes import read_outcomes
-from ebbtide.engine.reader import Reader, gather, read_refs
+from ebbtide.engine.reader import Reader, read_refs
 from ebbtide.health import Health, State, worst
 from ebbtide.kube import Client
 from ebbtide.lua.verdicts import health_of
@@ -20,6 +20,7 @@ from ebbtide.model.tracking import describe_instance, is_ebbtide
 from ebbtide.plan.changing.jobs import expired_health
 from ebbtide.plan.changing.pauses import STOPPED
 from ebbtide.plan.order.items import IGNORE_HEALTH
+from ebbtide.tasks import gather
 
 
 async def status_of(client: Client, app: App) -> AppStatus:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence, Set
 
 from ebbtide.engine.narrowing import Narrowing, watch_populous
-from ebbtide.engine.reader import Reader, gather
+from ebbtide.engine.reader import Reader
 from ebbtide.kube.listing import Keep
 from ebbtide.model import kinds
 from ebbtide.model.compaction import Compactor
@@ -12,6 +12,7 @@ from ebbtide.model.objects import Obj, every, owner_uids, ref_of, table, tables,
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.needs.keys import by_finalized
 from ebbtide.plan.goals.goal import Goal
+from ebbtide.tasks import gather
 
 # Kubernetes keeps these for each Service or node. They are many, in no manifest, and hold nothing back.
 _BOOKKEEPING = frozenset(

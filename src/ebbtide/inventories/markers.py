@@ -11,7 +11,6 @@ from contextlib import suppress
 
 import msgspec
 
-from ebbtide.engine.reader import gather
 from ebbtide.engine.records import SECRETS
 from ebbtide.kube import Client
 from ebbtide.model.errors import tolerating
@@ -19,6 +18,7 @@ from ebbtide.model.objects import Obj, ref_of, text
 from ebbtide.model.record import APP_LABEL
 from ebbtide.model.refs import Ref
 from ebbtide.plan.changing.fields import MANAGER
+from ebbtide.tasks import gather
 
 _TYPE = "ebbtide.dev/teardown"
 _NOT_HERE = (403, 404)  # The user may not use that namespace, or it is missing or terminating.

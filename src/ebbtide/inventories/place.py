@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
-from ebbtide.engine.reader import Reader, gather, read, read_refs, select
+from ebbtide.engine.reader import Reader, read, read_refs, select
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Discovery
@@ -13,6 +13,7 @@ from ebbtide.model.errors import ApiError, ClusterError, OperationError
 from ebbtide.model.objects import Obj
 from ebbtide.model.options import Options
 from ebbtide.model.refs import Kind, Ref, some
+from ebbtide.tasks import gather
 
 T = TypeVar("T")
 

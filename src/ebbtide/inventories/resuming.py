@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from ebbtide.engine.reader import gather
 from ebbtide.inventories.markers import Paused
 from ebbtide.inventories.pausing import Pause
 from ebbtide.inventories.place import Place
 from ebbtide.inventories.tools import SWITCHES
 from ebbtide.model.errors import ClusterError, EbbtideError
 from ebbtide.model.refs import Ref
+from ebbtide.tasks import gather
 
 REFRESH_WITHIN = 5.0  # Seconds
 

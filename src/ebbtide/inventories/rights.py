@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ebbtide.engine.planning import Context, ExecutablePlan
-from ebbtide.engine.reader import gather
 from ebbtide.inventories.pausing import Pause
 from ebbtide.inventories.place import Place
 from ebbtide.model import kinds
@@ -12,6 +11,7 @@ from ebbtide.model.discovery import Resource
 from ebbtide.model.objects import dig
 from ebbtide.model.plan import Action, Refusal, RefusalCode
 from ebbtide.model.refs import Kind, Ref, some
+from ebbtide.tasks import gather
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _JOURNAL = {kinds.SECRET: "get create patch delete", kinds.LEASE: "get create update delete"}

@@ -12,7 +12,7 @@ from ebbtide.api.cluster import Cluster
 from ebbtide.engine import records
 from ebbtide.engine.approval import Approval, Approve
 from ebbtide.engine.lease import LEASES
-from ebbtide.engine.reader import Reader, gather, read_refs
+from ebbtide.engine.reader import Reader, read_refs
 from ebbtide.engine.server_warnings import hear
 from ebbtide.inventories import journals
 from ebbtide.inventories.finding import Found, Selection, find
@@ -28,6 +28,7 @@ from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.events import Event, Finished, Planned, Started, Warned
 from ebbtide.model.objects import ref_of, terminating, text, uid_of
 from ebbtide.model.plan import Action, Note, Plan, Refusal, RefusalCode, Step
+from ebbtide.tasks import gather
 
 _UNMARKED = (
     "you may not write a Secret in a namespace that stays, "

@@ -94,10 +94,11 @@ def journal(
         replaced=tuple(old for old in record.replaced if _is_owed(state, goal, ref_of(old))),
     )
     attempt = goal.app.policy.attempt
-    if attempt and (runs_hooks or any(change.wanted.is_forced for change in changes)):
+    writes = record.operation or any(c.verb is not Verb.KEEP or c.wanted.is_forced for c in changes)
+    if attempt and (runs_hooks or writes):
         # The controller may die after the sync has ended, and before the Application says so.
         after = structs.replace(after, attempt=attempt, hook_suffix=goal.suffix, hook_runs=_hook_runs(goal))
-    elif attempt and not record.operation:
+    elif attempt:  # The record stays as it is.
         after = structs.replace(
             after, attempt=record.attempt, hook_suffix=record.hook_suffix, hook_runs=record.hook_runs
         )

@@ -1,7 +1,6 @@
 """What is read about one object only when someone looks at it: its events, and what it is waiting for."""
 
 from ebbtide.engine.censoring import read_secrets
-from ebbtide.engine.reader import gather
 from ebbtide.explain.why import Connection, ask
 from ebbtide.health import State
 from ebbtide.kube import Client
@@ -11,6 +10,7 @@ from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, number, terminating, text
 from ebbtide.model.refs import Kind, Ref
+from ebbtide.tasks import gather
 
 _EVENTS = Resource(Kind("", "Event"), "v1", "events", namespaced=True)
 _MOST_EVENTS = 30

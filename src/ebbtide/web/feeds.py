@@ -8,10 +8,10 @@ from contextlib import aclosing, suppress
 import msgspec
 from aiohttp import web
 
-from ebbtide.engine.reader import gather
 from ebbtide.model.censor import Censor
 from ebbtide.model.errors import ClusterError, EbbtideError
 from ebbtide.model.objects import Obj
+from ebbtide.tasks import gather
 from ebbtide.web.console import Console
 from ebbtide.web.layout import drawing
 from ebbtide.web.picture import Subject, View

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE
 from ebbtide.argo.values import moment
 from ebbtide.engine.censoring import read_secrets
-from ebbtide.engine.reader import Reader, gather, read_refs
+from ebbtide.engine.reader import Reader, read_refs
 from ebbtide.explain.why import ask
 from ebbtide.explain.why.answer import is_trouble
 from ebbtide.health import assess
@@ -19,6 +19,7 @@ from ebbtide.model.refs import Ref
 from ebbtide.model.rules import Rule
 from ebbtide.needs import infer
 from ebbtide.needs.index import ObjectIndex
+from ebbtide.tasks import gather
 from ebbtide.web.hints import Hints
 from ebbtide.web.picture import Node, Picture, Subject
 

@@ -14,12 +14,12 @@ from ebbtide.controller.deletions.schedule import Member
 from ebbtide.controller.refreshes.states import AppState
 from ebbtide.controller.resolving import ClusterPaused, Resolver
 from ebbtide.engine.planning import ExecutablePlan, make_plan
-from ebbtide.engine.reader import gather
 from ebbtide.model.app import App, Delete
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj
 from ebbtide.model.options import Options
 from ebbtide.plan.order.apps import Tier, tiers
+from ebbtide.tasks import gather
 
 
 @dataclass

@@ -13,10 +13,11 @@ from ebbtide.controller.recorder import Recorder
 from ebbtide.controller.refreshes.states import AppStates
 from ebbtide.controller.scope import Scope
 from ebbtide.controller.store import Store
-from ebbtide.engine.reader import gather, read
+from ebbtide.engine.reader import read
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import dig
 from ebbtide.model.refs import some
+from ebbtide.tasks import gather
 
 # A set's decision stands only while none of these has changed.
 _PREMISES = ("metadata.uid", "metadata.deletionTimestamp", "spec")

@@ -18,10 +18,10 @@ from ebbtide.controller.queue import DONE, Reconciler, Result, Work, WorkQueue
 from ebbtide.controller.recorder import Recorder
 from ebbtide.controller.scope import Scope
 from ebbtide.engine.lease import LEASES
-from ebbtide.engine.reader import gather
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, drop_managed_fields, ref_of
 from ebbtide.model.record import APP_LABEL
+from ebbtide.tasks import gather
 
 # In seconds.
 _RECHECK = 0.05

@@ -11,10 +11,10 @@ from ebbtide.controller.queue import DONE, Reconciler, Result
 from ebbtide.controller.scope import Scope
 from ebbtide.controller.sets.states import SetStates
 from ebbtide.controller.store import MANAGER
-from ebbtide.engine.reader import gather
 from ebbtide.engine.records import SECRETS
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, resource_version_of, table, terminating, text, texts
+from ebbtide.tasks import gather
 
 _PAUSE, _PAUSE_PER_APP = 0.1, 0.0002  # Seconds between reconciles, each of which goes through every app.
 

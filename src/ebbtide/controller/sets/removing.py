@@ -21,8 +21,8 @@ from ebbtide.controller.recorder import Recorder
 from ebbtide.controller.sets.choosing import Choice
 from ebbtide.controller.sets.states import SetStates
 from ebbtide.controller.store import Store
-from ebbtide.engine.reader import gather
 from ebbtide.model.objects import Obj, drop_managed_fields, tables
+from ebbtide.tasks import gather
 
 Owned = Mapping[str, Application]  # By name.
 

@@ -14,9 +14,9 @@ from ebbtide.controller.refreshes.states import AppStates
 from ebbtide.controller.resolving import Resolver
 from ebbtide.controller.store import Store
 from ebbtide.controller.syncs.dependencies import request_refresh
-from ebbtide.engine.reader import gather
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, dig
+from ebbtide.tasks import gather
 
 _PATIENCE = 15.0  # Seconds for the repositories to answer.
 

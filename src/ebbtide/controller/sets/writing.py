@@ -11,10 +11,10 @@ from ebbtide.controller.recorder import Recorder
 from ebbtide.controller.resolving import Resolver
 from ebbtide.controller.sets.states import SetState
 from ebbtide.controller.store import Store
-from ebbtide.engine.reader import gather
 from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.objects import Obj, pointer_path, tables, text
 from ebbtide.model.refs import some
+from ebbtide.tasks import gather
 
 _MANAGED_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
 

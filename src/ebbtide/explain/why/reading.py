@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from ebbtide.api.rules import shipped_rules
 from ebbtide.engine.censoring import censored
-from ebbtide.engine.reader import gather, read, select
+from ebbtide.engine.reader import read, select
 from ebbtide.explain.why.answer import Answer
 from ebbtide.explain.why.snapshot import Reading, Snapshot
 from ebbtide.explain.why.tree import explain
@@ -18,6 +18,7 @@ from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
 from ebbtide.model.objects import ref_of
 from ebbtide.model.options import nearest
 from ebbtide.model.refs import Ref, some
+from ebbtide.tasks import gather
 
 _AT_ONCE = 12  # Each takes a connection, whose handshake costs more than most lists.
 _MANY = 8  # Past this many requests for one kind, one wider list is cheaper.

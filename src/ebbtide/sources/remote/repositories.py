@@ -28,7 +28,7 @@ from ebbtide.tasks import cancel_all
 
 T = TypeVar("T")
 
-_MAX_APPS = 5000
+_MAX_APPS = 50_000
 _MAX_READINGS = 2000
 _RENDERS_PER_APP = 2  # The one that it is compared with, and the one that it is being synced to.
 _MAX_PROGRAMS = 16
