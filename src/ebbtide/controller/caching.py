@@ -35,11 +35,13 @@ class Note(NamedTuple):
 _PLAIN = Note()
 
 
-def transform(control: ControlPlane) -> Transform:
+def transform(control: ControlPlane, server: str) -> Transform:
     """Bodies are kept only of apps' objects and records, so nobody else's Secrets stay in memory."""
 
     def entry_of(ref: Ref, obj: Obj) -> Entry:
         instance = control.settings.tracking.owner(ref, obj)
+        if instance and control.settings.excludes(ref.kind, server):
+            instance = ""
         owners = tables(obj, "metadata.ownerReferences")
         note = Note(
             instance, tuple(kind_of(o).ref(ref.namespace, text(o, "name")) for o in owners), summary_of(obj)

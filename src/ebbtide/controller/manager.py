@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ebbtide.argo.clusters import LOCAL_SERVER
 from ebbtide.argo.scripts import Scripts
 from ebbtide.controller import caching, logs
 from ebbtide.controller.clock import Clock
@@ -122,7 +123,7 @@ async def run_controller(client: Client, chosen: Configuration) -> None:
     if not (chosen.beside_argocd or chosen.observe):
         await _refuse_beside_argo_cd(client, chosen.namespace)
     control, queue = ControlPlane(client, chosen.namespace, chosen.namespaces), WorkQueue(Clock())
-    client.cache.transform = caching.transform(control)
+    client.cache.transform = caching.transform(control, LOCAL_SERVER)
     logs.hide_values_of(lambda: control.secrets)
     async with AsyncExitStack() as stack:
         pending = PendingDeletions(control, lambda: queue.add(Work.ORDER))

@@ -24,7 +24,6 @@ from ebbtide.kube import Cache, Entry
 from ebbtide.model import kinds
 from ebbtide.model.applications import listed_objects
 from ebbtide.model.objects import Obj, table, terminating
-from ebbtide.model.tracking import Tracking
 
 # The parts of an Application or a set. A change to one of the first cuts short a reconcile that is running.
 _URGENT = frozenset({"uid", "deletionTimestamp", "spec"})
@@ -50,7 +49,7 @@ class Triggers:
     schedule: Schedule
     metrics: Metrics
     queue: WorkQueue
-    _tracking: Tracking | None = None  # By which the caches have indexed objects.
+    _indexed_by: object = None  # The settings that decide whose an object is.
     _caches: WeakSet[Cache] = field(default_factory=WeakSet)
     _warned: set[str] = field(default_factory=set)
 
@@ -65,10 +64,11 @@ class Triggers:
 
     def everything(self) -> None:
         """At the start, and when settings, a project, a Secret or this replica's share have changed."""
-        if self._tracking not in (None, self.control.settings.tracking):
+        indexed_by = self.control.settings.tracking, self.control.settings.exclusions
+        if self._indexed_by not in (None, indexed_by):
             for cache in {self.control.client.cache, *self._caches}:
                 cache.reindex()
-        self._tracking = self.control.settings.tracking
+        self._indexed_by = indexed_by
         for warning in sorted(set(self.control.complaints) - self._warned):
             self._warned.add(warning)
             log.warning(warning)
@@ -85,7 +85,7 @@ class Triggers:
     def subscribe(self, destination: Destination) -> None:
         cache = destination.client.cache
         self._caches.add(cache)
-        cache.transform = caching.transform(self.control)
+        cache.transform = caching.transform(self.control, destination.cluster.server)
         cache.handlers[destination] = partial(self._object_changed, destination)
 
     def is_at_work_on(self, server: str) -> bool:

@@ -11,7 +11,7 @@ from ebbtide.controller.deletions import self_removal
 from ebbtide.controller.deletions.finalizers import HOOKS
 from ebbtide.controller.deletions.options import deletion_options
 from ebbtide.controller.deletions.order import Position
-from ebbtide.controller.deletions.reporting import ERROR, IN_PROGRESS, Reporter, way_out
+from ebbtide.controller.deletions.reporting import IN_PROGRESS, Reporter, way_out
 from ebbtide.controller.deletions.schedule import Member, Schedule
 from ebbtide.controller.queue import DONE, Result
 from ebbtide.controller.refreshes import report
@@ -22,7 +22,6 @@ from ebbtide.controller.syncs.restoring import restore_stopped
 from ebbtide.engine import records
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.manifest import Manifest
-from ebbtide.model.objects import texts
 
 _PATIENCE = 2.0  # Seconds. A destination that takes longer is reported, or keeps an abandoned record.
 
@@ -118,11 +117,8 @@ class Preparer:
     async def _join(self, application: Application, position: Position, state: AppState) -> None:
         if position.refusal:
             raise EbbtideError(position.refusal)
-        slow = asyncio.create_task(self._say_if_slow(application))
-        try:
+        async with self.reporter.if_slow([application], _PATIENCE):
             member = await prepare(self.resolver, application, position, state, self.clock)
-        finally:
-            slow.cancel()
         state.resolved, waiting = member.resolved, position.waiting
         if self.scope.read_only:
             self._observe(application, state, await report.of_deletion(member))
@@ -133,14 +129,6 @@ class Preparer:
             self.schedule.join(member)
         if waiting and application.deleting:
             await self.reporter.say(application, IN_PROGRESS, waiting)
-
-    async def _say_if_slow(self, application: Application) -> None:
-        await asyncio.sleep(_PATIENCE)
-        if application.deleting and {ERROR, IN_PROGRESS}.isdisjoint(
-            texts(application.obj, "status.conditions.type")
-        ):
-            message = f"waiting for its destination or source to answer; {way_out(application)}"
-            await self.reporter.say(application, IN_PROGRESS, message)
 
     def _observe(self, application: Application, state: AppState, said: str) -> None:
         if self.scope.read_only:

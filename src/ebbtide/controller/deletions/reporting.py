@@ -1,6 +1,8 @@
 """Saying in an Application's conditions how its deletion fares."""
 
-from contextlib import suppress
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from ebbtide.argo.application import Application
@@ -33,6 +35,24 @@ class Reporter:
 
         with suppress(ClusterError):  # The deletion matters more than news of it.
             await self.store.update(application, edit)
+
+    @asynccontextmanager
+    async def if_slow(self, applications: Sequence[Application], patience: float) -> AsyncIterator[None]:
+        """Should the block take longer, say so on those that say nothing of their deletion yet."""
+
+        async def say_later() -> None:
+            await asyncio.sleep(patience)
+            for each in applications:
+                if each.deleting and not each.deletion_message:
+                    await self.say(
+                        each, IN_PROGRESS, f"waiting for its destination or source to answer; {way_out(each)}"
+                    )
+
+        saying = asyncio.create_task(say_later())
+        try:
+            yield
+        finally:
+            saying.cancel()
 
     async def complain(self, application: Application, error: Exception) -> None:
         advice = f"; {way_out(application)}" if isinstance(error, ClusterError | InvalidSpec) else ""

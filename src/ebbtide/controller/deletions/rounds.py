@@ -17,6 +17,7 @@ from ebbtide.engine.planning import ExecutablePlan, make_plan
 from ebbtide.engine.run import back_off
 from ebbtide.kube import Unreachable
 from ebbtide.model.app import Delete
+from ebbtide.model.discovery import Discovery
 from ebbtide.model.errors import EbbtideError, OperationError
 from ebbtide.model.events import Event, Finished, Planned, Started, Waiting
 from ebbtide.model.plan import Action
@@ -25,7 +26,7 @@ from ebbtide.model.refs import Ref, some
 from ebbtide.plan.removing.targets import choose_targets
 
 _MOST_RETURNS = 3
-_PATIENCE_PER_APP = 0.01  # Seconds.
+_ANSWER_WITHIN, _PATIENCE_PER_APP = 5.0, 0.01  # Seconds.
 
 # By app, the apps that any plan of this deletion has found that it waits for.
 Inferred = dict[str, dict[tuple[str, ...], Precedence]]
@@ -75,15 +76,19 @@ class Round:
 
     async def _plan(self) -> ExecutablePlan | None:
         """None if some apps could not be planned, and have been set aside so that the others can."""
+        async with self.reporter.if_slow(
+            [member.application for member in self.members.values()], _ANSWER_WITHIN
+        ):
+            discovery = await self._resolved.destination.client.discover()
         try:
-            return self._remembering(await _plan_of(self._resolved, self._requests()))
+            return self._remembering(await _plan_of(self._resolved, self._requests(), discovery))
         except Unreachable:
             raise
         except EbbtideError:
             faults = {}
             for name, member in self.members.items() if len(self.members) > 1 else ():
                 try:
-                    await _plan_of(member.resolved, [member.request()])
+                    await _plan_of(member.resolved, [member.request()], discovery)
                 except EbbtideError as error:
                     faults[name] = error
             if not faults:
@@ -246,5 +251,7 @@ class _Writing:
         return not self._begun or bool(self._journalled)
 
 
-async def _plan_of(resolved: ResolvedApp, requests: Sequence[Delete]) -> ExecutablePlan:
-    return await make_plan(resolved.destination.client, requests, shipped_rules(), resolved.judge)
+async def _plan_of(resolved: ResolvedApp, requests: Sequence[Delete], discovery: Discovery) -> ExecutablePlan:
+    return await make_plan(
+        resolved.destination.client, requests, shipped_rules(), resolved.judge, recent=discovery
+    )
