@@ -1,7 +1,9 @@
 """Prometheus metrics, under Argo CD's names and labels so that its dashboards and alerts carry over."""
 
 from collections import Counter as Tally
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -10,6 +12,8 @@ from prometheus_client.registry import Collector
 from ebbtide.model.objects import Obj, dig, number, tables, terminating, text, texts
 from ebbtide.model.refs import Kind
 from ebbtide.sources.urls import shown
+
+M = TypeVar("M", Counter, Gauge)
 
 _APP = ("namespace", "name", "project")
 _INFO = (
@@ -31,6 +35,8 @@ class Metrics(Collector):
     ) -> None:
         self._applications, self._sets = applications, sets
         self._clusters: dict[str, tuple[bool, str]] = {}
+        # By Application, since the library finds series by a part of their labels only by going through all.
+        self._owned: dict[tuple[str, ...], set[tuple[Counter | Gauge, tuple[str, ...]]]] = defaultdict(set)
         self._registry = own = CollectorRegistry()
         own.register(self)
         ProcessCollector(registry=own)
@@ -85,8 +91,8 @@ class Metrics(Collector):
 
     def synced(self, application: Obj, phase: str, dry_run: bool, seconds: float) -> None:
         labels = (*_identity(application), _destination(application))
-        self._syncs.labels(*labels, phase, str(dry_run).lower()).inc()
-        self._sync_seconds.labels(*labels).inc(max(seconds, 0))
+        self._series(application, self._syncs, *labels, phase, str(dry_run).lower()).inc()
+        self._series(application, self._sync_seconds, *labels).inc(max(seconds, 0))
 
     def reconciled(self, application: Obj, seconds: float) -> None:
         self._reconciles.labels(text(application, "metadata.namespace"), _destination(application)).observe(
@@ -113,12 +119,20 @@ class Metrics(Collector):
         self._clusters[shown(server)] = (connected, version or known)
 
     def withheld(self, application: Obj, count: int) -> None:
-        self._withheld.remove_by_labels(_address(application))  # Its project may have changed.
-        self._withheld.labels(*_identity(application)).set(count)
+        self.forget(application, only=self._withheld)  # Its project may have changed.
+        self._series(application, self._withheld, *_identity(application)).set(count)
 
-    def forget(self, application: Obj) -> None:
-        for metric in (self._syncs, self._sync_seconds, self._withheld):
-            metric.remove_by_labels(_address(application))
+    def forget(self, application: Obj, only: Gauge | None = None) -> None:
+        key = _identity(application)[:2]
+        for metric, labels in self._owned.pop(key, ()):
+            if only in (None, metric):
+                metric.remove(*labels)
+            else:
+                self._owned[key].add((metric, labels))
+
+    def _series(self, application: Obj, metric: M, *labels: str) -> M:
+        self._owned[_identity(application)[:2]].add((metric, labels))
+        return metric.labels(*labels)
 
     def render(self) -> bytes:
         """In Prometheus' text format, version 0.0.4."""

@@ -8,6 +8,7 @@ from ebbtide.engine.client_side import ClientSideApply, is_worth_trying
 from ebbtide.engine.deleting import clear_hook
 from ebbtide.engine.run import Obstructed, Outdated, Run, StepError, back_off
 from ebbtide.engine.server_warnings import listening
+from ebbtide.kube.client import NO_OBJECT
 from ebbtide.model import kinds
 from ebbtide.model.errors import ApiError, tolerating
 from ebbtide.model.events import WaitCode
@@ -21,8 +22,6 @@ from ebbtide.plan.changing.replacing import with_replicas
 _SCALER = f"{MANAGER}-scale"
 _NOT_YET = ("failed calling webhook", "conversion webhook for", 'serviceaccount "default" not found')
 _TAKEN = ("already allocated", "exceeded quota", "denied the request")
-# An apply that creates an object ignores its resource version, and no object that exists has this one.
-_NO_OBJECT = "1"
 _BRIEFLY = 8  # Tries, over about seven seconds, while one of the server's caches catches up.
 
 
@@ -133,7 +132,7 @@ async def _apply_unless_taken(run: Run, step: Step, body: Obj, manager: str, see
         if seen and run.tracking.owner(step.ref, seen) == run.goal(step).app.instance:
             break
         with tolerating(409):
-            return await apply(with_metadata(body, resourceVersion=resource_version_of(seen) or _NO_OBJECT))
+            return await apply(with_metadata(body, resourceVersion=resource_version_of(seen) or NO_OBJECT))
         if (seen := await _read_unless_taken(run, step)) is None:
             break
     return await apply(body)

@@ -163,8 +163,14 @@ class _Operation:
         while not await self._lock():
             await self._record_store.unlock_all()
             self._executor.done.clear()
+        try:
+            await self._widen()
+        except records.Changed:  # The cache was behind.
+            await self._record_store.unlock_all()
+            self._context = replace(self._context, cached=False)
+            await self._write()
+            return
         self._run.started = True
-        await self._widen()
         try:
             await self._execute(self._replan)
         except PlanChanged:  # Nothing has failed, so no SyncFail hook runs.
@@ -189,13 +195,14 @@ class _Operation:
         goals = self._goals
         waited = await self._record_store.lock_all(goals)
         context, client = self._context, self._run.client
-        stored = await records.read_all(client, [goal.app for goal in goals])
+        trusted = context.cached and self._plan.has_changes and not self._plan.deletions
+        stored = context.stored if trusted else await records.read_all(client, [goal.app for goal in goals])
         if waited or stored != context.stored or time.monotonic() - context.made_at > _FRESH_FOR:
             self._context = (
                 await make_plan(client, context.requests, context.rules, context.judge, context.suffix)
             ).context
             await self._accept(self._context.decision)
-        self._record_store.open(self._goals, self._context.stored)
+        self._record_store.open(self._goals, self._context.stored, cached=trusted and self._context.cached)
         return all(goal.deleting or goal.app.instance not in self._record_store.homeless for goal in goals)
 
     async def _make_homes(self) -> None:

@@ -35,6 +35,7 @@ class Context:
     decision: Decision  # Its plan is not censored, and so is never shown.
     made_at: float
     censor: OperationCensor
+    cached: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -88,7 +89,9 @@ async def make_plan(
     shown = await censor.plan(plan)
     return ExecutablePlan(
         **{each.name: getattr(shown, each.name) for each in fields(shown)},
-        context=Context(client.server, requests, rules, judge, suffix, goals, stored, decision, now, censor),
+        context=Context(
+            client.server, requests, rules, judge, suffix, goals, stored, decision, now, censor, cached
+        ),
     )
 
 

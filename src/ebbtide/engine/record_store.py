@@ -10,6 +10,7 @@ from msgspec import structs
 from ebbtide.engine import records
 from ebbtide.engine.lease import LEASES, LOOK_EVERY, Lease
 from ebbtide.engine.run import Run, StepError
+from ebbtide.kube.client import NO_OBJECT
 from ebbtide.model.app import App
 from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.objects import dig, ref_of, uid_of
@@ -25,6 +26,7 @@ class RecordStore:
         self._saving: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.records: dict[str, Record] = {}  # By instance name, as last saved, or being saved.
         self._written: dict[str, Record] = {}
+        self._expected: dict[str, str] = {}
         # By instance name, the runs that this operation has seen. A plan made meanwhile may not know them.
         self._runs: dict[str, dict[str, JobRun]] = defaultdict(dict)
         self.homeless: set[str] = set()  # Apps whose Namespace is going, and their record with it.
@@ -100,8 +102,12 @@ class RecordStore:
         await gather(lease.release() for lease in self._run.leases.values())
         self._run.leases.clear()
 
-    def open(self, goals: Sequence[Goal], stored: Mapping[str, records.Stored]) -> None:
-        """Start from what was read under the Leases."""
+    def open(
+        self, goals: Sequence[Goal], stored: Mapping[str, records.Stored], *, cached: bool = False
+    ) -> None:
+        """Start from what was read under the Leases. If that was `cached`, each first write confirms it."""
+        versions = {name: each.resource_version for name, each in stored.items()}
+        self._expected = {g.app.instance: versions.get(g.app.instance, NO_OBJECT) for g in goals if cached}
         self._goals, self.records = goals, {name: each.record for name, each in stored.items()}
         self._written = dict(self.records)
 
@@ -165,7 +171,7 @@ class RecordStore:
                 del self._written[app.instance]
             else:
                 self._written[app.instance] = Record(operation="unknown")  # The write may be cut short.
-                await records.write(client, app, latest)
+                await records.write(client, app, latest, self._expected.pop(app.instance, ""))
                 self._written[app.instance] = latest
 
     def _with_findings(self, app: App, record: Record) -> Record:

@@ -34,6 +34,10 @@ _MOST_STORED = 1024 * 1024  # What Kubernetes allows a Secret.
 _MOST_UNPACKED = 64 * 1024 * 1024
 
 
+class Changed(ClusterError):
+    """Another operation has written the record since it was read."""
+
+
 class Stored(NamedTuple):
     record: Record
     resource_version: str
@@ -132,7 +136,8 @@ def _instance_of(secret: Obj) -> str | None:
     return annotation(secret, INSTANCE_KEY) if ref.name.startswith("ebbtide.application.") else None
 
 
-async def write(client: Client, app: App, record: Record) -> None:
+async def write(client: Client, app: App, record: Record, expected: str = "") -> None:
+    """Raises Changed if the stored record no longer has the `expected` resource version."""
     packed = gzip.compress(msgspec.json.encode(storable(record)), compresslevel=3, mtime=0)
     if len(packed) > _MOST_STORED:
         raise EbbtideError(
@@ -145,6 +150,7 @@ async def write(client: Client, app: App, record: Record) -> None:
         "metadata": {
             "name": app.record_name,
             "namespace": app.home,
+            **({"resourceVersion": expected} if expected else {}),
             "labels": {APP_LABEL: app.label},
             "annotations": {
                 _FORMAT_KEY: FORMAT,
@@ -156,7 +162,8 @@ async def write(client: Client, app: App, record: Record) -> None:
     try:
         await client.apply(SECRETS, secret, manager=MANAGER)
     except ApiError as error:
-        raise ClusterError(f"cannot write the record of app {app}: {error}") from None
+        failure = Changed if expected and error.code == 409 else ClusterError
+        raise failure(f"cannot write the record of app {app}: {error}") from None
 
 
 async def remove(client: Client, app: App) -> None:

@@ -22,6 +22,8 @@ from ebbtide.model.version import VERSION
 
 USER_AGENT = f"ebbtide/{VERSION}"
 
+# An apply that creates an object ignores its resource version, and no object that exists has this one.
+NO_OBJECT = "1"
 _REVIEWS = ("/apis/authorization.k8s.io/", "/apis/authentication.k8s.io/")  # They store nothing.
 
 

@@ -31,7 +31,9 @@ def keep_hook_finalizers(obj: Obj, phases: frozenset[str]) -> None:
         obj["metadata"]["finalizers"] = wanted
 
 
-async def release(store: Store, recorder: Recorder, member: Member, withheld: Sequence[str]) -> None:
+async def release(
+    store: Store, recorder: Recorder, member: Member, withheld: Sequence[str], *, has_record: bool
+) -> None:
     """The record says that the hooks have run, so the finalizers must say it before the record goes."""
     application, app = member.application, member.app
 
@@ -42,7 +44,8 @@ async def release(store: Store, recorder: Recorder, member: Member, withheld: Se
     if withheld:  # This metric outlives the Application, as its objects do.
         await recorder.withheld(application, withheld)
     await drop(set(HOOKS.values()))
-    await records.remove(member.resolved.destination.client, app)
+    if has_record:
+        await records.remove(member.resolved.destination.client, app)
     said = "its objects have gone" if application.cascades else "its hooks have run, and its objects stay"
     await asyncio.shield(recorder.event(application, "ResourceDeleted", said))
     if member.position.last and application.cascades:

@@ -1,7 +1,7 @@
 """Deleting Applications. All that leave one cluster are one graph, so none waits on another in a circle."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -131,13 +131,19 @@ class DeletionReconciler(Reconciler):
                     await asyncio.sleep(_RECHECK / 5)
         await round_.finishing.acquire()
 
-    async def _finish(self, done: Sequence[tuple[Member, Sequence[str]]]) -> None:
+    async def _finish(self, done: Sequence[tuple[Member, Sequence[str]]], recorded: Container[str]) -> None:
         async def finish(member: Member, withheld: Sequence[str]) -> None:
             key = member.application.key
             try:
                 if (member.app.home, member.app.record_name) in left:
                     await client.delete(LEASES, member.app.home, member.app.record_name, successor_too=True)
-                await finalizers.release(self.reporter.store, self.recorder, member, withheld)
+                await finalizers.release(
+                    self.reporter.store,
+                    self.recorder,
+                    member,
+                    withheld,
+                    has_record=member.app.instance in recorded,
+                )
                 self.pending.set_children(key)
             except EbbtideError as error:
                 await self.reporter.complain(member.application, error)

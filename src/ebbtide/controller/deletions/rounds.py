@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterator, Mapping, Sequence, Set
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, replace
 
@@ -41,7 +41,7 @@ class Round:
     schedule: Schedule
     pending: PendingDeletions
     reporter: Reporter
-    finish: Callable[[Sequence[tuple[Member, Sequence[str]]]], Awaitable[None]]
+    finish: Callable[[Sequence[tuple[Member, Sequence[str]]], Container[str]], Awaitable[None]]
     retry: Callable[[], None]
     expects_others: Callable[[], bool]
     failed: bool = False
@@ -173,7 +173,7 @@ class Round:
                 finished.append((self.members[name], withheld))
         if finished:
             async with self.finishing:
-                await self.finish(finished)
+                await self.finish(finished, plan.context.stored)
         for member, _ in finished:
             del self.members[member.application.key]
             self.inferred.pop(member.application.key, None)
