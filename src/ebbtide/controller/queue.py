@@ -15,7 +15,7 @@ from ebbtide.kube.retry import backoff
 from ebbtide.model.errors import EbbtideError
 
 _FIRST_RETRY, _LONGEST_RETRY = 1.0, 120.0  # Seconds.
-_LANE_WIDTH = 8
+_LANE_WIDTH = 32
 # In seconds. A reconcile gives up its place once its whole lane has stalled, and so must be waiting.
 # Slowness alone does not count, or an overloaded controller would take on more and more.
 _STALLED_AFTER, _LONGEST_IN_LANE = 2.0, 20.0
@@ -125,15 +125,14 @@ class WorkQueue:
             self._advance(lane)
 
     def retry(self, work: Work, name: str, within: float | None = None) -> None:
-        """Add the key after a pause that doubles with each failure, unless it is due by then anyway."""
+        """Add the key after a pause that doubles with each failure. Failures within one pause count once."""
         key = Key(work, name)
-        if key not in self._timers:
-            self._failures[key] = (failures := self._failures.get(key, 0)) + 1
-            self.add(
-                work,
-                name,
-                after=backoff(failures, _FIRST_RETRY, min(within or _LONGEST_RETRY, _LONGEST_RETRY)),
-            )
+        self._failures[key] = failures = self._failures.get(key, 0) + (key not in self._timers)
+        self.add(
+            work,
+            name,
+            after=backoff(failures, _FIRST_RETRY / 2, min(within or _LONGEST_RETRY, _LONGEST_RETRY)),
+        )
 
     def forget(self, work: Work, name: str) -> None:
         """Start the key's back-off afresh."""
@@ -207,6 +206,8 @@ class WorkQueue:
             lane.running.discard(key)
         if not task.cancelled():
             self._schedule(key, task)
+        elif not running.again:  # It was not interrupted, but awaited something that was cancelled.
+            self.retry(*key)
         self._advance(name)
         if running.again:
             self.add(*key)

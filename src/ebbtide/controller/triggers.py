@@ -137,7 +137,7 @@ class Triggers:
             wanting = {other for ref in released for other in applications.wanting(ref)}
             self._add(Work.REFRESH, wanting if new else applications.contesting())
         if self.schedule.positions or applications.deleting():
-            self.queue.add(Work.ORDER, after=_ORDER_PER_APP * len(self.schedule.positions))
+            self._order()
         for appset in {*(each.set_key for each in both), *self.sets.wanting(key)} - {""}:
             self._set(appset, only_news=parts.isdisjoint(_INTENT))
         if parts & {"uid", "spec", "ownerReferences"}:
@@ -174,13 +174,17 @@ class Triggers:
             owned = self.control.owned_by(self.control.view(change.old)).values()
             self._add(Work.REFRESH, (each.key for each in owned if each.key in self.schedule.positions))
         if self.schedule.positions:
-            self.queue.add(Work.ORDER, after=_ORDER_PER_APP * len(self.schedule.positions))
+            self._order()
 
     def _set(self, key: str, *, only_news: bool) -> None:
         """In a rollout, an app's health is what lets the next step begin."""
         appset, size = self.control.sets.get(key), self.sets.size(key)
         waits = only_news and appset and not appset.strategy.rolling
         self.queue.add(Work.SET, key, after=min(size * _SET_NEWS_PER_APP, _LONGEST_SET_NEWS) if waits else 0)
+
+    def _order(self) -> None:
+        size = len(self.schedule.positions) and len(self.schedule.positions) + len(self.states.uncompared)
+        self.queue.add(Work.ORDER, after=_ORDER_PER_APP * size)
 
     def _add(self, work: Work, keys: Iterable[str], after: float = 0) -> None:
         for key in keys:

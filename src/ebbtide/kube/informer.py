@@ -108,7 +108,7 @@ class Informer:
         version, known = resource_version_of(obj), self.entries.get(ref)
         written = self._written.get(ref)
         deleted = written and not written.version and written.uid == obj["metadata"].get("uid")
-        newer = is_older(self._position, version) and (known is None or is_older(known.version, version))
+        newer = all(not seen or is_older(seen, version) for seen in (self._position, known and known.version))
         if newer and not deleted:
             entry = self._transform(ref, obj)
             self._written[ref] = _Written(time.monotonic(), entry.uid, version)
@@ -137,13 +137,15 @@ class Informer:
                 log.info(
                     "the watch of kind %s has lost an event, and starts afresh", self.selection.resource.kind
                 )
-            except* ClusterError as failed:
+            except* Exception as failed:
                 failures = 0 if self.error is None else failures + 1
                 self._fail(failed.exceptions[0])
                 await asyncio.sleep(backoff(failures, _FIRST_RETRY, _LONGEST_RETRY))
 
     def _fail(self, error: BaseException) -> None:
-        assert isinstance(error, ClusterError)
+        if not isinstance(error, ClusterError):
+            log.error("the watch of kind %s failed", self.selection.resource.kind, exc_info=error)
+            error = ClusterError(f"internal error: {type(error).__name__}")
         self.error = error
         for handler in self.error_handlers:
             handler(error)
@@ -207,8 +209,11 @@ class Informer:
         self._tell(old, new)
 
     def _tell(self, old: Entry | None, new: Entry | None) -> None:
-        for handler in self.handlers:
-            handler(old, new)
+        for handler in list(self.handlers):
+            try:
+                handler(old, new)
+            except Exception:  # The other handlers must still hear, and the writer must get its reply.
+                log.exception("a change of kind %s could not be handled", self.selection.resource.kind)
 
     async def _audit(self) -> None:
         last = time.monotonic()

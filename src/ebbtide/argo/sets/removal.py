@@ -14,6 +14,9 @@ UNCONFIRMED = "its deletion awaits confirmation"
 HOLDS_DATA = "its deletion would destroy data, and awaits confirmation"
 
 
+MOST_LISTED = 5000  # In a set's status, as in Argo CD. Twice as many would not fit in one object.
+
+
 class Losses(NamedTuple):
     """Applications that the set no longer generates."""
 
@@ -49,7 +52,8 @@ def losses(
     lost = {name for name, obj in owned.items() if name not in wanted}
     settled = {name for name in lost if name in excused or name in earlier.going or terminating(owned[name])}
     # Apps made since the status was written may be the lost ones under new names, and dilute nothing.
-    known = {text(each, "name") for each in tables(appset.obj, "status.resources")} or owned.keys()
+    listed = {text(each, "name") for each in tables(appset.obj, "status.resources")}
+    known = listed if 0 < len(listed) < MOST_LISTED else owned.keys()
     size = len((owned.keys() & known | lost) - settled)
     doubtful = lost - settled
     if not (appset.is_mass_removal(len(doubtful), size) or (silenced and appset.guards_removals)):

@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 from ebbtide.argo.application import RESOURCE, SKIP_RECONCILE, Application
 from ebbtide.argo.sets.applicationset import CONFIRM_DELETION, ApplicationSet
-from ebbtide.argo.sets.removal import HOLDS_DATA, UNCONFIRMED, DeletionStep, Losses, recorded_losses
+from ebbtide.argo.sets.removal import (
+    HOLDS_DATA,
+    MOST_LISTED,
+    UNCONFIRMED,
+    DeletionStep,
+    Losses,
+    recorded_losses,
+)
 from ebbtide.argo.sets.rollout import Entry, Stage, current_step
 from ebbtide.argo.status import filled
 from ebbtide.model.objects import Obj, table, tables, text, texts
@@ -14,7 +21,6 @@ from ebbtide.model.refs import Ref, some
 
 _LONGEST_MESSAGE = 4000
 _MOST = 3
-_MOST_LISTED = 5000  # As in Argo CD. Twice as many would not fit in one object.
 _QUESTION = "DeletionAwaitsConfirmation"
 _ALARMS = ("ErrorOccurred", "InvalidRolloutConfig", _QUESTION, "ClusterDeletionPending")
 _OF_GENERATION = ("ErrorOccurred", "ParametersGenerated", "ResourcesUpToDate")
@@ -82,7 +88,7 @@ def status_of(appset: ApplicationSet, found: Findings, now: str) -> Obj:
 def _listed(found: Findings) -> list[str]:
     """Lost Applications come first, since the status is what remembers them."""
     lost = found.losses.going | found.losses.unconfirmed
-    return sorted(sorted(found.owned, key=lambda name: (name not in lost, name))[:_MOST_LISTED])
+    return sorted(sorted(found.owned, key=lambda name: (name not in lost, name))[:MOST_LISTED])
 
 
 def failed(appset: ApplicationSet, message: str, now: str) -> Obj:

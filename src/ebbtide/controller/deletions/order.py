@@ -141,7 +141,7 @@ def _position(
                 f"Application {some(staying)} depends on it; delete that first, or set AllowStranding=true"
             )
             return Position(application.uid, step, _precedences(step, ()), refusal=refusal, marks=marks)
-        dependants = []
+        dependants = [other for other in dependants if other.key in leaving]
     if application.deleting and not waiting:  # Their parent or set would come to them only after this one.
         marks += tuple(other.key for other in dependants if not other.deleting)
     keys = tuple(other.key for other in dependants)

@@ -77,7 +77,8 @@ class Preparer:
         if application.deleting and not application.holds_up_deletion:
             schedule.withdraw(key)
         elif position is None or position.uid != application.uid or self._awaits_its_set(application):
-            return DONE  # The order will enqueue it.
+            # The order will enqueue it, unless it has ceased to be pending by then.
+            return DONE if application.deleting else Result(_PATIENCE)
         elif application.deleting and not (
             position.begun or position.waiting or position.refusal or position.successor
         ):

@@ -140,10 +140,9 @@ class Round:
                 self.pending.set_children(name, targets[name] if member.resolved.destination.is_home else ())
         if plan.refusals and not blamed:
             raise OperationError(plan.refusals)
+        kind = IN_PROGRESS if blamed and self.expects_others() else ERROR
         for name, reasons in blamed.items():
-            member = self._drop(name)
-            kind = IN_PROGRESS if self.expects_others() else ERROR
-            await self.reporter.say(member.application, kind, "; ".join(reasons))
+            await self.reporter.say(self._drop(name).application, kind, "; ".join(reasons))
         return bool(blamed)
 
     def _with_groups(self, blamed: Mapping[str, list[str]]) -> dict[str, list[str]]:
@@ -164,10 +163,10 @@ class Round:
         busy = {step.app for step in plan.steps if step.action is not Action.BARRIER}
         done = [name for name in self._active() if name not in busy]
         recorded = {str(goal.app): goal.recorded for goal in plan.context.goals if str(goal.app) not in busy}
-        finished = []
+        finished, expects_others = [], bool(plan.withheld) and self.expects_others()
         for name in done:
             withheld = [f"{ref} stays: {why}" for ref, why in plan.withheld if ref in recorded[name]]
-            if withheld and self.expects_others():  # The strangers may be theirs.
+            if withheld and expects_others:  # The strangers may be theirs.
                 self._drop(name)
             else:
                 finished.append((self.members[name], withheld))

@@ -13,6 +13,8 @@ from ebbtide.model.applications import listed_objects
 from ebbtide.model.objects import Obj, ref_of, tables, terminating, text, texts
 from ebbtide.model.refs import Ref
 
+_MOST_NAMED = 10
+
 
 class Successors:
     """Pure. `uncompared` are the Applications whose status this process has yet to bring up to date."""
@@ -22,9 +24,14 @@ class Successors:
 
     def awaited_by(self, leaving: Application) -> str:
         """Who may turn out to want its objects. This rests on state alone, so no wait is too long for it."""
-        for other in self._unheard:
-            if self._is_rival(leaving, other):
-                return f"Application {other.key} has yet to be compared"
+        cluster = self._control.known_cluster(leaving)
+        unheard = [
+            keys for server, keys in self._unheard.items() if not cluster or server in ("", cluster.server)
+        ]
+        if sum(map(len, unheard)) > _MOST_NAMED:  # Naming one would change the message with each comparison.
+            return "one of many Applications has yet to be compared"
+        if unheard:
+            return f"Application {min(map(min, unheard))} has yet to be compared"
         applications = self._control.applications
         own = (
             ref for ref in leaving.resources if ref.kind not in kinds.CONTAINERS
@@ -38,9 +45,14 @@ class Successors:
         return ""
 
     @cached_property
-    def _unheard(self) -> list[Application]:
-        found = filter(None, map(self._control.applications.get, sorted(self._uncompared)))
-        return [each for each in found if not (_has_failed(each) or self._is_going(each.obj))]
+    def _unheard(self) -> dict[str, list[str]]:
+        """By the server that they deploy to, where that is known."""
+        found = defaultdict(list)
+        for other in filter(None, map(self._control.applications.get, self._uncompared)):
+            if not (_has_failed(other) or self._is_going(other.obj)):
+                cluster = self._control.known_cluster(other)
+                found[cluster.server if cluster else ""].append(other.key)
+        return found
 
     @cached_property
     def _children(self) -> dict[Ref, list[Obj]]:

@@ -104,7 +104,9 @@ def _has_moved(resolved: ResolvedApp, ref: Ref, seen: Seen) -> bool:
     version = entry.version if (entry := cache.get(ref)) else ""
     watched = cache.informer_of(ref.kind, ref.namespace)
     listed = bool(watched and watched.has_listed and not watched.error)
-    return listed and version != seen.version and not is_older(version, seen.version)
+    # Once the cache has had the version that was seen, a lower one means that etcd has been restored.
+    lags = seen.entry is None and is_older(version, seen.version)
+    return listed and version != seen.version and not lags
 
 
 def _is_listed(resolved: ResolvedApp) -> bool:

@@ -9,6 +9,7 @@ from ebbtide.argo.application import RESOURCES_FINALIZERS, Application
 from ebbtide.argo.clusters import awaits_decision, decision_needed, is_retiring
 from ebbtide.argo.sets.applicationset import CONFIRM_DELETION, ORDERED_DELETION, SET_REFRESH, ApplicationSet
 from ebbtide.argo.sets.removal import HOLDS_DATA, Losses, recorded_as, recorded_losses
+from ebbtide.argo.sets.rollout import Stage
 from ebbtide.argo.sets.silence import FINGERPRINTS
 from ebbtide.argo.sets.status import Findings
 from ebbtide.controller.clock import Clock
@@ -146,7 +147,8 @@ class SetReconciler(Reconciler):
         await self._spend_requests(appset, state, choice.losses, generation, refreshed=current)
         if choice.losses.going != choice.going and not choice.remarks:
             return Result(SETTLE_FOR / 2 if generation and generation.is_sound else _RECHECK)
-        return Result(_RECHECK) if findings.entries or findings.failures or choice.going else DONE
+        rolling = any(entry.stage is not Stage.HEALTHY for entry in findings.entries or ())
+        return Result(_RECHECK) if rolling or findings.failures or choice.going else DONE
 
     async def _record_generators(
         self, appset: ApplicationSet, generation: Generation | None
