@@ -71,8 +71,6 @@ def test_a_project_confines_its_apps(deploy, project, controller, repository, ku
     project("nowhere")
     apps["source"].settled()
     apps["missing"].settled()
-    assert "UnsupportedFieldWarning" in apps["source"].warns("sourceNamespaces")
-    controller.wait_logged("sourceNamespaces")
 
     controller.configure(**{"application.sync.impersonation.enabled": "true"})
     apps["source"].warns("impersonation")

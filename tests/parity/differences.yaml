@@ -493,12 +493,12 @@ children-have-health:
   ebbtide: It has its own, once it has caught up with its spec. One that is Missing and not automated, or that nobody reconciles, has none
   reason: Waves should order children with no Lua
 
-one-namespace:
-  section: Applications
-  argo: Applications may live in other namespaces
-  ebbtide: Only those in the controller's namespace are reconciled, or finalized. A project with `sourceNamespaces` draws a warning
-  reason: 'Not supported: move them, or leave them to Argo CD'
-  read: docs/operator-manual/app-any-namespace.md
+sets-elsewhere-borrow-less:
+  section: Generators
+  argo: A set in another namespace uses the controller's `GITHUB_TOKEN`, and the credentials of any repository
+  ebbtide: It gets no token but its own, and credentials only for repositories of a project that admits its namespace
+  reason: A team should not read another's repositories through a generator
+  read: applicationset/generators/git.go
 
 a-kind-that-arrives:
   section: Applications

@@ -136,3 +136,18 @@ class Installation:
             return "operation" not in obj and state.get("phase") in ("Succeeded", "Failed", "Error") and state
 
         return self.wait_until(name, ended)
+
+
+def project(namespace, name, **spec):
+    """The manifest of a project that permits everything."""
+    return {
+        "apiVersion": "argoproj.io/v1alpha1",
+        "kind": "AppProject",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {
+            "sourceRepos": ["*"],
+            "destinations": [{"server": "*", "namespace": "*"}],
+            "clusterResourceWhitelist": [{"group": "*", "kind": "*"}],
+            **spec,
+        },
+    }

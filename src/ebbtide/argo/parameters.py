@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ebbtide.argo import permits
-from ebbtide.argo.application import ROLLOUT_USER, Application
+from ebbtide.argo.application import ROLLOUT_USER, SET_RESOURCE, Application
 from ebbtide.argo.status import listed as listed_in
 from ebbtide.argo.values import SECRET_TYPE, listed, switch
 from ebbtide.model.objects import Obj, dig, labels_of, table, text, texts
 from ebbtide.model.options import Options
+from ebbtide.model.refs import Kind
 from ebbtide.sources.urls import scheme_of, shown
 
 PARAMETERS = "argocd-cmd-params-cm"
@@ -65,11 +66,16 @@ class Parameters:
             return f'{key} in {PARAMETERS} must be "true" or "false", not {written[:60]!r}'
         return ""
 
-    def forbids_scm(self, api: str) -> str:
+    def namespaces(self, kind: Kind) -> list[str]:
+        """Patterns for the other namespaces whose Applications, or sets, are served."""
+        return listed(self.text(SET_NAMESPACES if kind == SET_RESOURCE.kind else APPLICATION_NAMESPACES))
+
+    def forbids_scm(self, api: str, *, must_be_listed: bool = False) -> str:
         """Why a pull-request generator may not ask that `api`. Empty means the provider's public one."""
         if reason := self._turned_off(SCM_ENABLED, "pull-request generators are"):
             return reason
-        if api and (allowed := listed(self.text(SCM_ALLOWED))) and api not in allowed:
+        allowed = listed(self.text(SCM_ALLOWED))
+        if api and (allowed or must_be_listed) and api not in allowed:
             return f"the api {shown(api)} is not, letter for letter, in {SCM_ALLOWED} in {PARAMETERS}"
         return ""
 

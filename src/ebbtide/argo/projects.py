@@ -118,9 +118,7 @@ class Project:
         if self.faults:
             return list(self.faults)
         found = []
-        if application.namespace != application.control_namespace and not permits.lists_namespace(
-            texts(self.spec, "sourceNamespaces"), application.namespace
-        ):
+        if not self.admits(application.namespace, application.control_namespace):
             found.append(
                 f"project {self.name} does not permit Applications in namespace {application.namespace}"
             )
@@ -131,6 +129,11 @@ class Project:
         if reason := self._forbids_destination(cluster, application.destination.namespace):
             found.append(reason)
         return found
+
+    def admits(self, namespace: str, control_namespace: str) -> bool:
+        """Whether the Applications of that namespace may use it."""
+        patterns = texts(self.spec, "sourceNamespaces")
+        return namespace == control_namespace or permits.lists_namespace(patterns, namespace)
 
     def permits_source(self, url: str) -> bool:
         return not self.faults and permits.source_permitted(texts(self.spec, "sourceRepos"), url)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import click
 
-from ebbtide.cli import startup
+from ebbtide.cli import flags, startup
 
 
 @click.command()
@@ -23,16 +23,7 @@ from ebbtide.cli import startup
     metavar="[HOST:]PORT",
     help="For probes, metrics and webhooks.",
 )
-@click.option(
-    "--application-namespaces",
-    metavar="GLOBS",
-    help="Other namespaces whose Applications it runs. [default: as argocd-cmd-params-cm says]",
-)
-@click.option(
-    "--applicationset-namespaces",
-    metavar="GLOBS",
-    help="The same for sets. [default: as argocd-cmd-params-cm says]",
-)
+@flags.served_namespaces
 @click.option("--beside-argocd", is_flag=True, help="Take only the Applications that have been handed over.")
 @click.option("--observe", is_flag=True, help="Write nothing, and report what would be done.")
 @click.option(

@@ -157,3 +157,15 @@ def sync_options(*, deletion_only: bool = False, also: Sequence[str] = ()) -> Ca
             if flag in (*_ON_DELETION, *also) or not deletion_only
         ),
     )
+
+
+served_namespaces = combined(
+    *(
+        click.option(
+            f"--{kind.lower()}-namespaces",
+            metavar="GLOBS",
+            help=f"Other namespaces whose {kind}s it runs. [default: as argocd-cmd-params-cm says]",
+        )
+        for kind in ("Application", "ApplicationSet")
+    )
+)

@@ -10,10 +10,16 @@ from ebbtide.cli.terminal import paint, warn
 @click.option("-n", "--namespace", default="argocd", show_default=True, help="The controller's namespace.")
 @click.option("--image", default="", help="An image with ebbtide, git, helm and kustomize on its PATH.")
 @click.option("-o", "--output", metavar="yaml", help="Print the objects, and touch no cluster.")
+@flags.served_namespaces
 @flags.context
 @flags.kubeconfig
 def install(
-    namespace: str, image: str, output: str | None, context: str | None, kubeconfig: str | None
+    namespace: str,
+    image: str,
+    output: str | None,
+    context: str | None,
+    kubeconfig: str | None,
+    **served: str | None,
 ) -> None:
     """Install the controller, with the CRDs and default project if they are missing.
 
@@ -30,22 +36,38 @@ def install(
     from ebbtide.cli.actions import interruptibly
 
     namespace, image = namespace.strip(), image.strip()
-    objects = manifests(namespace, image)  # Bad input is refused before any cluster is asked.
+    given = {f"--{key.replace('_', '-')}": value for key, value in served.items()}
+    objects = manifests(
+        namespace, image, _passed_on(given, [])
+    )  # Bad input is refused before any cluster is asked.
     if output:
         click.echo(yaml.safe_dump_all(objects, sort_keys=False), nl=False)
         _explain(image)
         return
-    interruptibly(lambda: _install(namespace, image, kubeconfig, context))
+    interruptibly(lambda: _install(namespace, image, given, kubeconfig, context))
 
 
-async def _install(namespace: str, image: str, kubeconfig: str | None, context: str | None) -> None:
+def _passed_on(given: dict[str, str | None], command: list[str]) -> list[str]:
+    """A flag that is not given stays as the installed `command` has it, and an empty one goes."""
+    present = {flag: value for flag, _, value in (each.partition("=") for each in command)}
+    values = {
+        flag: present.get(flag, "") if value is None else value.strip() for flag, value in given.items()
+    }
+    return [f"{flag}={value}" for flag, value in sorted(values.items()) if value]
+
+
+async def _install(
+    namespace: str, image: str, given: dict[str, str | None], kubeconfig: str | None, context: str | None
+) -> None:
     from ebbtide import kube
     from ebbtide.argo import install
 
     async with kube.connect(kubeconfig, context) as client:
         client.on_warning = warn
-        image = image or await install.installed_image(client, namespace)
-        async for ref, outcome in install.install(client, install.manifests(namespace, image)):
+        live = await install.installed(client, namespace)
+        image = image or live.get("image", "")
+        objects = install.manifests(namespace, image, _passed_on(given, live.get("command", [])))
+        async for ref, outcome in install.install(client, objects):
             colour = {"created": "green", "updated": "yellow"}.get(outcome, "")
             click.echo(f"{paint(f'{outcome:<9}', colour)}  {paint(str(ref))}")
     _explain(image)

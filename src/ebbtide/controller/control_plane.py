@@ -10,12 +10,12 @@ from typing import NamedTuple
 from ebbtide.api.rules import parse_rules
 from ebbtide.argo.application import PROJECT_RESOURCE, RESOURCE, SET_RESOURCE, Application, key_of
 from ebbtide.argo.clusters import Cluster, find_cluster, pause_of
-from ebbtide.argo.parameters import APPLICATION_NAMESPACES, PARAMETERS, SET_NAMESPACES, Parameters
+from ebbtide.argo.namespaces import CONFIG_MAPS, admitted_by
+from ebbtide.argo.parameters import PARAMETERS, Parameters
 from ebbtide.argo.permits import lists_namespace
 from ebbtide.argo.projects import Project
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.settings import ONLY_FOR_THE_API_SERVER, Settings
-from ebbtide.argo.values import listed
 from ebbtide.controller.applications import Applications
 from ebbtide.engine.records import SECRETS
 from ebbtide.kube import Client, Entry, Informer, Selection
@@ -23,14 +23,13 @@ from ebbtide.model import kinds
 from ebbtide.model.compaction import Compactor
 from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
-from ebbtide.model.objects import Obj, drop_managed_fields, ref_of, table, texts
+from ebbtide.model.objects import Obj, drop_managed_fields, ref_of, table
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.rules import Rule
 from ebbtide.tasks import gather
 
 _RULES = "ebbtide-rules"
 _OWN_SECRET = "argocd-secret"
-_CONFIG_MAPS = Resource(kinds.CONFIG_MAP, "v1", "configmaps", namespaced=True)
 _CHECK_EVERY = 1.0  # Seconds between checks that nothing that is needed has become unreadable.
 
 log = logging.getLogger("ebbtide")
@@ -153,6 +152,16 @@ class ControlPlane:
             self._projects[name] = Project.find(name, self.projects, self.settings, self.secrets)
         return self._projects[name]
 
+    def may_want(self, application: Application, ref: Ref) -> bool:
+        """Whoever writes an Application can write its status, so elsewhere its project must bear that out."""
+        if application.namespace == self.namespace:
+            return True
+        try:
+            project, cluster = self.project_of(application), self.cluster_of(application)
+        except EbbtideError:
+            return False
+        return project.admits(application.namespace, self.namespace) and not project.forbids(ref, cluster)
+
     def known_cluster(self, application: Application) -> Cluster | None:
         try:
             return self.cluster_of(application)
@@ -222,7 +231,7 @@ class ControlPlane:
 
     def _settings_selections(self) -> list[Selection]:
         return [
-            Selection(_CONFIG_MAPS, self.namespace),
+            Selection(CONFIG_MAPS, self.namespace),
             Selection(PROJECT_RESOURCE, self.namespace),
             Selection(SECRETS, self.namespace, labels="argocd.argoproj.io/secret-type"),
             Selection(SECRETS, self.namespace, fields=f"metadata.name={_OWN_SECRET}"),
@@ -234,13 +243,10 @@ class ControlPlane:
         is_set = kind == SET_RESOURCE.kind
         if self._flags and (flag := self._flags.sets if is_set else self._flags.applications) is not None:
             return flag
-        stated = listed(self.parameters.text(SET_NAMESPACES if is_set else APPLICATION_NAMESPACES))
-        if stated or self._flags:
-            return stated
         # A command cannot see the controller's flags, so it goes by what the projects admit.
-        return [
-            each for project in self.projects.values() for each in texts(project, "spec.sourceNamespaces")
-        ]
+        return self.parameters.namespaces(kind) or (
+            () if self._flags else admitted_by(self.projects.values())
+        )
 
     async def _inform_widely(self, resource: Resource) -> Informer:
         """In all namespaces if that is permitted, so that the same informer serves apps of apps."""

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ebbtide import cache, kube
 from ebbtide.api.cluster import Cluster
-from ebbtide.argo.application import Application
+from ebbtide.argo.application import RESOURCE, Application
+from ebbtide.argo.namespaces import home_of
 from ebbtide.argo.scripts import Scripts
 from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.deletions.pending import PendingDeletions
@@ -17,7 +18,8 @@ from ebbtide.controller.destinations import Destinations
 from ebbtide.controller.resolving import InvalidSpec, Resolver, at_revisions
 from ebbtide.controller.syncs.children import ParentJudge
 from ebbtide.model.app import Sync
-from ebbtide.model.objects import Obj, table
+from ebbtide.model.objects import Obj, table, text
+from ebbtide.model.refs import Ref
 from ebbtide.sources.remote import Repositories
 
 _EVERYTHING = {"group": "*", "kind": "*"}
@@ -58,6 +60,15 @@ async def resolver_on(
 
 
 @asynccontextmanager
+async def resolver_for(client: kube.Client, ref: Ref, allow_local: bool = False) -> AsyncIterator[Resolver]:
+    """That of whichever controller serves an Application or a set."""
+    obj = await client.get(RESOURCE, *ref[1:]) if ref.kind == RESOURCE.kind else None
+    home = await home_of(client, ref.namespace, text(obj, "status.controllerNamespace"))
+    async with resolver_on(client, home, allow_local) as resolver:
+        yield resolver
+
+
+@asynccontextmanager
 async def prepared(
     application: Obj,
     kubeconfig: str | None,
@@ -81,7 +92,7 @@ async def prepared(
     ):
         if live := resolver.control.applications.get(view.key):
             if live.deleting and not comparing:
-                raise InvalidSpec(f"Application {view.name} is being deleted")
+                raise InvalidSpec(f"Application {view.key} is being deleted")
             if live.instance == view.instance and live.source_types:  # A file does not tell of a plugin.
                 view = Application({**view.obj, "status": live.source_types}, namespace)
         resolved = await resolver.resolve(view, reading=comparing)

@@ -10,13 +10,13 @@ from ebbtide.argo.application import (
     MANAGED,
     POST_DELETE_FINALIZER,
     PRE_DELETE_FINALIZER,
-    PROJECT_RESOURCE,
     RESOURCE,
     RESOURCES_FINALIZERS,
     SKIP_RECONCILE,
     Application,
 )
 from ebbtide.argo.clusters import find_cluster
+from ebbtide.argo.namespaces import USUAL_HOME, home_of
 from ebbtide.argo.values import switch
 from ebbtide.controller.deletions.options import deletion_options
 from ebbtide.controller.destinations import Destination
@@ -36,7 +36,7 @@ from ebbtide.model.tracking import Tracking, is_ebbtide
 from ebbtide.plan.goals.hooks import Phase, runs_on_deletion
 
 APPLICATION = RESOURCE.kind
-HOME = "argocd"
+HOME = USUAL_HOME
 FINALIZERS = (*RESOURCES_FINALIZERS, *HOOK_FINALIZERS)
 
 # Both read as false. The second tells a later run that Argo CD was to skip the app even before.
@@ -65,7 +65,7 @@ async def owner_of(place: Place, obj: Obj, *, cascade: bool) -> Owner:
             f"--argocd {ref.namespace}/{ref.name} would take them"
         )
     try:
-        resolver = await _resolver(place, await _control_namespace(place, obj))
+        resolver = await _resolver(place, await control_namespace(place, obj))
         application = Application(obj, resolver.control.namespace)
         resolved = await resolver.resolve(application, leaving=True)
         there = await _place_of(place, resolved.destination)
@@ -95,13 +95,13 @@ async def _fill(owner: Owner, resolved: ResolvedApp, cascade: bool) -> None:
     if not (journal.delete_hooks or owner.place.visit.options.over(app.options).on("SkipHooks")):
         owner.hooks = await _hooks(resolved)
     others = [each for each in control.applications.values() if each.uid != application.uid]
-    owner.depends_on = tuple(application.depends_on)
+    owner.depends_on = tuple(key.replace("/", "_") for key in application.dependencies)
     if not cascade:
         if application.uid in journal.leaving and not application.finalizers:
             await _take_containers(owner, journal)
         return
     owner.needed_by = {
-        each.instance: f"Application {each.name}" for each in others if application.key in each.dependencies
+        each.instance: f"Application {each.key}" for each in others if application.key in each.dependencies
     }
 
     # A CRD has no stamp, so it is the app's by its status or record alone.
@@ -127,7 +127,7 @@ async def _fill(owner: Owner, resolved: ResolvedApp, cascade: bool) -> None:
     _report_unmarked(owner, tracking, {ref: found[ref] for ref in listed if ref in found})
     for other in others if definitions else ():
         for ref in definitions.intersection(_listed(other.obj)) if _may_meet(resolved, other) else ():
-            owner.shared.setdefault(ref, {})[other.instance] = f"Application {other.name}"
+            owner.shared.setdefault(ref, {})[other.instance] = f"Application {other.key}"
 
 
 async def _take_containers(owner: Owner, journal: Record) -> None:
@@ -222,16 +222,12 @@ async def _hooks(resolved: ResolvedApp) -> list[Manifest]:
     ]
 
 
-async def _control_namespace(place: Place, obj: Obj) -> str:
+async def control_namespace(place: Place, obj: Obj) -> str:
     """An Application may live apart from the settings and cluster Secrets that govern it."""
-    own = ref_of(obj).namespace
-    if reported := text(obj, "status.controllerNamespace"):
-        return reported
-    for namespace in dict.fromkeys((own, HOME)):
-        project = PROJECT_RESOURCE.kind.ref(namespace, Application(obj, namespace).project)
-        if await place.get(kinds.CONFIG_MAP.ref(namespace, "argocd-cm")) or await place.get(project):
-            return namespace
-    return own
+    clues = ref_of(obj).namespace, text(obj, "status.controllerNamespace")
+    if (place, clues) not in place.visit.opened:
+        place.visit.opened[place, clues] = await home_of(place.client, *clues)
+    return str(place.visit.opened[place, clues])
 
 
 async def _resolver(place: Place, namespace: str) -> Resolver:

@@ -75,7 +75,7 @@ async def _keeps_its_applications(place: Place, appset: ApplicationSet, applicat
     """The controller's own policy may overrule the set's. Without a finalizer, neither counts."""
     if not appset.finalizers:
         return False
-    home = text(application, "status.controllerNamespace") or ref_of(application).namespace
+    home = await argocd.control_namespace(place, application)
     parameters = table(await place.get(kinds.CONFIG_MAP.ref(home, PARAMETERS)), "data")
     return replace(appset, parameters=parameters).keeps_its_applications
 

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 
 from ebbtide.api.rules import shipped_rules
 from ebbtide.argo import writes
-from ebbtide.argo.application import RESOURCE, Application
+from ebbtide.argo.application import RESOURCE, Application, owning_set
 from ebbtide.argo.status import one_or_many
 from ebbtide.controller.resolving import Resolver
-from ebbtide.controller.standalone import resolver_on
+from ebbtide.controller.standalone import resolver_for
 from ebbtide.controller.syncs.data_loss import confirming
 from ebbtide.controller.syncs.drafting import draft
 from ebbtide.engine.approval import require_as_shown
@@ -39,18 +39,19 @@ _PATIENCE = 10  # Seconds for its destination to answer, before the page makes d
 class ApplicationPage:
     def __init__(self, client: Client, subject: Subject, censor: Censor, allow_local: bool) -> None:
         self._client, self._subject, self._censor, self._allow_local = client, subject, censor, allow_local
+        self._ref = RESOURCE.kind.ref(subject.namespace, subject.name)
 
     async def views(self) -> AsyncGenerator[View]:
         known: dict[Ref, Obj] = {}
-        async with resolver_on(self._client, self._subject.namespace) as resolver, Hints() as hints:
+        async with resolver_for(self._client, self._ref) as resolver, Hints() as hints:
             hints.watch(self._client, RESOURCE, self._subject.namespace)
             while True:
                 yield await self._look(resolver, hints, known)
                 await hints.wait()
 
     async def details(self, ref: Ref, connection: Connection) -> Obj:
-        async with resolver_on(self._client, self._subject.namespace, self._allow_local) as resolver:
-            application = await self._read()
+        async with resolver_for(self._client, self._ref, self._allow_local) as resolver:
+            application = Application(await self._read(), resolver.control.namespace)
             resolved = await resolver.resolve(application, leaving=True, reading=True)
             here = connection if resolved.destination.is_home else Connection()
             found = await details_of(resolved.destination.client, ref, here, self._censor)
@@ -65,8 +66,8 @@ class ApplicationPage:
     async def propose(self, action: str, prune: bool) -> Proposal:
         if action == "delete":
             return await self._propose_deletion()
-        async with resolver_on(self._client, self._subject.namespace, self._allow_local) as resolver:
-            application = await self._read()
+        async with resolver_for(self._client, self._ref, self._allow_local) as resolver:
+            application = Application(await self._read(), resolver.control.namespace)
             plan, revisions = await self._draft(resolver, application, prune)
             if claims := [claim for claim, _ in plan.withheld_data]:
                 plan, _ = await self._draft(resolver, application, prune, revisions, claims)
@@ -83,14 +84,14 @@ class ApplicationPage:
         )
         return proposal
 
-    async def _read(self) -> Application:
+    async def _read(self) -> Obj:
         obj = await self._client.get(RESOURCE, self._subject.namespace, self._subject.name)
         if obj is None:
             raise EbbtideError(f"there is no Application {self._subject.namespace}/{self._subject.name}")
-        return Application(obj, self._subject.namespace)
+        return obj
 
     async def _look(self, resolver: Resolver, hints: Hints, known: dict[Ref, Obj]) -> View:
-        application = await self._read()
+        application = Application(await self._read(), resolver.control.namespace)
         nodes, said = _nodes(application), summaries.conditions_of(application.obj)
         try:
             async with asyncio.timeout(_PATIENCE):
@@ -146,7 +147,7 @@ class ApplicationPage:
             return writes.start(obj, _operation(shown, revisions, prune, claims), user)
 
         async with (
-            resolver_on(self._client, shown.namespace, self._allow_local) as resolver,
+            resolver_for(self._client, self._ref, self._allow_local) as resolver,
             Hints() as hints,
         ):
             again, _ = await self._draft(resolver, shown, prune, revisions, claims)
@@ -164,7 +165,7 @@ class ApplicationPage:
             steps = proposal.progress.steps
             while True:
                 with suppress(ClusterError):  # The controller carries on while the connection is lost.
-                    obj = (await self._read()).obj
+                    obj = await self._read()
                     proposal.progress.marks |= await witness(
                         destination.client, steps.values(), hints, self._censor
                     )
@@ -184,11 +185,12 @@ class ApplicationPage:
             return writes.finalizers(obj, cascade=True, policy=None)
 
         def leaving(resolver: Resolver) -> tuple[Obj, list[Application]]:
-            if name not in resolver.control.applications:
+            control = resolver.control
+            if (key := control.key_of(self._ref)) not in control.applications:
                 raise EbbtideError(f"there is no Application {namespace}/{name}")
-            obj = resolver.control.applications[name].obj
+            obj = control.applications[key].obj
             metadata = obj["metadata"] | table(cascading(obj), "metadata")
-            return obj, [Application(obj | {"metadata": metadata}, namespace)]
+            return obj, [Application(obj | {"metadata": metadata}, control.namespace)]
 
         async def delete(shown: Obj) -> None:
             await self._change(lambda obj: cascading(obj) if uid_of(obj) == uid_of(shown) else {})
@@ -196,13 +198,13 @@ class ApplicationPage:
 
         _, namespace, name = self._subject
         proposal = await propose_departure(self._client, self._subject, self._censor, leaving, delete)
-        if owner := (await self._read()).set_name:
+        if owner := owning_set(await self._read())[0]:
             proposal.remarks += remarks("warning", [f"ApplicationSet {owner} may create it again"])
         return proposal
 
     async def _change(self, patch_for: Callable[[Obj], Obj]) -> None:
         """Write a merge patch, which is worked out again if someone else writes first."""
-        while patch := patch_for(obj := (await self._read()).obj):
+        while patch := patch_for(obj := await self._read()):
             patch["metadata"] = table(patch, "metadata") | {
                 "resourceVersion": dig(obj, "metadata.resourceVersion")
             }

@@ -6,7 +6,7 @@ from contextlib import suppress
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE, Application
 from ebbtide.controller.deletions.forecast import Forecast, forecast
 from ebbtide.controller.resolving import ResolvedApp, Resolver
-from ebbtide.controller.standalone import resolver_on
+from ebbtide.controller.standalone import resolver_for
 from ebbtide.kube import Client
 from ebbtide.model.censor import Censor
 from ebbtide.model.errors import ClusterError, EbbtideError
@@ -32,7 +32,9 @@ async def propose_departure(
     leaving: Leaving,
     delete: Callable[[Obj], Awaitable[None]],
 ) -> Proposal:
-    async with resolver_on(client, subject.namespace) as resolver:
+    resource = SET_RESOURCE if subject.type == "set" else RESOURCE
+    own = resource.kind.ref(subject.namespace, subject.name)
+    async with resolver_for(client, own) as resolver:
         target, apps = leaving(resolver)
         found = await forecast(resolver, apps)
     proposal = Proposal(subject, "delete", found.plans, censor)
@@ -42,12 +44,12 @@ async def propose_departure(
     nested = sorted(ref for ref in proposal.deletions if ref.kind in (RESOURCE.kind, SET_RESOURCE.kind))
     if nested:
         proposal.remarks += remarks("warning", [f"what {some(nested)} deployed may go too, and is not shown"])
-    present = {app.name: app.obj for app in apps}
+    present = {app.key: app.obj for app in apps}
     if subject.type == "set":
         proposal.draw = lambda: _teardown(found, apps, present, proposal)
 
     async def work() -> None:
-        async with resolver_on(client, subject.namespace) as resolver, Hints() as hints:
+        async with resolver_for(client, own) as resolver, Hints() as hints:
             now, apps_now = leaving(resolver)
             if uid_of(now) != uid_of(target):
                 raise EbbtideError("it has been replaced since the plan was made; plan again")
@@ -61,21 +63,20 @@ async def propose_departure(
                 )
             if problems := [*again.refusals, *again.unknown]:
                 raise EbbtideError("\n".join(problems))
-            resolved_apps = {app.name: await resolver.resolve(app, leaving=True) for app in apps_now}
+            resolved_apps = {app.key: await resolver.resolve(app, leaving=True) for app in apps_now}
             await delete(now)
             while await follow(resolved_apps, hints):
                 await hints.wait(3)
 
     async def follow(resolved_apps: dict[str, ResolvedApp], hints: Hints) -> bool:
         """Whether any of it is left."""
-        resource = SET_RESOURCE if subject.type == "set" else RESOURCE
         for each in {resource, RESOURCE}:
             hints.watch(client, each, subject.namespace)
         with suppress(ClusterError):  # The controller carries on while the connection is lost.
             left = await client.get(resource, subject.namespace, subject.name) or {}
             listed = {uid_of(obj): obj for obj in await client.list(RESOURCE, subject.namespace)}
             present.clear()
-            present.update({app.name: listed[app.uid] for app in apps if app.uid in listed})
+            present.update({app.key: listed[app.uid] for app in apps if app.uid in listed})
             for plan in found.plans:
                 if resolved := next(filter(None, map(resolved_apps.get, plan.apps)), None):
                     proposal.progress.marks |= await witness(
@@ -94,7 +95,7 @@ def _teardown(
     found: Forecast, apps: Sequence[Application], present: dict[str, Obj], run: Proposal
 ) -> Picture:
     """One node for each app, with its objects as parts."""
-    picture, by_name = Picture(), {app.name: app for app in apps}
+    picture, by_name = Picture(), {app.key: app for app in apps}
     nodes: dict[str, Node] = {}
     steps_of = {name: list[Step]() for name in by_name}
     for step in run.progress.steps.values():

@@ -78,14 +78,15 @@ def _application_row(app: Obj) -> Obj:
 def _set_rows(sets: list[Obj], apps: list[Obj]) -> list[Obj]:
     owned = defaultdict(list)
     for app in apps:
-        owned[owning_set(app)[1]].append(app)
+        owned[ref_of(app).namespace, owning_set(app)[1]].append(app)
     return [
         _row(
             Subject("set", *ref_of(appset)[1:]),
-            *summaries.standing_of_set(appset, owned[uid_of(appset)]),
-            list(map(summaries.health_of, owned[uid_of(appset)])),
+            *summaries.standing_of_set(appset, mine),
+            list(map(summaries.health_of, mine)),
         )
         for appset in sets
+        for mine in [owned[ref_of(appset).namespace, uid_of(appset)]]
     ]
 
 

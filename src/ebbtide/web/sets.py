@@ -63,10 +63,10 @@ class SetPage:
         def leaving(resolver: Resolver) -> tuple[Obj, list[Application]]:
             nonlocal keeps
             control = resolver.control
-            appset = control.view(self._found(control.sets[name].obj if name in control.sets else None))
+            found = control.sets.get(control.key_of(SET_RESOURCE.kind.ref(namespace, name)))
+            appset = control.view(self._found(found.obj if found else None))
             keeps = appset.keeps_its_applications
-            apps = (app for _, app in sorted(control.applications.items()))
-            return appset.obj, [app for app in apps if appset.owns(app.obj) and not keeps]
+            return appset.obj, [app for _, app in sorted(control.owned_by(appset).items()) if not keeps]
 
         async def delete(obj: Obj) -> None:
             if not terminating(obj):

@@ -38,11 +38,11 @@ async def install(client: Client, objects: Iterable[Obj]) -> AsyncIterator[tuple
         yield ref, outcome
 
 
-async def installed_image(client: Client, namespace: str) -> str:
-    """The image of the controller that is there already, if there is one."""
+async def installed(client: Client, namespace: str) -> Obj:
+    """The container of the controller that is there already, or an empty object."""
     live = await client.get(Resource(kinds.DEPLOYMENT, "v1", "deployments", True), namespace, NAME)
     containers = tables(live, "spec.template.spec.containers")
-    return next((text(each, "image") for each in containers if each.get("name") == "controller"), "")
+    return next((each for each in containers if each.get("name") == "controller"), {})
 
 
 def _resource(obj: Obj) -> Resource:

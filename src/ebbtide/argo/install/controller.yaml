@@ -67,7 +67,7 @@ spec:
       containers:
         - name: controller
           image: $image
-          command: [ebbtide, controller, -n, $namespace, --listen, "0.0.0.0:8082"]
+          command: $command
           env:
             - {name: HOME, value: /tmp}
             - {name: XDG_CACHE_HOME, value: /var/cache/ebbtide}

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from importlib.resources import files
 from string import Template
 
@@ -16,8 +17,8 @@ NAME = "ebbtide-controller"
 LOCAL_IMAGE = f"ebbtide:{VERSION}"
 
 
-def manifests(namespace: str = "argocd", image: str | None = None) -> list[Obj]:
-    """Each object comes after those that it needs."""
+def manifests(namespace: str = "argocd", image: str | None = None, flags: Sequence[str] = ()) -> list[Obj]:
+    """Each object comes after those that it needs. `flags` are for the controller."""
     image = image or LOCAL_IMAGE
     if not DNS_LABEL.fullmatch(namespace):
         rule = "up to 63 lower-case letters, digits and inner hyphens"
@@ -25,7 +26,8 @@ def manifests(namespace: str = "argocd", image: str | None = None) -> list[Obj]:
     if not re.fullmatch(r"\w[\w.:/@+\[\]-]*", image, re.ASCII):
         raise InputError([Problem(f"{image!r} is not an image, such as registry.example.com/ebbtide:1")])
     values = {"namespace": namespace, "image": image, "binding": f"{NAME}-{namespace}"}
-    quoted = {key: json.dumps(value) for key, value in values.items()}
+    command = ["ebbtide", "controller", "-n", namespace, "--listen", "0.0.0.0:8082", *flags]
+    quoted = {key: json.dumps(value) for key, value in {**values, "command": command}.items()}
     return [
         obj
         for name in ("definitions.yaml", "controller.yaml")

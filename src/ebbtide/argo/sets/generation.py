@@ -51,7 +51,6 @@ async def generate(appset: Obj, surroundings: Surroundings, *, max_age: float = 
     spec = appset["spec"]
     renderer = Renderer.of(spec, surroundings.scripts, warnings)
     job = Job(appset, surroundings, time.monotonic() - max_age, renderer, warnings, tree.parameters)
-    namespace = text(appset, "metadata.namespace") or surroundings.namespace
     finalizer = "" if ApplicationSet(appset).preserves_resources else RESOURCES_FINALIZER
     applications: list[Obj] = []
     silences: dict[str, dict[str, str]] = {}
@@ -62,7 +61,7 @@ async def generate(appset: Obj, surroundings: Surroundings, *, max_age: float = 
         within_limit(len(applications) + len(found), "spec.generators")
         template = template_for(spec, *tree.own_template(entry, where), warnings)
         applications += await renderer.applications(
-            template, text(spec, "templatePatch"), namespace, finalizer, found, where
+            template, text(spec, "templatePatch"), job.namespace, finalizer, found, where
         )
     warnings += await in_thread(_spec_warnings, applications)
     warnings = list(dict.fromkeys(warnings))[:_MOST_WARNINGS]

@@ -12,7 +12,7 @@ from ebbtide.argo.settings import Settings
 from ebbtide.argo.values import SECRET_TYPE
 from ebbtide.model import kinds
 from ebbtide.model.objects import Obj, kind_of, labels_of, table, text
-from ebbtide.model.refs import Kind
+from ebbtide.model.refs import Kind, Ref
 from ebbtide.sources.remote import Repositories
 from ebbtide.sources.urls import normalise_url
 
@@ -37,8 +37,8 @@ async def surroundings_from(
         data = table(config_maps.get(name), "data")
         return {key: str(value) for key, value in data.items() if value is not None}
 
-    async def secret(name: str) -> Obj | None:
-        return secrets.get(name)
+    async def read(ref: Ref) -> Obj | None:
+        return named(ref.kind).get(ref.name)
 
     with TemporaryDirectory(prefix="ebbtide-") as cache:
         async with Scripts(None, lambda _: None) as scripts:
@@ -48,7 +48,7 @@ async def surroundings_from(
                 settings=Settings.parse(config("argocd-cm")),
                 projects=named(PROJECT_RESOURCE.kind),
                 config=config,
-                secret=secret,
+                read=read,
                 repositories=Repositories(Path(cache), allow_local=True),
                 scripts=scripts,
                 checkouts={normalise_url(url): folder for url, folder in (checkouts or {}).items()},

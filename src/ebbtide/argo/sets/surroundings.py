@@ -9,6 +9,7 @@ from ebbtide.argo.scripts import Scripts
 from ebbtide.argo.sets.generators.answers import Answers
 from ebbtide.argo.settings import Settings
 from ebbtide.model.objects import Obj
+from ebbtide.model.refs import Ref
 from ebbtide.sources.remote import Repositories
 
 
@@ -19,7 +20,7 @@ class Surroundings:
     settings: Settings
     projects: Mapping[str, Obj]  # By name.
     config: Callable[[str], Mapping[str, str]]  # A ConfigMap's data by name; empty if it is absent.
-    secret: Callable[[str], Awaitable[Obj | None]]  # Any Secret of the namespace, by name.
+    read: Callable[[Ref], Awaitable[Obj | None]]  # Any Secret or ConfigMap.
     repositories: Repositories
     scripts: Scripts
     # Local folders that stand in for repositories, by normalised URL.

@@ -8,7 +8,16 @@ import click
 from ebbtide.argo.writes import user_of
 from ebbtide.cli.applications import operations, reading, views, waiting
 from ebbtide.cli.applications.flags import Scope
-from ebbtide.cli.applications.following import Followed, Gone, chosen, listed, on_cluster, with_each, within
+from ebbtide.cli.applications.following import (
+    Followed,
+    Gone,
+    chosen,
+    listed,
+    on_cluster,
+    served,
+    with_each,
+    within,
+)
 from ebbtide.cli.plan_text import count
 from ebbtide.cli.terminal import ask, warn
 from ebbtide.kube import Client
@@ -27,9 +36,10 @@ def show_all(scope: Scope, output: str, repo: str, cluster: str, all_namespaces:
             not cluster or normalise_url(cluster) in destinations
         )
 
-    namespace = "" if all_namespaces else scope.home
-    found = on_cluster(scope, lambda client: within(scope.timeout, listed(client, scope, namespace)))
-    apps = list(filter(wanted, found))
+    def read(client: Client) -> Awaitable[list[Obj]]:
+        return within(scope.timeout, listed(client, scope, "") if all_namespaces else served(client, scope))
+
+    apps = list(filter(wanted, on_cluster(scope, read)))
     if output == "name":
         _print("\n".join(map(views.name, apps)))
     else:

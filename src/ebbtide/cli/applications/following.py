@@ -9,11 +9,13 @@ from typing import Any, TypeVar
 
 from ebbtide import kube
 from ebbtide.argo.application import RESOURCE
+from ebbtide.argo.namespaces import served_from
+from ebbtide.argo.permits import lists_namespace
 from ebbtide.cli.applications.flags import Scope, report
 from ebbtide.cli.terminal import warn
 from ebbtide.model.discovery import Resource
-from ebbtide.model.errors import ApiError, EbbtideError
-from ebbtide.model.objects import Obj, text, uid_of
+from ebbtide.model.errors import ApiError, EbbtideError, tolerating
+from ebbtide.model.objects import Obj, ref_of, text, uid_of
 
 T = TypeVar("T")
 
@@ -86,6 +88,16 @@ async def listed(
         raise _explained(error, resource) from None
     project = "spec.project" if resource == RESOURCE else "spec.template.spec.project"
     return [each for each in found if not scope.projects or text(each, project) in scope.projects]
+
+
+async def served(client: kube.Client, scope: Scope, resource: Resource = RESOURCE) -> list[Obj]:
+    """In the namespace that -N names, or else in all that the controller serves and the user may list."""
+    home = scope.home
+    if patterns := [] if scope.app_namespace else await served_from(client, home, resource.kind):
+        with tolerating(403):
+            found = ((ref_of(each).namespace, each) for each in await listed(client, scope, "", resource))
+            return [each for place, each in found if place == home or lists_namespace(patterns, place)]
+    return await listed(client, scope, home, resource)
 
 
 async def chosen(client: kube.Client, scope: Scope, *, may_be_none: bool = False) -> list[Followed]:

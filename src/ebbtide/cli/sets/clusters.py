@@ -65,14 +65,14 @@ def retire(scope: Scope, removal: Removal, *, abandon: bool) -> None:
             cluster = _find(control, scope.names[0].strip())
             apps, secret = _applications(control, cluster), _secret(control, cluster)
             apps += [
-                app for app in await _tied(resolver, cluster) if app.name not in {each.name for each in apps}
+                app for app in await _tied(resolver, cluster) if app.key not in {each.key for each in apps}
             ]
             leaving = [app for app in apps if (appset := control.set_of(app)) and appset.may_delete]
-            if staying := sorted({app.name for app in apps} - {app.name for app in leaving}):
+            if staying := sorted({app.key for app in apps} - {app.key for app in leaving}):
                 warn(f"Application {some(staying)} stays: no set generated it, or its set's policy keeps it")
             what = f"{count(len(leaving), 'Application')} of {cluster}"
             if abandon:
-                tell(f"The objects of {what} stay, unmanaged: {some(app.name for app in leaving)}")
+                tell(f"The objects of {what} stay, unmanaged: {some(app.key for app in leaving)}")
                 going = await departures.is_confirmed(removal, f"Abandon {cluster}?")
             else:
                 going = await departures.may_proceed(
@@ -84,7 +84,7 @@ def retire(scope: Scope, removal: Removal, *, abandon: bool) -> None:
         patch = {"metadata": {"uid": uid_of(secret), "annotations": annotations}}
         await client.patch(SECRETS, scope.home, cluster.secret, patch, manager="ebbtide-app")
         if removal.wait:
-            await departures.until_gone(client, scope.home, leaving)
+            await departures.until_gone(client, leaving)
         state = ("abandoned" if abandon else "retired") if removal.wait else "on its way out"
         advice = (
             ""

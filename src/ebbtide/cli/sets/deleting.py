@@ -5,7 +5,8 @@ from contextlib import suppress
 
 import click
 
-from ebbtide.argo.application import SET_RESOURCE
+from ebbtide.argo.application import SET_RESOURCE, key_of
+from ebbtide.argo.namespaces import home_of
 from ebbtide.argo.sets.applicationset import CONFIRM_DELETION, ApplicationSet
 from ebbtide.argo.sets.removal import recorded_losses
 from ebbtide.cli.applications.flags import Scope
@@ -25,17 +26,21 @@ from ebbtide.model.refs import some
 def delete(scope: Scope, removal: Removal, cascade: bool) -> None:
     async def work(client: Client) -> int:
         chosen = followed(client, scope)
-        if len({each.namespace for each in chosen}) > 1:
-            raise click.UsageError("the sets must be in one namespace")
-        async with resolver_on(client, chosen[0].namespace) as resolver:
+        homes = {await home_of(client, each, usual=scope.namespace) for each in {c.namespace for c in chosen}}
+        if len(homes) > 1:
+            raise click.UsageError("the sets must belong to one controller")
+        async with resolver_on(client, homes.pop()) as resolver:
             control = resolver.control
-            if missing := [str(each) for each in chosen if each.name not in control.sets]:
-                raise EbbtideError(f"there is no ApplicationSet {some(missing)}")
-            sets = {each.name: control.sets[each.name] for each in chosen}
-            if kept := [name for name, appset in sets.items() if cascade and appset.keeps_its_applications]:
+            keys = {each: key_of(each.namespace, each.name, control.namespace) for each in chosen}
+            if missing := [str(each) for each in chosen if keys[each] not in control.sets]:
+                raise EbbtideError(
+                    f"there is no ApplicationSet {some(missing)} that {control.namespace} serves"
+                )
+            sets = {key: control.sets[key] for key in keys.values()}
+            if kept := [key for key, appset in sets.items() if cascade and appset.keeps_its_applications]:
                 warn(f"the policy of {some(kept)} keeps its Applications")
             apps = (app for _, app in sorted(control.applications.items()))
-            leaving = [a for a in apps if cascade and a.set_name in sets.keys() - kept and control.set_of(a)]
+            leaving = [a for a in apps if cascade and a.set_key in sets.keys() - kept and control.set_of(a)]
             question = f"Delete {some(sets)}, " + (
                 f"with {count(len(leaving), 'Application')}?" if leaving else "and no Application?"
             )
@@ -47,15 +52,13 @@ def delete(scope: Scope, removal: Removal, cascade: bool) -> None:
                 await appset.change(lambda obj: _annotating(departures.with_options(obj, removal)))
             propagation = "Background" if cascade else "Orphan"
             if not (cascade and terminating(appset.obj)):
-                uid = sets[appset.name].uid
+                uid = sets[keys[appset]].uid
                 await client.delete(
                     SET_RESOURCE, appset.namespace, appset.name, uid=uid, propagation=propagation
                 )
             if removal.wait:
                 appset.awaited = "its Applications to go"
-                await departures.until_gone(
-                    client, appset.namespace, [a for a in leaving if a.set_name == appset.name]
-                )
+                await departures.until_gone(client, [a for a in leaving if a.set_key == keys[appset]])
                 with suppress(Gone):
                     while True:
                         await appset.advance()

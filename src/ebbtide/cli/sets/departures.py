@@ -1,8 +1,8 @@
 """What deleting a set and retiring a cluster share: show the order, ask, and follow it through."""
 
+import asyncio
 import json
 from collections.abc import Sequence
-from contextlib import aclosing
 
 import click
 
@@ -14,9 +14,10 @@ from ebbtide.cli.sets.flags import Removal
 from ebbtide.cli.terminal import ask, paint, warn
 from ebbtide.controller.deletions.forecast import Forecast, forecast
 from ebbtide.controller.resolving import Resolver
-from ebbtide.model.errors import OperationError
-from ebbtide.model.objects import Obj, annotation, uid_of
-from ebbtide.model.refs import some
+from ebbtide.model.errors import ClusterError, OperationError
+from ebbtide.model.objects import Obj, annotation, ref_of, uid_of
+from ebbtide.model.refs import Ref, some
+from ebbtide.tasks import gather
 
 _MOST_REASONS = 5
 
@@ -52,26 +53,31 @@ def with_options(obj: Obj, removal: Removal) -> dict[str, str]:
     return {SYNC_OPTIONS: ",".join(present + added)} if added else {}
 
 
-async def until_gone(client: kube.Client, namespace: str, leaving: Sequence[Application]) -> None:
-    said = {each.uid: (each.name, "") for each in leaving}
-    async with aclosing(client.watch(RESOURCE, namespace)) as events:
-        while said:
-            event = await anext(events)
-            present = (
-                event.objects
-                if isinstance(event, kube.Listed)
-                else [event.obj] * isinstance(event, kube.Changed)
-            )
-            concerned = list(said) if isinstance(event, kube.Listed) else [uid_of(event.obj)]
-            by_uid = {uid_of(obj): obj for obj in present}
-            for uid in filter(said.__contains__, concerned):
-                name, last = said[uid]
-                news = Application(by_uid[uid], namespace).deletion_message if uid in by_uid else "deleted"
-                if news and news != last:
-                    click.echo(paint(f"{name}: {news}"), err=True)
-                said[uid] = name, news
-                if uid not in by_uid:
-                    del said[uid]
+async def until_gone(client: kube.Client, leaving: Sequence[Application]) -> None:
+    """One informer serves each namespace, however many leave it."""
+
+    async def follow(namespace: str) -> None:
+        left = {ref_of(each.obj): each for each in leaving if each.namespace == namespace}
+        changed, said = asyncio.Queue[Ref | ClusterError](), dict[Ref, str]()
+        informer = client.cache.watch(changed, kube.Selection(RESOURCE, namespace))
+        await informer.settled.wait()
+        informer.handlers.append(lambda old, _: changed.put_nowait(old.ref) if old else None)
+        informer.error_handlers.append(changed.put_nowait)
+        for each in [informer.error] if informer.error else left:
+            changed.put_nowait(each)
+        while left:
+            if isinstance(ref := await changed.get(), ClusterError):
+                raise ref
+            if app := left.get(ref):
+                obj = ((entry := informer.entries.get(ref)) and entry.decode()) or {}
+                if uid_of(obj) != app.uid:
+                    del left[ref]
+                news = Application(obj, namespace).deletion_message if ref in left else "deleted"
+                if news and news != said.get(ref):
+                    click.echo(paint(f"{app.key}: {news}"), err=True)
+                said[ref] = news
+
+    await gather(map(follow, {each.namespace for each in leaving}))
 
 
 def _as_text(found: Forecast) -> str:

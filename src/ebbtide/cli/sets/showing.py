@@ -7,7 +7,7 @@ from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.removal import UNCONFIRMED
 from ebbtide.cli.applications import views
 from ebbtide.cli.applications.flags import Scope
-from ebbtide.cli.applications.following import Followed, address, listed, on_cluster, with_each, within
+from ebbtide.cli.applications.following import Followed, address, on_cluster, served, with_each, within
 from ebbtide.cli.tables import tabulate
 from ebbtide.kube import Client
 from ebbtide.model.objects import Obj, tables, text
@@ -21,9 +21,7 @@ def followed(client: Client, scope: Scope) -> list[Followed]:
 
 
 def show_all(scope: Scope, output: str) -> None:
-    sets = on_cluster(
-        scope, lambda client: within(scope.timeout, listed(client, scope, scope.home, SET_RESOURCE))
-    )
+    sets = on_cluster(scope, lambda client: within(scope.timeout, served(client, scope, SET_RESOURCE)))
     rows = [
         (
             views.name(obj),

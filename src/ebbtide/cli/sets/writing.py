@@ -1,12 +1,14 @@
 """The commands that start from files: `generate` and `create`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from ebbtide.argo.application import SET_RESOURCE, Application
 from ebbtide.argo.clusters import clusters_in
+from ebbtide.argo.namespaces import home_of
 from ebbtide.argo.sets import generation
 from ebbtide.argo.sets.applicationset import SET_REFRESH, ApplicationSet
 from ebbtide.argo.sets.generation import Surroundings
@@ -45,7 +47,7 @@ def generate(
 
     async def from_files() -> list[Obj]:
         async with surroundings_from(others, namespace=scope.home, checkouts=checkouts) as around:
-            return await _generated(sets, around)
+            return await _generated(sets, around, offline=True)
 
     if offline or checkouts or clusters_in(others) or used <= _SELF_CONTAINED:
         _show(run(within(scope.timeout, from_files())), output)
@@ -193,19 +195,22 @@ async def _generated_on(
     async def generated() -> list[Obj]:
         found = []
         for each in sets:
-            async with resolver_on(client, ref_of(each.body).namespace, allow_local) as resolver:
+            home = await home_of(client, ref_of(each.body).namespace, usual=scope.namespace)
+            async with resolver_on(client, home, allow_local) as resolver:
                 found += await _generated([each], surroundings(resolver, Answers()))
         return found
 
     return await within(scope.timeout, generated())
 
 
-async def _generated(sets: Sequence[Manifest], around: Surroundings) -> list[Obj]:
+async def _generated(sets: Sequence[Manifest], around: Surroundings, *, offline: bool = False) -> list[Obj]:
     found: list[Obj] = []
     names: set[str] = set()
     problems = []
     for each in sets:
         appset = ApplicationSet(each.body)
+        if offline:  # Files do not tell which namespace is the controller's.
+            around = replace(around, namespace=appset.namespace)
         try:
             generated = await generation.generate(each.body, around)
         except EbbtideError as error:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ebbtide.argo.application import Application
 from ebbtide.argo.clusters import RETIRE, is_retiring
+from ebbtide.argo.namespaces import CONFIG_MAPS
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.generation import Generated, Surroundings, generate
 from ebbtide.argo.sets.generators import tree
@@ -21,6 +22,7 @@ from ebbtide.controller.sets.states import Generation, SetStates
 from ebbtide.engine.records import SECRETS
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, table, terminating, text
+from ebbtide.model.refs import Ref
 
 _EARLY = 0.01  # Seconds by which a timer may fire before its time.
 
@@ -55,12 +57,11 @@ class GenerationReconciler(Reconciler):
         return Result(state.poll_at - self.clock.monotonic()) if state.poll_at < math.inf else DONE
 
 
-def surroundings(resolver: Resolver, answers: Answers, namespace: str = "") -> Surroundings:
-    """`namespace` is the set's, if not the controller's. A generator's tokens come from there alone."""
+def surroundings(resolver: Resolver, answers: Answers) -> Surroundings:
     control = resolver.control
 
-    async def secret(name: str) -> Obj | None:
-        return await control.client.get(SECRETS, namespace or control.namespace, name)
+    async def read(ref: Ref) -> Obj | None:
+        return await control.client.get(SECRETS if ref.kind == SECRETS.kind else CONFIG_MAPS, *ref[1:])
 
     return Surroundings(
         control.namespace,
@@ -68,7 +69,7 @@ def surroundings(resolver: Resolver, answers: Answers, namespace: str = "") -> S
         control.settings,
         control.projects,
         control.config,
-        secret,
+        read,
         resolver.repositories,
         resolver.scripts,
         answers=answers,
@@ -79,10 +80,7 @@ async def _generation(
     resolver: Resolver, answers: Answers, appset: ApplicationSet, max_age: float
 ) -> tuple[Generation, float | None]:
     """With the seconds after which to poll, if ever."""
-    control, around = (
-        resolver.control,
-        replace(surroundings(resolver, answers, appset.namespace), is_controller=True),
-    )
+    control, around = resolver.control, replace(surroundings(resolver, answers), is_controller=True)
     generated = await generate(appset.obj, around, max_age=max_age)
     wanted: dict[str, Obj] = {}
     skipped: dict[str, str] = {}

@@ -130,8 +130,10 @@ def _unfinished_hooks(case: Case, left: list[Ref]) -> Iterator[Finding]:
 def _first(case: Case, application: Application) -> list[Ref]:
     """The Applications that Ebbtide's controller says must go before this one."""
     said = text(by_type(conditions(application.obj)).get("DeletionInProgress"), "message")
-    names = re.findall(r"waiting for Application ([-a-z0-9.]+)", said)
-    refs = (_APPLICATION.ref(application.namespace, name) for name in dict.fromkeys(names))
+    names = re.findall(r"waiting for Application (?:([-a-z0-9]+)/)?([-a-z0-9.]+)", said)
+    refs = (
+        _APPLICATION.ref(place or application.control_namespace, name) for place, name in dict.fromkeys(names)
+    )
     return [ref for ref in refs if case.get(ref)]
 
 

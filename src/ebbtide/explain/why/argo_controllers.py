@@ -38,12 +38,8 @@ def home(case: Case, ref: Ref) -> str:
     """The namespace of the controller, and so of the projects."""
     if said := text(case.get(ref), "status.controllerNamespace"):
         return said
-    homes = {each.namespace for each in named(case, ref.kind) if not is_ebbtide(case, each)}
-    return homes.pop() if len(homes) == 1 and ref.namespace not in _homes(case, ref.kind) else ref.namespace
-
-
-def _homes(case: Case, kind: Kind) -> set[str]:
-    return {each.namespace for each in named(case, kind)}
+    homes = {each.namespace for each in named(case, ref.kind)}
+    return homes.pop() if len(homes) == 1 else ref.namespace
 
 
 def skipped(case: Case, ref: Ref) -> Finding | None:
@@ -59,7 +55,7 @@ def skipped(case: Case, ref: Ref) -> Finding | None:
 def state(case: Case, kind: Kind, namespace: str, control: str, handed_over: bool) -> tuple[Finding, ...]:
     """What is wrong with the controller, or else one finding that it is working."""
     complete = controllers.read_controllers(case)
-    lease = kinds.LEASE.ref(namespace, EBBTIDE)
+    lease = kinds.LEASE.ref(control, EBBTIDE)
     leading = traces.is_held(case, case.get(lease))  # Ebbtide's controller may run outside the cluster.
     near = [each for each in named(case, kind) if each.namespace == control]
     ours = [each for each in near if is_ebbtide(case, each)]

@@ -7,10 +7,12 @@ from typing import TypeVar
 import msgspec
 from yarl import URL
 
+from ebbtide.argo.application import key_of
 from ebbtide.argo.sets.generators.base import Job
 from ebbtide.argo.values import secret_fields
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj
+from ebbtide.model.refs import Ref
 from ebbtide.sources.limits import MIB
 from ebbtide.sources.remote import web
 from ebbtide.sources.remote.access import WEB, Access, check_address
@@ -25,9 +27,10 @@ _MOST_REDIRECTS = 5
 
 
 async def token_in(
-    job: Job, name: str, key: str, forbids: Callable[[Obj], str] = lambda _: "", *, may_be_empty: bool = False
+    job: Job, ref: Ref, key: str, forbids: Callable[[Obj], str] = lambda _: "", *, may_be_empty: bool = False
 ) -> str:
-    if (secret := await job.surroundings.secret(name)) is None:
+    name = key_of(ref.namespace, ref.name, job.surroundings.namespace)
+    if (secret := await job.surroundings.read(ref)) is None:
         raise EbbtideError(f"there is no Secret {name} to take the token from")
     if reason := forbids(secret):
         raise EbbtideError(reason)

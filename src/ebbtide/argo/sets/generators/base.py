@@ -8,7 +8,7 @@ from ebbtide.argo.pushes import Event
 from ebbtide.argo.sets.surroundings import Surroundings
 from ebbtide.argo.sets.templates.parameters import flat, string_map
 from ebbtide.argo.sets.templates.renderer import Renderer, SetError
-from ebbtide.model.objects import Obj
+from ebbtide.model.objects import Obj, text
 
 MOST_PARAMETER_SETS = 10_000
 
@@ -27,6 +27,15 @@ class Job:
     in_merge: bool = False
     # The place and fields of each run that gave nothing, where that may be an accident.
     empty_runs: list[tuple[str, Obj]] = field(default_factory=list)
+
+    @property
+    def namespace(self) -> str:
+        return text(self.appset, "metadata.namespace") or self.surroundings.namespace
+
+    @property
+    def is_tenant(self) -> bool:
+        """Whether the set is outside the controller's namespace, and so not an administrator's."""
+        return self.namespace != self.surroundings.namespace
 
     @property
     def go(self) -> bool:

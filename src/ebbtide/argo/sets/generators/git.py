@@ -1,7 +1,7 @@
 """The git generator: a set of parameters for each directory, or for each entry of some files."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ebbtide.argo.parameters import HIDDEN_DIRECTORIES, NEW_GLOBBING
 from ebbtide.argo.projects import Project
@@ -16,7 +16,7 @@ from ebbtide.model.objects import Obj, tables, text
 from ebbtide.sources.remote import Context
 from ebbtide.sources.remote.sharing import in_thread
 from ebbtide.sources.trees import Tree, real
-from ebbtide.sources.urls import normalise_url
+from ebbtide.sources.urls import normalise_url, shown
 
 _PATTERNS = [{"path": str, "exclude": bool}]
 _SHAPE = {
@@ -72,6 +72,22 @@ async def _read(fields: Obj, reader: Directories | Files, job: Job) -> tuple[lis
         reasons := Project.find(named, around.projects, around.settings, secrets).distrust
     ):
         raise EbbtideError("; ".join(reasons))
+
+    def credentials(address: str) -> Mapping[str, str]:
+        """A set elsewhere is lent a login only for what its Applications could deploy from."""
+        found = credentials_for(address, project, secrets)
+        names = [name for name in around.projects if name == named or "{{" in named]
+        projects = (Project.find(name, around.projects, around.settings, secrets) for name in names)
+        lent = (
+            each.admits(job.namespace, around.namespace) and each.permits_source(address) for each in projects
+        )
+        if found and job.is_tenant and not any(lent):
+            raise EbbtideError(
+                f"the credentials for {shown(address)} serve a set in namespace {job.namespace} only if "
+                "its project has both in sourceRepos and sourceNamespaces"
+            )
+        return found
+
     context = Context(
         app_name="",
         instance="",
@@ -79,7 +95,7 @@ async def _read(fields: Obj, reader: Directories | Files, job: Job) -> tuple[lis
         project=project,
         kube_version="",
         api_versions=(),
-        credentials=lambda address: credentials_for(address, project, secrets),
+        credentials=credentials,
         known_hosts=around.config("argocd-ssh-known-hosts-cm").get("ssh_known_hosts", ""),
         tls_certificates=around.config("argocd-tls-certs-cm"),
     )

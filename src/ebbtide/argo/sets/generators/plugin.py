@@ -8,6 +8,7 @@ import msgspec
 from ebbtide.argo.sets.generators import apis
 from ebbtide.argo.sets.generators.base import Generator, Job
 from ebbtide.argo.sets.templates.parameters import check_bounds, flat, json_map
+from ebbtide.model import kinds
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, dig, text
 from ebbtide.sources.remote.sharing import in_thread
@@ -57,7 +58,9 @@ async def _token(job: Job, reference: str, name: str) -> str:
     if not reference.startswith("$"):
         raise EbbtideError(f"token in the ConfigMap {name} must be $KEY of argocd-secret, or $SECRET:KEY")
     secret, _, key = reference[1:].rpartition(":")
-    return await apis.token_in(job, secret or "argocd-secret", key)
+    # The ConfigMap is an administrator's, and so are the Secret and the address that it names.
+    ref = kinds.SECRET.ref(job.surroundings.namespace, secret or "argocd-secret")
+    return await apis.token_in(job, ref, key)
 
 
 def _timeout(written: str, name: str) -> int:

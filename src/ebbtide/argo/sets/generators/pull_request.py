@@ -11,6 +11,7 @@ from ebbtide.argo.sets.generators.hosts import Pull
 from ebbtide.argo.sets.generators.paging import Missing, Pages
 from ebbtide.argo.sets.templates.names import slug
 from ebbtide.argo.sets.templates.parameters import typed_list
+from ebbtide.model import kinds
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, dig, table, tables, text, texts
 from ebbtide.sources.remote.web import same_origin
@@ -86,17 +87,18 @@ async def _produce(fields: Obj, where: str, job: Job) -> list[Obj]:
 async def _listed(fields: Obj, provider: str, where: str, job: Job) -> list[Pull]:
     host, on_github = fields[provider], provider == "github"
     parameters = job.surroundings.parameters
-    if reason := parameters.forbids_scm(text(host, "api").strip()):
+    if reason := parameters.forbids_scm(text(host, "api").strip(), must_be_listed=job.is_tenant):
         raise EbbtideError(reason)
     api, path = (hosts.github_address if on_github else hosts.gitlab_address)(host)
     token = authorities = ""
     if reference := table(host, "tokenRef"):
-        name, key = reference["secretName"].strip(), reference["key"].strip()
-        token = await apis.token_in(job, name, key, parameters.forbids_token, may_be_empty=True)
+        ref, key = kinds.SECRET.ref(job.namespace, reference["secretName"].strip()), reference["key"].strip()
+        token = await apis.token_in(job, ref, key, parameters.forbids_token, may_be_empty=True)
     token = token or _token_of_environment(provider, host, api, where, job)
     if reference := table(host, "caRef"):
         name, key = reference["configMapName"].strip(), reference["key"].strip()
-        if not (authorities := job.surroundings.config(name).get(key, "")):
+        found = await job.surroundings.read(kinds.CONFIG_MAP.ref(job.namespace, name))
+        if not (authorities := table(found, "data").get(key, "")):
             raise EbbtideError(f"the ConfigMap {name} is missing, or has no {key}")
     access = apis.access_to(job, api, token, authorities=authorities, insecure=bool(host.get("insecure")))
     answers = job.surroundings.answers
@@ -112,6 +114,9 @@ def _token_of_environment(provider: str, host: Obj, api: str, where: str, job: J
     """
     variable, api_variable, public = _ENVIRONMENT[provider]
     if not (token := os.environ.get(variable, "").strip()):
+        return ""
+    if job.surroundings.is_controller and job.is_tenant:
+        job.warnings.append(f"{where}: the controller's {variable} serves only the sets of its own namespace")
         return ""
     if not job.surroundings.is_controller:
         if not same_origin(api, os.environ.get(api_variable, "").strip() or public):
