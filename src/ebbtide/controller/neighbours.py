@@ -25,7 +25,7 @@ class ListedNeighbours(Neighbours):
         takes: Callable[[Application], bool],
     ) -> None:
         self._applications, self._pending, self._own_key = control.applications, pending, own_key
-        self._is_near, self._takes = is_near, takes
+        self._is_near, self._takes, self._may_want = is_near, takes, control.may_want
 
     def exists(self, instance: str) -> bool:
         return instance.replace("_", "/") in self._applications
@@ -43,6 +43,6 @@ class ListedNeighbours(Neighbours):
     def wanting(self, ref: Ref) -> str:
         for key in sorted(self._applications.wanting(ref) - {self._own_key}):
             other = self._applications[key]
-            if self._is_near(other) and not self._pending.is_leaving(other):
+            if self._is_near(other) and not self._pending.is_leaving(other) and self._may_want(other, ref):
                 return other.instance
         return ""

@@ -48,6 +48,14 @@ def lane_of(application: Application | None) -> Hashable:
 class InvalidSpec(EbbtideError):
     """The Application, its project or the settings forbid going on."""
 
+    condition = "InvalidSpecError"
+
+
+class NotAdmitted(InvalidSpec):
+    """Its project does not admit its namespace."""
+
+    condition = "UnknownError"  # As in Argo CD, for the sake of alerts.
+
 
 class ClusterPaused(InvalidSpec):
     """The Secret of the Application's cluster has paused it."""
@@ -71,6 +79,8 @@ def vet(
         project = control.project_of(application)
     except EbbtideError as error:
         raise InvalidSpec(str(error)) from None
+    if not (project.faults or project.admits(application.namespace, control.namespace)):
+        raise NotAdmitted("; ".join(project.destination_violations(application, cluster)))
     if not reading and (pause := control.pause_of(application)):
         raise ClusterPaused(pause)
     problems = list(control.settings.problems)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ebbtide.argo.application import Application
+from ebbtide.argo.application import RESOURCE, Application
 from ebbtide.controller.clock import Clock
 from ebbtide.controller.deletions import self_removal
 from ebbtide.controller.deletions.finalizers import HOOKS
@@ -99,7 +99,9 @@ class Preparer:
 
     async def abandon(self, key: str, state: AppState) -> None:
         """The Application has gone. If its objects were left behind, its record must not claim them."""
-        if state.resolved and self.schedule.finished.get(key) != state.uid and not self.scope.read_only:
+        control = self.resolver.control  # One whose namespace is no longer served has not gone.
+        gone = control.serves(RESOURCE.kind, control.address(key)[0]) and not self.scope.read_only
+        if gone and state.resolved and self.schedule.finished.get(key) != state.uid:
             with suppress(EbbtideError, TimeoutError):
                 async with asyncio.timeout(_PATIENCE):
                     await restore_stopped(state.resolved)

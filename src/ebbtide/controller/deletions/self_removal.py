@@ -26,7 +26,8 @@ _PATIENCE, _LOOK_EVERY = 10.0, 0.05  # Seconds.
 
 
 def holds_the_controller(control: ControlPlane, application: Application) -> bool:
-    found = any(_is_controller(ref, control.namespace) for ref in application.resources)
+    listed = (ref for ref in application.resources if _is_controller(ref, control.namespace))
+    found = any(control.may_want(application, ref) for ref in listed)
     return found and bool((cluster := control.known_cluster(application)) and cluster.local)
 
 

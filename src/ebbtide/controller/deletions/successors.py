@@ -36,7 +36,8 @@ class Successors:
         own = (
             ref for ref in leaving.resources if ref.kind not in kinds.CONTAINERS
         )  # Records say who shares those.
-        for key in sorted({key for ref in own for key in applications.wanting(ref)}):
+        wants = ((key, ref) for ref in own for key in applications.wanting(ref))
+        for key in sorted({key for key, ref in wants if self._control.may_want(applications[key], ref)}):
             if _has_failed(applications[key]) and self._is_rival(leaving, applications[key]):
                 return f"Application {key} cannot be compared"
         if parent := self._pruning_ancestor(leaving):
@@ -59,7 +60,11 @@ class Successors:
         found, control = defaultdict(list), self._control
         for obj in (*(a.obj for a in control.applications.values()), *(s.obj for s in control.sets.values())):
             if parent := self._parent_of(obj):
-                found[ref_of(parent)].append(obj)
+                child, above = ref_of(obj), ref_of(parent)
+                # Anyone can write a tracking id, so another namespace's parent has to list the child too.
+                trusted = child.namespace in (control.namespace, above.namespace)
+                if trusted or control.key_of(above) in control.applications.wanting(child):
+                    found[above].append(obj)
         return found
 
     def _is_going(self, obj: Obj) -> bool:

@@ -60,7 +60,7 @@ class Comparer:
             state.hardened_at = max(state.hardened_at, hard_since)
             return await self._compare(resolved, state, rendered, comparison, cached)
         except InvalidSpec as error:
-            return replace(comparison, conditions=[("InvalidSpecError", str(error))])
+            return replace(comparison, conditions=[(error.condition, str(error))])
         except Exception as error:
             if (
                 isinstance(error, InputError) and state.resolved

@@ -61,9 +61,8 @@ class ResolvingChildFinder(ChildFinder):
             cluster = self._control.known_cluster(other)
             if cluster and cluster.server == self._servers[there] and not other.deleting:
                 uncompared = name in coming and not (is_current(other) and other.resources)
-                wants[other.instance] = (
-                    await self._rendered(other) if uncompared else set(listed_objects(other.obj, wanted=True))
-                )
+                refs = await self._rendered(other) if uncompared else listed_objects(other.obj, wanted=True)
+                wants[other.instance] = {ref for ref in refs if control.may_want(other, ref)}
         return wants
 
     async def _rendered(self, application: Application) -> set[Ref]:
