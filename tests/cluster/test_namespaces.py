@@ -5,7 +5,7 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from support.appsets import Set, listing, rolling, set_manifest
+from support.appsets import Set, cluster_secret, listing, rolling, set_manifest
 from support.controller import Controller, depending_on, held, release
 from support.installation import APPLICATION, Installation, project
 from support.objects import config_map, namespace_object
@@ -149,6 +149,28 @@ def test_a_set_leaves_in_order_and_spares_its_namesake(teams, kube, namespace, r
     assert f"{a.namespace}/{name}-base: deleted" in deleting.stdout.read()
     assert deleting.wait() == 0 and ours.obj is None and not kube.exists(base)
     assert kube.exists(other) and not theirs.marked()
+
+
+def test_a_cluster_retires_from_every_namespace(teams, kube, namespace, repository, ebbtide):
+    home, a, b, _ = teams
+    objects = {team: held(namespace, team.namespace) for team in (a, b)}
+    repository.commit({f"{team.namespace}/app.yaml": [obj] for team, obj in objects.items()})
+    kube.apply([cluster_secret(home.namespace, "near", tier="base")])
+    name, here = kube.unique("set"), ("-n", home.namespace, "--timeout", 30)
+    for team in objects:
+        clusters = {"selector": {"matchLabels": {"tier": "base"}}}
+        manifest = set_manifest(name, repository.url, namespace, generators=[{"clusters": clusters}])
+        manifest["spec"]["template"]["metadata"] = {"name": name}
+        manifest["spec"]["template"]["spec"]["source"]["path"] = team.namespace
+        Set(team, manifest).settled(1)
+    order = ebbtide("cluster", "retire", "near", "--yes", "-o", "json", *here).json()["order"]
+    assert {each["application"] for each in order} == {f"{team.namespace}/{name}" for team in objects}
+    kube.wait_until(lambda: all(map(kube.terminating, objects.values())))
+    said = ebbtide("why", f"application/{name}", "-n", a.namespace, code=None).text
+    assert f"{namespace}/{a.namespace}" in said and b.namespace not in said
+    for team, obj in objects.items():
+        release(kube, obj)
+        team.wait_gone(name)
 
 
 def test_a_parent_has_children_in_other_namespaces(teams, kube, namespace, repository):

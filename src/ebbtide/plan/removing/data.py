@@ -69,7 +69,7 @@ def why_withheld(held: list[Loss]) -> str:
 
 def way_to_confirm(goal: Goal) -> str:
     if goal.app.policy.instance:
-        return f"to go ahead, run `ebbtide app confirm-deletion {goal.app.name}`, or set AllowDataLoss=true"
+        return f"to go ahead, run `ebbtide app confirm-deletion {goal.app}`, or set AllowDataLoss=true"
     return f"to go ahead, {_OPTION}, or say yes at a terminal"
 
 
