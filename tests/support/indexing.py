@@ -25,7 +25,8 @@ WATCHED = (
 def _entry(ref, obj):
     instance = Tracking().owner(ref, obj)
     whole = bool(instance) or APP_LABEL in labels_of(obj)
-    return Entry.of(ref, obj, whole=whole, keys=keys_of(ref, obj, instance))
+    entry = replace(Entry.of(ref, obj), keys=keys_of(ref, obj, instance))
+    return entry if whole else replace(entry, body=None)
 
 
 async def index(client):

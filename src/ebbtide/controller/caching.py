@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from sys import intern
 from typing import NamedTuple
 
 from ebbtide.controller.control_plane import ControlPlane
@@ -10,9 +11,9 @@ from ebbtide.controller.destinations import Destination
 from ebbtide.controller.refreshes.summary import NOTHING, Summary, summary_of
 from ebbtide.engine.indexing import by_owner, keys_of
 from ebbtide.kube import Cache, Entry, Informer, Selection
-from ebbtide.kube.informer import Transform
+from ebbtide.kube.informer import Transform, compressed
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, kind_of, labels_of, tables, text
+from ebbtide.model.objects import Obj, kind_of, labels_of, resource_version_of, tables, text, uid_of
 from ebbtide.model.record import APP_LABEL
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.tasks import gather
@@ -39,7 +40,7 @@ def transform(control: ControlPlane, server: str) -> Transform:
     """Bodies are kept only of apps' objects and records, so nobody else's Secrets stay in memory."""
 
     def entry_of(ref: Ref, obj: Obj) -> Entry:
-        instance = control.settings.tracking.owner(ref, obj)
+        instance = intern(control.settings.tracking.owner(ref, obj))
         if instance and control.settings.excludes(ref.kind, server):
             instance = ""
         owners = tables(obj, "metadata.ownerReferences")
@@ -48,7 +49,8 @@ def transform(control: ControlPlane, server: str) -> Transform:
         )
         whole = bool(instance) or ref.kind in _KEPT_WHOLE or APP_LABEL in labels_of(obj)
         whole &= ref.kind not in _METADATA_ONLY
-        return Entry.of(ref, obj, whole=whole, keys=keys_of(ref, obj, instance), note=note)
+        body, keys = compressed(obj) if whole else None, keys_of(ref, obj, instance)
+        return Entry(ref, uid_of(obj), resource_version_of(obj), body, keys, note)
 
     return entry_of
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+import zlib
 from collections.abc import Callable, Hashable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from ebbtide.kube.retry import backoff
 from ebbtide.kube.transport import Transport
 from ebbtide.kube.watch import Changed, Listed, Watch
 from ebbtide.model.errors import ApiError, ClusterError
-from ebbtide.model.objects import Obj, is_older, resource_version_of
+from ebbtide.model.objects import Obj, is_older, resource_version_of, uid_of
 from ebbtide.model.refs import Ref
 
 # In seconds. A watch can lose an event, so the copy is compared with a list now and then.
@@ -38,15 +39,22 @@ class Entry:
     note: object = None  # Whatever else was worth keeping of it.
 
     @classmethod
-    def of(
-        cls, ref: Ref, obj: Obj, *, whole: bool = True, keys: tuple[Hashable, ...] = (), note: object = None
-    ) -> "Entry":
-        body = msgspec.json.encode(obj) if whole else None
-        return cls(ref, obj["metadata"].get("uid", ""), resource_version_of(obj), body, keys, note)
+    def of(cls, ref: Ref, obj: Obj) -> "Entry":
+        return cls(ref, uid_of(obj), resource_version_of(obj), msgspec.json.encode(obj))
 
     def decode(self) -> Obj | None:
         """A fresh copy of the object, if its body was kept."""
-        return None if self.body is None else msgspec.json.decode(self.body, type=dict)
+        if self.body is None:
+            return None
+        return msgspec.json.decode(
+            self.body if self.body[:1] == b"{" else zlib.decompress(self.body), type=dict
+        )
+
+
+def compressed(obj: Obj) -> bytes:
+    """A body for an entry that is kept for long. A small window is quick to set up."""
+    packer = zlib.compressobj(1, wbits=11, memLevel=4)
+    return packer.compress(msgspec.json.encode(obj)) + packer.flush()
 
 
 Handler = Callable[[Entry | None, Entry | None], None]  # Told of each change: before, and after.

@@ -5,19 +5,19 @@ from typing import Generic, TypeVar
 
 M = TypeVar("M", bound=Hashable)
 
-_NONE: frozenset[object] = frozenset()
-
 
 class MultiIndex(Generic[M]):
     """Each member has any number of keys, and each key any number of members."""
 
     def __init__(self) -> None:
-        self._members: dict[Hashable, set[M]] = {}
+        # Most keys have one member, and a set takes five times the memory of a tuple.
+        self._members: dict[Hashable, set[M] | tuple[M]] = {}
         self._keys: dict[M, tuple[Hashable, ...]] = {}
 
     def __getitem__(self, key: Hashable) -> Set[M]:
-        """The set is the index's own, so copy it before anything is put."""
-        return self._members.get(key, _NONE)  # type: ignore[arg-type]
+        """The set may be the index's own, so copy it before anything is put."""
+        found = self._members.get(key, ())
+        return found if isinstance(found, set) else frozenset(found)
 
     def keys_of(self, member: M) -> tuple[Hashable, ...]:
         return self._keys.get(member, ())
@@ -28,11 +28,15 @@ class MultiIndex(Generic[M]):
         if old == new:
             return
         for key in old:
-            self._members[key].discard(member)
-            if not self._members[key]:
+            if isinstance(members := self._members[key], set) and len(members) > 1:
+                members.discard(member)
+            else:
                 del self._members[key]
         for key in new:
-            self._members.setdefault(key, set()).add(member)
+            if isinstance(others := self._members.get(key), set):
+                others.add(member)
+            else:
+                self._members[key] = {*others, member} if others else (member,)
         if new:
             self._keys[member] = new
         else:

@@ -16,6 +16,7 @@ from ebbtide.model.refs import Kind, Ref
 
 # Seconds for which a sync is left alone. Most end sooner, with a comparison that sees their own writes.
 _LULL = 1.0
+_NONE: frozenset[Ref] = frozenset()
 
 
 def follow(
@@ -29,7 +30,7 @@ def follow(
     """Note what a comparison saw. True if the cache has moved on from that, or may be about to."""
     application, cache = resolved.application, resolved.destination.client.cache
     state, entries = states.of(application), {ref: cache.get(ref) for ref in objects}
-    state.seen, state.closely = {}, closely
+    state.seen, state.closely = {}, closely or _NONE
     for ref, entry in entries.items():
         version = resource_version_of(objects[ref])
         state.seen[ref] = Seen(version, entry if entry and entry.version == version else None)

@@ -33,7 +33,7 @@ def combined(summaries: Iterable[Summary]) -> Summary:
     for each in summaries:
         images |= each.images
         urls |= each.urls
-    return Summary(frozenset(images), frozenset(urls))
+    return Summary(frozenset(images), frozenset(urls)) if images or urls else NOTHING
 
 
 def summary_of(obj: Obj) -> Summary:
