@@ -61,7 +61,7 @@ def test_a_standby_takes_over_a_deletion_from_a_leader_that_stops(kube, reposito
         (name,) = leader.deploy_all(repository, namespace, {"a": [gate]})
         with standby:
             standby.wait_logged("standing by")
-            assert standby.http("/readyz")[0] == 200
+            standby.kube.wait_until(lambda: standby.http("/readyz")[0] == 200)
             leader.delete(name, wait=False)
             leader.wait_condition(name, "example.com/hold")
             assert not [record for record in standby.logs() if "app" in record]
