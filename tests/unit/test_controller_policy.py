@@ -71,6 +71,7 @@ def test_a_revision_is_tried_once():
     failed = after(app(selfHeal=True), phase="Failed", message="no room")
     assert verdict(failed) == Verdict(error="the sync to one failed: no room")
     assert verdict(failed, revision="two").operation
+    assert verdict(after(app(), phase="Failed", message=SUPERSEDED["value"])).operation  # As 0.1.0 stored it.
     gave_way = verdict(app()).operation | {"info": [SUPERSEDED]}
     assert verdict(after(app(), gave_way, phase="Failed")).operation
 

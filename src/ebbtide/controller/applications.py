@@ -1,6 +1,6 @@
 """The Applications that the controller serves, decoded and indexed."""
 
-from collections.abc import Hashable, Iterator, Mapping, Set
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 
 from ebbtide.argo.application import Application, owning_set
 from ebbtide.argo.status import is_current, listed
@@ -43,8 +43,15 @@ class Applications(Mapping[str, Application]):
         else:
             self._all[key] = new
         self._index.put(key, _keys(new) if new else ())
-        if dig(old and old.obj, "status.resources") != dig(new and new.obj, "status.resources"):
+        if new is None or dig(old and old.obj, "status.resources") != dig(
+            new and new.obj, "status.resources"
+        ):
             self._wants.put(key, listed_objects(new.obj, wanted=True) if new else ())
+
+    def add_wants(self, key: str, refs: Iterable[Ref]) -> None:
+        """What its status would list, if that could be stored."""
+        if key in self._all:
+            self._wants.put(key, (*self._wants.keys_of(key), *refs))
 
     def wanted_by(self, key: str) -> frozenset[Ref]:
         """The objects of its source, as of its last comparison that succeeded."""

@@ -80,7 +80,10 @@ class Manager:
         store = Store(control, read_only=scope.read_only)
         recorder = Recorder(None if scope.read_only else control.client, metrics, clock)
         states, sets, schedule = AppStates(queue), SetStates(control, queue), Schedule(queue)
-        comparer, publisher = Comparer(resolver, states, queue), Publisher(store, recorder, states, clock)
+        comparer, publisher = (
+            Comparer(resolver, states, queue),
+            Publisher(control, store, recorder, states, clock),
+        )
         reporter = Reporter(store, clock)
         preparer = Preparer(resolver, scope, schedule, reporter, clock)
         self.triggers = Triggers(control, scope, store, states, sets, schedule, metrics, queue)
@@ -91,7 +94,9 @@ class Manager:
             ),
             Work.DRIFT: DriftReconciler(control, states, queue),
             Work.POLL: PollReconciler(control, states, clock),
-            Work.ORDER: OrderReconciler(control, scope, store, recorder, pending, schedule, states, queue),
+            Work.ORDER: OrderReconciler(
+                control, scope, store, recorder, pending, schedule, states, sets, queue
+            ),
             Work.GENERATION: GenerationReconciler(resolver, sets, clock),
             Work.CONNECTIONS: ConnectionReconciler(resolver.destinations),
             Work.SET: SetReconciler(
@@ -160,9 +165,9 @@ async def run_controller(client: Client, chosen: Configuration) -> None:
             await control.watch()
             log.info("watching %d Applications in %s", len(control.applications), control.namespace)
             queue.start(manager.reconcilers)
-            control.on_change, shares.on_change = changed, manager.triggers.everything
+            control.on_change, shares.on_change = changed, manager.triggers.share_changed
             shares.clusters_changed()
-            manager.triggers.everything()
+            manager.triggers.share_changed()
             ready.set()
             await control.guard()
 

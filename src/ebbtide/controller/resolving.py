@@ -187,6 +187,8 @@ class ResolvedApp:
         self,
         manifests: Sequence[Manifest] = (),
         options: Sequence[str] = (),
+        *,
+        syncing: bool = False,
         **operation: Any,
     ) -> App:
         """`operation` gives the parts of the policy that are particular to one."""
@@ -205,7 +207,9 @@ class ResolvedApp:
                 resolver.control, resolver.pending, application.key, self._is_near, self._takes
             ),
             leased=resolver.scope is None,
-            rival=None if resolver.scope else RunningOperation(resolver.control, application),
+            rival=None
+            if resolver.scope
+            else RunningOperation(resolver.control, application, syncing=syncing),
             **operation,
         )
         included = tuple(manifest for manifest in manifests if not self.excludes(manifest))

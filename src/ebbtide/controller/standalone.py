@@ -106,7 +106,7 @@ async def prepared(
         rendered = await resolved.render(view.sources, pinned, hard=hard)
         found = await resolved.destination.scan(view.instance, resolved.settings, time.monotonic())
         app = resolved.app(
-            rendered.manifests, [*view.sync_options, *options], found=found, comparing=comparing
+            rendered.manifests, [*view.sync_options, *options], found=found, syncing=True, comparing=comparing
         )
         yield (
             Cluster(resolved.destination.client, ParentJudge(resolved)),

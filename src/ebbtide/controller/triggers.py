@@ -51,6 +51,7 @@ class Triggers:
     queue: WorkQueue
     _indexed_by: object = None  # The settings that decide whose an object is.
     _caches: WeakSet[Cache] = field(default_factory=WeakSet)
+    _led: bool = False
     _warned: set[str] = field(default_factory=set)
 
     def changed(self, change: Change) -> None:
@@ -59,8 +60,17 @@ class Triggers:
             self._application_changed(change)
         elif change.kind == SET_RESOURCE.kind:
             self._set_changed(change)
+        elif _changed_parts(change.old, change.new) <= {"metadata", "resourceVersion", "finalizers"}:
+            self.queue.add(Work.CREDENTIALS)  # It is most likely the controller's own write.
         else:
             self.everything()
+
+    def share_changed(self) -> None:
+        if self.scope.leads and not self._led:  # Only now do the sets begin to say what they want.
+            self._led = True
+            for key in self.control.sets:
+                self.sets.changed(key)
+        self.everything()
 
     def everything(self) -> None:
         """At the start, and when settings, a project, a Secret or this replica's share have changed."""
@@ -136,6 +146,12 @@ class Triggers:
             released = set(listed_objects(old.obj, wanted=True)) - applications.wanted_by(key)
             wanting = {other for ref in released for other in applications.wanting(ref)}
             self._add(Work.REFRESH, wanting if new else applications.contesting())
+        if key in applications.contesting() and parts & {"conditions", "resources"}:
+            # Config that the other app keeps only while it is in use is listed as if it were wanted.
+            self._add(
+                Work.REFRESH,
+                {k for ref in applications.wanted_by(key) for k in applications.wanting(ref)} - {key},
+            )
         if self.schedule.positions or applications.deleting():
             self._order()
         for appset in {*(each.set_key for each in both), *self.sets.wanting(key)} - {""}:

@@ -5,7 +5,7 @@ steps, `depends-on`, renames, and last the app that holds the controller. The pl
 declared order, to which it adds a parent's waves and the needs that it infers.
 """
 
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
 from ebbtide.argo.application import DEPENDS_ON, Application
@@ -39,6 +39,7 @@ class Position:
     whole: bool = False  # It begins only when the apps that need it have gone.
     last: bool = False  # It holds the controller itself.
     placed: bool = False  # It has a step.
+    taken: bool = True  # By this replica. Another does not know which Applications are uncompared.
     begun: bool = False
     marks: tuple[str, ...] = field(
         default=(), compare=False
@@ -51,6 +52,7 @@ def deletion_order(
     marked: Mapping[str, Application],
     uncompared: Set[str] = frozenset(),
     earlier: Mapping[str, Position] | None = None,
+    takes: Callable[[Application], bool] = lambda _: True,
 ) -> dict[str, Position]:
     """By key, the position of each Application that is `marked` for deletion or is pending.
 
@@ -68,13 +70,13 @@ def deletion_order(
     successors, positions = Successors(control, pending, uncompared), {}
     for key, application in leaving.items():
         position = _position(control, pending, application, leaving, steps)
-        position = replace(position, placed=key in steps)
+        position = replace(position, placed=key in steps, taken=takes(application))
         before = earlier.get(key) if earlier else None
         had_begun = earlier is None or (before and before.begun and before.uid == application.uid)
         if application.cascades and not (had_begun or position.refusal):
             position = replace(position, successor=successors.awaited_by(application))
         free = application.deleting and not (position.waiting or position.refusal or position.successor)
-        positions[key] = replace(position, begun=True) if free else position
+        positions[key] = replace(position, begun=True) if free and position.taken else position
     return positions
 
 

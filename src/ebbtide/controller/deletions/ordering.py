@@ -12,6 +12,7 @@ from ebbtide.controller.queue import DONE, Reconciler, Result, Work, WorkQueue
 from ebbtide.controller.recorder import Recorder
 from ebbtide.controller.refreshes.states import AppStates
 from ebbtide.controller.scope import Scope
+from ebbtide.controller.sets.states import SetStates
 from ebbtide.controller.store import Store
 from ebbtide.engine.reader import read
 from ebbtide.model.errors import ApiError
@@ -34,6 +35,7 @@ class OrderReconciler(Reconciler):
     pending: PendingDeletions
     schedule: Schedule
     states: AppStates
+    sets: SetStates
     queue: WorkQueue
 
     async def reconcile(self, name: str) -> Result:
@@ -49,7 +51,12 @@ class OrderReconciler(Reconciler):
         marked = {key: applications[key] for key in applications.deleting()}
         uncompared = self.states.uncompared
         return deletion_order(
-            self.control, self.pending, marked, uncompared, None if self.scope.read_only else earlier
+            self.control,
+            self.pending,
+            marked,
+            uncompared,
+            None if self.scope.read_only else earlier,
+            self.scope.takes,
         )
 
     def _due(self, positions: dict[str, Position]) -> dict[str, list[Application]]:
@@ -81,7 +88,14 @@ class OrderReconciler(Reconciler):
         for key, applications in due.items():
             removal = self.pending.by_set.get(key)
             if not key or (removal and await self._stands(removal)):
-                marked = sorted(filter(None, await gather(map(mark, applications))))
+                marked = sorted(
+                    filter(
+                        None,
+                        await gather(
+                            map(mark, filter(self.sets.is_lost, applications) if key else applications)
+                        ),
+                    )
+                )
                 if removal and marked:
                     self.recorder.event(removal.appset, "Deleted", f"deleting Application {some(marked)}")
         if refusals:

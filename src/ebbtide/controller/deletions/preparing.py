@@ -76,7 +76,9 @@ class Preparer:
             return DONE
         if application.deleting and not application.holds_up_deletion:
             schedule.withdraw(key)
-        elif position is None or position.uid != application.uid or self._awaits_its_set(application):
+        elif not (position and position.taken and position.uid == application.uid) or self._awaits_its_set(
+            application
+        ):
             # The order will enqueue it, unless it has ceased to be pending by then.
             return DONE if application.deleting else Result(_PATIENCE)
         elif application.deleting and not (
@@ -128,6 +130,8 @@ class Preparer:
         elif position.successor:  # In a plan, another app's needs could have its objects go early.
             self.schedule.withdraw(application.key)
             waiting = f"{position.successor}, and may want its objects; {way_out(application)}"
+        elif self.schedule.positions.get(application.key) != position:
+            return  # It has been enqueued again.
         elif self.schedule.finished.get(application.key) != application.uid:
             self.schedule.join(member)
         if waiting and application.deleting:

@@ -17,7 +17,7 @@ from ebbtide.controller.deletions.schedule import Member, Schedule
 from ebbtide.controller.queue import DONE, Reconciler, Result, Work, WorkQueue
 from ebbtide.controller.recorder import Recorder
 from ebbtide.controller.scope import Scope
-from ebbtide.engine.lease import LEASES
+from ebbtide.engine.lease import LEASES, Lease
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, drop_managed_fields, ref_of
 from ebbtide.model.record import APP_LABEL
@@ -56,9 +56,12 @@ class DeletionReconciler(Reconciler):
             other.set_key for other in self._expected(name, members)
         ):
             return Result(_RECHECK * (1 + len(members) / 100))
+        inferred = self._inferred[name] = {
+            k: v for k, v in self._inferred.get(name, {}).items() if k in members
+        }
         round_ = Round(
             await self._confirmed(members),
-            self._inferred.setdefault(name, {}),
+            inferred,
             self.schedule,
             self.pending,
             self.reporter,
@@ -135,8 +138,6 @@ class DeletionReconciler(Reconciler):
         async def finish(member: Member, withheld: Sequence[str]) -> None:
             key = member.application.key
             try:
-                if (member.app.home, member.app.record_name) in left:
-                    await client.delete(LEASES, member.app.home, member.app.record_name, successor_too=True)
                 await finalizers.release(
                     self.reporter.store,
                     self.recorder,
@@ -150,9 +151,29 @@ class DeletionReconciler(Reconciler):
                 self.schedule.finished.pop(key, None)
                 self.queue.retry(Work.REFRESH, key)
 
+        async def wait_out(member: Member) -> None:
+            """A command may be at work on it, or have been killed. Either way it must be planned again."""
+            lease = Lease(client, member.app)
+            try:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_EXPECTED_FOR):
+                        await lease.acquire(lambda _: None, never)
+            finally:
+                await lease.release()
+            self.queue.retry(Work.DELETION, member.resolved.destination.reach, _LONGEST_RETRY)
+
+        async def never() -> bool:
+            return False
+
         client, homes = done[0][0].resolved.destination.client, {member.app.home for member, _ in done}
         found = await gather(
             client.list(LEASES, home, labels=APP_LABEL, metadata_only=True) for home in homes
         )
-        left = {ref_of(lease)[1:] for leases in found for lease in leases}  # By commands that were killed.
-        await gather(finish(member, withheld) for member, withheld in done if self.schedule.finish(member))
+        leased = {ref_of(lease)[1:] for leases in found for lease in leases}
+        await gather(
+            wait_out(member)
+            if (member.app.home, member.app.record_name) in leased
+            else finish(member, withheld)
+            for member, withheld in done
+            if (member.app.home, member.app.record_name) in leased or self.schedule.finish(member)
+        )

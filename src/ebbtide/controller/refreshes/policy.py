@@ -28,6 +28,17 @@ class Verdict:
     again_in: float | None = None
 
 
+def operation_state(application: Application) -> Obj:
+    """Release 0.1.0 stored only in the message that an operation awaits a retry, or was superseded."""
+    state = table(application.obj, "status.operationState")
+    message, operation = text(state, "message"), table(state, "operation")
+    if f"; retry {number(state, 'retryCount')} follows in" in message and not state.get("finishedAt"):
+        return {**state, "finishedAt": state.get("startedAt")}
+    if message.startswith(SUPERSEDED["value"]) and SUPERSEDED not in tables(operation, "info"):
+        return {**state, "operation": {**operation, "info": [SUPERSEDED]}}
+    return state
+
+
 def automate(application: Application, comparison: Comparison, now: datetime) -> Verdict:
     automated, resources = application.automated, comparison.resources
     if automated is None or resources is None:
@@ -100,7 +111,7 @@ def request_changed(operation: Obj, application: Application) -> bool:
 
 def _last_attempt(application: Application) -> Obj:
     """A dry run, or a user's choice of objects, is no attempt at the revision. The history stands in."""
-    last = table(application.obj, "status.operationState")
+    last = operation_state(application)
     sync, automated = table(last, "operation.sync"), table(last, "operation.initiatedBy").get("automated")
     if last and not sync.get("dryRun") and (automated or not sync.get("resources")):
         return last

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ebbtide.argo.application import Application
 from ebbtide.controller.clock import Clock
+from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.deletions.finalizers import keep_hook_finalizers
 from ebbtide.controller.recorder import Recorder
 from ebbtide.controller.refreshes.states import AppStates
@@ -17,6 +18,7 @@ _VERDICTS = ("sync", "health")
 
 @dataclass
 class Publisher:
+    control: ControlPlane
     store: Store
     recorder: Recorder
     states: AppStates
@@ -41,7 +43,9 @@ class Publisher:
 
         try:
             updated = await self.store.update(application, edit)
-        except Exception:  # Nobody may wait for ever for a status that cannot be stored.
+        except Exception:  # Nobody may wait for ever for a status that cannot be stored, nor overlook it.
+            wanted = (each.ref for each in comparison.resources or () if not (each.extra or each.hook))
+            self.control.applications.add_wants(application.key, wanted)
             self._note_compared(application, comparison)
             raise
         self._note_compared(application, comparison)

@@ -79,11 +79,13 @@ class RefreshReconciler(Reconciler):
         self._stay(key)
         await self._until_sync_has_stopped(key)
         self.resolver.pending.set_children(key)
-        if gone:
+        live = await self.store.read(key) if gone and key not in self.preparer.schedule.finished else None
+        if gone and not (live and live.uid == state.uid):  # No record is removed on the cache's word.
             if state.resolved and key not in self.preparer.schedule.finished:
                 self.publisher.recorder.metrics.forget(state.resolved.application.obj)
             await self.preparer.abandon(key, state)
         self.states.forget(key)
+        self.queue.add(Work.SYNC, key)  # A namesake's operation has had to wait for this.
 
     def _stay(self, key: str) -> None:
         if self.preparer.schedule.member(key):

@@ -11,8 +11,8 @@ from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.replicas.election import TRUSTED_FOR
 from ebbtide.controller.replicas.shares import LEADER, ROLE
 from ebbtide.engine.lease import LEASES
-from ebbtide.model.errors import ApiError
-from ebbtide.model.objects import text
+from ebbtide.model.errors import ApiError, OperationError
+from ebbtide.model.objects import terminating, text
 
 _DEAD_AFTER = TRUSTED_FOR + 0.5  # Seconds without a renewal, by when a controller has stopped writing.
 
@@ -20,14 +20,18 @@ _DEAD_AFTER = TRUSTED_FOR + 0.5  # Seconds without a renewal, by when a controll
 class RunningOperation:
     """Called again and again, to tell a controller that renews its Lease from one that has died."""
 
-    def __init__(self, control: ControlPlane, application: Application) -> None:
-        self._control, self._application = control, application
+    def __init__(self, control: ControlPlane, application: Application, *, syncing: bool = False) -> None:
+        self._control, self._application, self._syncing = control, application, syncing
         self._renewals: tuple[list[str], float] = [], 0.0
 
     async def __call__(self) -> str:
         """What the command must wait for, or the empty string."""
         client, home, application = self._control.client, self._control.namespace, self._application
         obj = await client.get(RESOURCE, application.namespace, application.name) or {}
+        if self._syncing and (
+            terminating(obj) or (not obj and application.key in self._control.applications)
+        ):
+            raise OperationError([f"Application {application.key} is being deleted"])
         if text(obj, "status.operationState.phase") not in ("Running", "Terminating"):
             return ""
         try:

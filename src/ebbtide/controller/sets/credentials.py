@@ -30,7 +30,7 @@ class CredentialsReconciler(Reconciler):
 
     async def reconcile(self, name: str) -> Result:
         control = self.control
-        if not self.scope.leads or self.scope.read_only:
+        if not self.scope.leads:
             return DONE
         secrets = {text(each, "metadata.name"): each for each in control.secrets}
         for lost in self._held - secrets.keys():  # It may only have lost its label.

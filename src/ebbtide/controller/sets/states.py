@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
-from ebbtide.argo.application import SET_RESOURCE
+from ebbtide.argo.application import SET_RESOURCE, Application
+from ebbtide.argo.clusters import is_retiring
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.generators import tree
 from ebbtide.argo.sets.silence import Silences
@@ -123,6 +124,19 @@ class SetStates:
         """Another set that stays, and now generates the Application of that key."""
         found = filter(None, map(self._control.sets.get, sorted(self.wanting(application) - {but})))
         return next((appset for appset in found if not appset.deleting), None)
+
+    def is_lost(self, application: Application) -> bool:
+        """Whether its set, by all that is known at this moment, still has no place for it."""
+        appset = self._control.set_of(application)
+        if appset is None or appset.deleting or is_retiring(self._control.secret_of(application)):
+            return appset is not None
+        generation, name = self.of(appset.key).generation, application.name
+        return bool(
+            generation
+            and generation.is_sound
+            and name not in generation.wanted
+            and name not in generation.skipped
+        )
 
     def consult(self, appset: ApplicationSet) -> None:
         """One commit, or one change of a cluster's labels, may move an app from that set to another."""

@@ -8,7 +8,7 @@ from ebbtide.argo.status import is_current, listed, one_or_many, same_sources
 from ebbtide.argo.values import moment
 from ebbtide.controller.clock import Clock
 from ebbtide.controller.recorder import Recorder
-from ebbtide.controller.refreshes.policy import SUPERSEDED, request_changed
+from ebbtide.controller.refreshes.policy import SUPERSEDED, operation_state, request_changed
 from ebbtide.controller.refreshes.status import LONGEST_MESSAGE, Target, add_history
 from ebbtide.controller.store import clone
 from ebbtide.model.objects import Obj, dig, number, table, tables, text
@@ -55,7 +55,7 @@ class Operation:
     def __init__(self, application: Application, clock: Clock, *, started_here: bool) -> None:
         self.application = self.first_seen = application
         self.clock, self._began = clock, clock.monotonic()
-        stored = table(application.obj, "status.operationState")
+        stored = operation_state(application)
         self.request: Any = application.obj.get("operation") or table(stored, "operation")
         begun = stored.get("phase") in _UNFINISHED and stored.get("operation") == self.request
         self.state: Obj = (

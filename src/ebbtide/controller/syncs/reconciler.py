@@ -70,6 +70,8 @@ class SyncReconciler(Reconciler):
         if not (application and is_pending(application.obj) and self.scope.takes(application)):
             return None
         state, known = self.states.of(application), self._operations.get(key)
+        if state.uid != application.uid:  # What an earlier namesake left has yet to be cleared away.
+            return None
         started, state.started = state.started, None
         is_new = started is not None and started == dig(application.obj, "status.operationState")
         if not is_new:  # Only what this process has just written is taken on the cache's word.
