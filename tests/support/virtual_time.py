@@ -7,7 +7,7 @@ import pytest
 
 from ebbtide.controller.clock import Clock
 
-VIRTUAL = pytest.mark.looptime(noop_cycles=0)  # A file's `pytestmark`.
+VIRTUAL = pytest.mark.looptime(noop_cycles=0)  # A file's `pytestmark`. Fixtures see the real time.
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
 

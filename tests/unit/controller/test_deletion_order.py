@@ -1,6 +1,7 @@
 """Who waits for whom among the Applications that leave."""
 
 import random
+from string import ascii_lowercase
 
 import pytest
 
@@ -93,7 +94,6 @@ def test_unless_stranding_is_allowed_or_the_objects_stay(parts, change):
     assert follow(parts) == ["db"]
 
 
-@pytest.mark.xfail(strict=True, reason="it stops waiting for every dependant")
 def test_stranding_one_dependant_still_lets_another_go_first(parts):
     put(parts, app("db", MARKED, annotations=STRANDS), app("api", MARKED, needs="db"), app("ui", needs="db"))
     assert follow(parts) == ["api", "db"]
@@ -119,10 +119,9 @@ def test_it_waits_for_a_broken_app_that_wanted_its_objects(parts):
     assert order(parts)["old"].successor == "Application new cannot be compared"
 
 
-@pytest.mark.xfail(strict=True, reason="each change of position costs a refresh and a write")
 def test_a_position_does_not_change_with_each_app_that_is_compared(parts):
-    put(parts, app("old", MARKED), *map(app, "abc"))
-    assert order(parts, uncompared="abc") == order(parts, uncompared="bc")
+    put(parts, app("old", MARKED), *map(app, names := ascii_lowercase))
+    assert order(parts, uncompared=names) == order(parts, uncompared=names[1:])
 
 
 def test_the_app_that_holds_the_controller_goes_last(parts):

@@ -87,7 +87,6 @@ async def test_a_cache_that_lags_behind_a_live_read_is_not_drift(parts):
     assert await refreshes(parts) == []
 
 
-@pytest.mark.xfail(strict=True, reason="an older version is always taken for a cache that lags")
 async def test_an_object_that_a_restored_backup_has_rewound_is_drift(parts):
     compared(parts).put(web(5, replicas=2))
     assert await refreshes(parts) == [0]

@@ -117,7 +117,6 @@ async def test_a_list_does_not_undo_a_deletion_made_meanwhile(feed):
     assert feed.told == [None]
 
 
-@pytest.mark.xfail(strict=True, reason="a reply is dropped while the watch has no position")
 async def test_nor_a_write(feed):
     informer = await listed(feed)
     await feed.begin_list()
@@ -155,7 +154,6 @@ async def test_an_audit_finds_a_lost_event_and_sooner_after_a_doubt(feed, live, 
     assert [int(at) for at in feed.opened][:2] == opened
 
 
-@pytest.mark.xfail(strict=True, reason="its task ends, and nobody is told")
 async def test_a_bug_in_a_handler_does_not_leave_a_frozen_copy_passing_for_current(feed):
     informer = await listed(feed)
     informer.handlers.append(lambda *_: 1 / 0)

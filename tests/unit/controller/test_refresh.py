@@ -180,7 +180,6 @@ async def test_a_new_app_of_the_same_name_starts_afresh(parts):
     assert (parts.states.get("shop").uid, comparer.abandon.await_count) == ("another", 1)
 
 
-@pytest.mark.xfail(strict=True, reason="only a change of position wakes it, and it never had one")
 async def test_an_app_that_was_pending_between_two_orders_is_compared_again(parts):
     parts.pending.set_children("parent", [RESOURCE.kind.ref(HOME, "shop")])
     comparer = start(parts, app("shop"), comparison())

@@ -36,10 +36,13 @@ class SetStore:
         return self._parts.edit(appset.key, {"status": status_of(appset, findings, "now")})
 
 
-@pytest.fixture
-async def fleet(parts, monkeypatch):
-    """A set with the apps a and b, for which a test answers in place of the generators."""
+@pytest.fixture(autouse=True)
+def _no_data_at_stake(monkeypatch):
     monkeypatch.setattr(reconciler, "data_at_stake", AsyncMock(return_value={}))
+
+
+def start(parts):
+    """A set with the apps a and b, for which a test answers in place of the generators."""
     writer = Mock(compare=AsyncMock(return_value=Changes()), write=AsyncMock(return_value=[]))
     remover = Remover(parts.control, parts.store, parts.recorder, parts.sets, parts.pending, parts.schedule)
     own = (SetStore(parts), parts.sets, writer, AsyncMock(), remover, parts.clock)
@@ -47,7 +50,6 @@ async def fleet(parts, monkeypatch):
     made = parts.put(appset("fleet"))
     for name in "ab":
         parts.put(app(name, SYNCED, of=made))
-    return made
 
 
 def generate(parts, names, key="fleet", error=""):
@@ -67,21 +69,24 @@ async def lose_b_at_twenty_seconds(parts):
     generate(parts, "a")
 
 
-async def test_a_set_at_rest_is_left_alone(parts, fleet):
+async def test_a_set_at_rest_is_left_alone(parts):
+    start(parts)
     await until(1)
     generate(parts, "ab")
     assert await leaving(parts, 1000) == set()
     assert parts.times(Work.SET)[-1] < 2
 
 
-async def test_a_loss_is_recorded_at_once_and_acted_on_when_it_has_settled(parts, fleet):
+async def test_a_loss_is_recorded_at_once_and_acted_on_when_it_has_settled(parts):
+    start(parts)
     await lose_b_at_twenty_seconds(parts)
     assert await leaving(parts, 20.45) == set()
     assert recorded_losses(parts.control.sets["fleet"]).going == {"b"}
     assert await leaving(parts, 20.8) == {"b"}
 
 
-async def test_an_app_that_comes_back_in_time_never_leaves(parts, fleet):
+async def test_an_app_that_comes_back_in_time_never_leaves(parts):
+    start(parts)
     await lose_b_at_twenty_seconds(parts)
     await until(20.3)
     generate(parts, "ab")
@@ -89,14 +94,16 @@ async def test_an_app_that_comes_back_in_time_never_leaves(parts, fleet):
     assert parts.times(Work.ORDER)[-1:] < [20]
 
 
-async def test_it_waits_ten_seconds_for_another_set_to_answer(parts, fleet):
+async def test_it_waits_ten_seconds_for_another_set_to_answer(parts):
+    start(parts)
     parts.put(appset("other"))
     await lose_b_at_twenty_seconds(parts)
     assert await leaving(parts, 29.9) == set()
     assert await leaving(parts, 30.5) == {"b"}
 
 
-async def test_an_app_that_another_set_has_gained_is_handed_over(parts, fleet):
+async def test_an_app_that_another_set_has_gained_is_handed_over(parts):
+    start(parts)
     parts.put(appset("other"))
     await lose_b_at_twenty_seconds(parts)
     await until(23)
@@ -105,7 +112,8 @@ async def test_an_app_that_another_set_has_gained_is_handed_over(parts, fleet):
     assert parts.control.applications["b"].set_key == "other"
 
 
-async def test_generators_that_fail_lose_nothing(parts, fleet):
+async def test_generators_that_fail_lose_nothing(parts):
+    start(parts)
     await until(1)
     generate(parts, "", error="unreachable")
     assert await leaving(parts, 100) == set()
@@ -123,7 +131,6 @@ async def test_the_status_lists_five_thousand_apps_and_the_lost_among_them(parts
     assert recorded_losses(fleet).going == {"a9999"}
 
 
-@pytest.mark.xfail(strict=True, reason="the share is taken of the listed apps alone")
 async def test_the_guard_counts_the_apps_that_the_status_does_not_list(parts):
     fleet, owned = of_ten_thousand(parts, frozenset())
     assert len(losses(fleet, owned, set(list(owned)[3000:]), set()).unconfirmed) == 0
