@@ -17,7 +17,7 @@ PARAMETERS = "argocd-cmd-params-cm"
 @pytest.fixture
 def teams(kube, tmp_path):
     """The controller, and three served namespaces. Its default project admits the first two."""
-    prefix, mark = kube.unique("team"), kube.mark()
+    prefix, mark = kube.unique("tenant"), kube.mark()
     names = [f"{prefix}-{each}" for each in "abc"]
     kube.apply(list(map(namespace_object, names)))
     controller = Controller(kube, tmp_path)

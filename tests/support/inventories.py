@@ -112,7 +112,10 @@ def application(namespace, name, *, finalizers=(CASCADE,), server=IN_CLUSTER, so
         "source": source or {"repoURL": "https://git.invalid/none", "path": "."},
         "destination": {"server": server, "namespace": namespace},
     }
-    return marked(manifest(ARGO, "Application", namespace, name, spec=spec), finalizers=list(finalizers))
+    status = {"controllerNamespace": namespace}  # Another test may have left projects in `argocd`.
+    return marked(
+        manifest(ARGO, "Application", namespace, name, spec=spec, status=status), finalizers=list(finalizers)
+    )
 
 
 def owned(obj, owner):

@@ -126,13 +126,11 @@ class WorkQueue:
 
     def retry(self, work: Work, name: str, within: float | None = None) -> None:
         """Add the key after a pause that doubles with each failure. Failures within one pause count once."""
-        key = Key(work, name)
-        self._failures[key] = failures = self._failures.get(key, 0) + (key not in self._timers)
-        self.add(
-            work,
-            name,
-            after=backoff(failures, _FIRST_RETRY / 2, min(within or _LONGEST_RETRY, _LONGEST_RETRY)),
-        )
+        key, longest = Key(work, name), min(within or _LONGEST_RETRY, _LONGEST_RETRY)
+        pause = backoff(failures := self._failures.get(key, 0), _FIRST_RETRY, longest)
+        if key not in self._timers or self._timers[key].when() > self.clock.monotonic() + pause:
+            self._failures[key] = failures + 1
+            self.add(work, name, after=pause)
 
     def forget(self, work: Work, name: str) -> None:
         """Start the key's back-off afresh."""

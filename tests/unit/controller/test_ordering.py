@@ -6,6 +6,7 @@ import pytest
 
 from ebbtide.controller.deletions import ordering
 from ebbtide.controller.queue import Work
+from ebbtide.controller.sets.states import Generation
 from ebbtide.model.errors import ApiError
 from support.changing import edited
 from support.reconciling import MARKED, app, appset
@@ -26,7 +27,8 @@ def start(parts, **fields):
     for name, tier in (("a", "web"), ("b", "web"), ("db", "db")):
         parts.put(app(name, of=fleet, tier=tier))
     shared = (parts.control, parts.scope, parts.store, parts.recorder, parts.pending, parts.schedule)
-    parts.start({Work.ORDER: ordering.OrderReconciler(*shared, parts.states, parts.queue)})
+    parts.start({Work.ORDER: ordering.OrderReconciler(*shared, parts.states, parts.sets, parts.queue)})
+    parts.sets.of("fleet").generation = Generation()
     parts.let_go(fleet, **fields)
 
 
@@ -92,3 +94,14 @@ async def test_only_an_app_whose_position_has_changed_is_woken(parts, live):
     parts.let_go(parts.control.sets["fleet"], ["b"])
     await until(3)
     assert parts.take_keys()[Work.REFRESH] == {"db"}
+
+
+@pytest.mark.parametrize("generation", [Generation({"db": {}}), Generation(error="no answer")])
+async def test_a_later_step_is_not_marked_once_the_set_wants_it_again_or_cannot_tell(parts, live, generation):
+    start(parts)
+    assert await marked(parts, 1) == {"a", "b"}
+    parts.sets.of("fleet").generation = generation
+    parts.remove("a")
+    parts.remove("b")
+    parts.queue.add(Work.ORDER)
+    assert await marked(parts, 1) == set()

@@ -38,7 +38,7 @@ class Comparer:
 
 def start(parts, obj, *answers, sync=None):
     comparer = Comparer(parts, answers)
-    publisher = Publisher(parts.store, parts.recorder, parts.states, parts.clock)
+    publisher = Publisher(parts.control, parts.store, parts.recorder, parts.states, parts.clock)
     preparer = Preparer(parts.resolver, parts.scope, parts.schedule, Mock(), parts.clock)
     preparer.abandon = comparer.abandon = AsyncMock()
     refresh = RefreshReconciler(

@@ -56,7 +56,7 @@ def destination(monkeypatch):
 def start(parts, destination, obj):
     parts.resolver.resolve = destination.resolve
     comparer = Mock(compare=AsyncMock(return_value=comparison()))
-    publisher = Publisher(parts.store, parts.recorder, parts.states, parts.clock)
+    publisher = Publisher(parts.control, parts.store, parts.recorder, parts.states, parts.clock)
     shared = (parts.resolver, parts.scope, parts.store, parts.recorder, parts.states)
     parts.start({Work.SYNC: SyncReconciler(*shared, comparer, publisher, parts.queue)})
     parts.put(obj)
