@@ -22,3 +22,13 @@ async def cancel_all(tasks: Collection[asyncio.Future[Any]]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def first_to_end(*calls: Awaitable[T]) -> T:
+    """The outcome of whichever ends first. Of several that end together, the earliest given counts."""
+    tasks = [asyncio.ensure_future(call) for call in calls]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await cancel_all(tasks)
+    return next((task for task in tasks if not task.cancelled()), tasks[0]).result()

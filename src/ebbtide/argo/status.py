@@ -26,6 +26,12 @@ def is_current(application: Application) -> bool:
     return same_place and same_sources(listed(compared, "source"), application.sources)
 
 
+def has_been_compared(application: Application) -> bool:
+    """Whether its status lists what it wants, even if its latest comparison has failed."""
+    status = table(application.obj, "status")
+    return bool(status.get("resources")) or table(status, "sync").get("status") in ("Synced", "OutOfSync")
+
+
 def plugin_problem(source_types: Obj, sources: Sequence[Obj]) -> str:
     """Why `sources` must not be rendered, if Argo CD found a plugin for the app by discovery.
 

@@ -12,6 +12,12 @@ from ebbtide.sources.urls import normalise_url
 
 Branch = tuple[str, str]  # A repository, and a target revision in it.
 
+REVISION_FIELDS = (
+    "repoURL",
+    "targetRevision",
+    "chart",
+    "tagPrefix",
+)  # All that a source's revision rests on.
 _DELETING, _CONTESTING = "deleting", "contesting"
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Set
 
 from ebbtide.argo.application import Application
+from ebbtide.argo.status import has_been_compared
 from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.deletions.pending import PendingDeletions
-from ebbtide.model.objects import text
 from ebbtide.model.policy import Neighbours
 from ebbtide.model.refs import Ref
 
@@ -37,7 +37,7 @@ class ListedNeighbours(Neighbours):
             return None
         if self._pending.is_leaving(other):
             return frozenset()
-        compared = other.resources or text(other.obj, "status.sync.status") in ("Synced", "OutOfSync")
+        compared = has_been_compared(other)
         return self._applications.wanted_by(other.key) if compared and self._is_near(other) else None
 
     def wanting(self, ref: Ref) -> str:

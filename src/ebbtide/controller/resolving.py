@@ -160,15 +160,15 @@ class ResolvedApp:
     @property
     def may_render_otherwise(self) -> bool:
         """Whether the cluster has been seen, since this was made, to change in a way that a chart can see."""
-        return self._may_have_charts and self.destination.capabilities_changed_at > self.made_at
+        return self.may_have_charts and self.destination.capabilities_changed_at > self.made_at
 
     @property
-    def _may_have_charts(self) -> bool:
+    def may_have_charts(self) -> bool:
         return self.resolver.repositories.may_have_charts(self.application.instance)
 
     async def revisions(self, sources: list[Obj], max_age: float) -> list[str]:
         """No watch tells of a cluster's upgrade, so for charts it is asked when the repositories are."""
-        context = await self._context(max_age if self._may_have_charts else math.inf)
+        context = await self._context(max_age if self.may_have_charts else math.inf)
         return await self.resolver.repositories.resolve(sources, context, max_age=max_age)
 
     async def render(self, sources: list[Obj], revisions: list[str], *, hard: bool = False) -> Rendered:

@@ -9,6 +9,7 @@ from ebbtide.argo.application import REFRESH, RESOURCE, SET_RESOURCE
 from ebbtide.argo.pushes import Push, Rejected, event_of
 from ebbtide.argo.sets.applicationset import SET_REFRESH
 from ebbtide.argo.sets.generation import concerns
+from ebbtide.controller.applications import REVISION_FIELDS
 from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.refreshes.states import AppStates
 from ebbtide.controller.scope import Scope
@@ -42,9 +43,7 @@ class Webhooks:
         verdicts: dict[tuple[str, ...], bool] = {}  # A set's thousand apps follow one branch.
         for key, application in self.control.applications.items() if isinstance(event, Push) else ():
             for source in application.sources:
-                what = tuple(
-                    text(source, name) for name in ("repoURL", "targetRevision", "chart", "tagPrefix")
-                )
+                what = tuple(text(source, name) for name in REVISION_FIELDS)
                 if what not in verdicts:
                     verdicts[what] = isinstance(event, Push) and event.concerns(source)
                     if verdicts[what]:

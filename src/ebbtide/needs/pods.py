@@ -9,6 +9,7 @@ from ebbtide.model.objects import Obj, conditions, number, tables, text, texts
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.needs.index import ObjectIndex
 
+PULLS_IMAGES = "pulls images with"
 # Where config is named: the path to the reference, the kind it refers to, and its field with the name.
 _IN_CONTAINER = (
     ("env.valueFrom.configMapKeyRef", kinds.CONFIG_MAP, "name"),
@@ -115,4 +116,4 @@ def _config(template: Obj) -> Iterator[tuple[Kind, str, str, bool]]:
                 for reference in tables(holder, path) if path.partition(".")[0] in holder else ():
                     yield kind, text(reference, field), verb, reference.get("optional") is not True
     for name in texts(template, "spec.imagePullSecrets.name"):
-        yield kinds.SECRET, name, "pulls images with", True
+        yield kinds.SECRET, name, PULLS_IMAGES, True

@@ -157,3 +157,11 @@ def test_following_the_order_finishes_and_no_dependency_goes_first(parts, seed):
         return [going.key]
 
     assert sorted(follow(parts, one_of)) == sorted(names)
+
+
+def test_a_deletion_does_not_begin_while_another_replica_has_the_app(parts):
+    put(parts, app("old", MARKED), app("new"))
+    marked = {"old": parts.control.applications["old"]}
+    standing_by = deletion_order(parts.control, parts.pending, marked, set(), {}, lambda _: False)
+    position = order(parts, uncompared=["new"], earlier=standing_by)["old"]
+    assert (position.begun, position.successor) == (False, "Application new has yet to be compared")

@@ -12,6 +12,7 @@ from ebbtide.controller.queue import DONE, Work
 from ebbtide.controller.refreshes.publishing import Publisher
 from ebbtide.controller.refreshes.reconciler import RefreshReconciler
 from ebbtide.controller.refreshes.status import Comparison
+from ebbtide.model.errors import ClusterError
 from ebbtide.model.objects import texts
 from support.reconciling import HOME, SOURCE, app, comparison
 from support.virtual_time import VIRTUAL, now, settle, until
@@ -187,3 +188,20 @@ async def test_an_app_that_was_pending_between_two_orders_is_compared_again(part
     parts.pending.set_children("parent")
     await until(1000)
     assert comparer.times
+
+
+async def test_what_an_app_wants_is_known_even_if_its_status_cannot_be_stored(parts):
+    parts.store.update = AsyncMock(side_effect=ClusterError("refused"))
+    start(parts, app("shop"), DRIFTED)
+    await until(0.5)
+    assert parts.control.applications.wanting(DRIFTED.resources[0].ref) == {"shop"}
+    assert not parts.states.uncompared
+
+
+async def test_no_record_is_removed_for_an_app_that_only_the_cache_has_lost(parts):
+    comparer = start(parts, app("shop"), comparison())
+    await until(1)
+    parts.store.read = AsyncMock(return_value=parts.control.applications["shop"])
+    parts.remove("shop")
+    await until(2)
+    assert parts.states.get("shop") is None and not comparer.abandon.called

@@ -208,3 +208,16 @@ async def test_a_sync_that_waits_for_a_dependency_goes_on_as_soon_as_that_is_rea
     parts.edit("db", {"status.health.status": "Healthy"})
     await until(100)
     assert destination.attempts == [5]
+
+
+async def test_a_wait_for_a_retry_that_the_first_release_stored_is_kept(parts, destination):
+    waiting = {
+        "operation": RETRYING,
+        "phase": "Running",
+        "startedAt": "2026-01-01T00:00:00Z",
+        "retryCount": 1,
+    }
+    waiting["message"] = "refused; retry 1 follows in 10 s"
+    start(parts, destination, app("shop", {"operation": RETRYING, "status.operationState": waiting}))
+    await until(100)
+    assert (destination.attempts, state(parts)["phase"]) == ([10], "Succeeded")

@@ -4,7 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ebbtide.argo.application import RESOURCES_FINALIZERS, SET_RESOURCE, SYNC_OPTIONS, key_of, owning_set
+from ebbtide.argo.application import (
+    RESOURCES_FINALIZER,
+    RESOURCES_FINALIZERS,
+    SET_RESOURCE,
+    SYNC_OPTIONS,
+    key_of,
+    owning_set,
+)
 from ebbtide.argo.ignoring import Ignored, bad_pointers
 from ebbtide.argo.parameters import PARAMETERS as PARAMETERS
 from ebbtide.argo.parameters import Parameters
@@ -115,6 +122,11 @@ class ApplicationSet:
     @property
     def dry_run(self) -> bool:
         return bool(switch(self._parameter("dryrun")))
+
+    @property
+    def leaves_objects_behind(self) -> bool:
+        """Whether its Applications go without their objects. A template may ask for the finalizer itself."""
+        return self.preserves_resources and RESOURCES_FINALIZER not in str(self.obj.get("spec"))
 
     @property
     def preserves_resources(self) -> bool:

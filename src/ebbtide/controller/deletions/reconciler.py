@@ -21,7 +21,7 @@ from ebbtide.engine.lease import LEASES, Lease
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, drop_managed_fields, ref_of
 from ebbtide.model.record import APP_LABEL
-from ebbtide.tasks import gather
+from ebbtide.tasks import first_to_end, gather
 
 # In seconds.
 _RECHECK = 0.05
@@ -69,14 +69,7 @@ class DeletionReconciler(Reconciler):
             retry=partial(self.queue.retry, Work.DELETION, name, _LONGEST_RETRY),
             expects_others=lambda: any(self._expected(name, members)),
         )
-        playing = asyncio.create_task(round_.play())
-        outdated = asyncio.create_task(self._until_outdated(name, round_))
-        try:
-            await asyncio.wait([playing, outdated], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            playing.cancel()
-            outdated.cancel()
-            await asyncio.gather(playing, outdated, return_exceptions=True)
+        await first_to_end(round_.play(), self._until_outdated(name, round_))
         return Result(_LONGEST_RETRY, retry=True) if round_.failed else DONE
 
     def _expected(self, reach: str, members: Mapping[str, Member]) -> Iterator[Application]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Set
 from functools import cached_property
 
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE, Application
-from ebbtide.argo.status import is_current
+from ebbtide.argo.status import has_been_compared, is_current
 from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.deletions.pending import PendingDeletions
 from ebbtide.model import kinds
@@ -126,7 +126,7 @@ class Successors:
         """One that was broken before the prune began holds it up only if it looks like a successor."""
         if (other.skips_reconcile and not other.managed) or not self._is_rival(leaving, other):
             return False
-        if other.resources or text(other.obj, "status.sync.status") in ("Synced", "OutOfSync"):
+        if has_been_compared(other):
             return bool(other.resources) and not is_current(other)
         same_namespace = other.destination.namespace == leaving.destination.namespace
         return is_new or same_namespace or not _places(other).isdisjoint(_places(leaving))

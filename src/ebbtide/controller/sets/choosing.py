@@ -7,9 +7,10 @@ from ebbtide.argo.application import Application
 from ebbtide.argo.clusters import is_abandoned, is_retiring
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.removal import HOLDS_DATA, Losses, losses, recorded_as, recorded_losses
+from ebbtide.argo.status import has_been_compared
 from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.sets.states import Generation, SetStates
-from ebbtide.model.objects import Obj, dig, text
+from ebbtide.model.objects import Obj, text
 
 # Seconds. One `kubectl apply` may take an app from this set, and a moment later give it to another.
 SETTLE_FOR = 0.5
@@ -97,8 +98,7 @@ def _successors(
 
     unheard = {}
     for name, manifest in (*generation.wanted.items(), *generation.unfit.items()) if lost else ():
-        status = dig(live.obj, "status") if (live := control.applications.get(appset.key_of(name))) else None
-        if not (dig(status, "resources") or text(status, "sync.status") in ("Synced", "OutOfSync")):
+        if not ((live := control.applications.get(appset.key_of(name))) and has_been_compared(live)):
             unheard[place(Application(manifest, control.namespace))] = name
     # One whose cluster is unknown may be meant for any.
     found = {

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from ebbtide.api.rules import shipped_rules
-from ebbtide.argo.application import RESOURCES_FINALIZER, Application
+from ebbtide.argo.application import Application
 from ebbtide.argo.clusters import is_abandoned, is_retiring
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.generators import tree
@@ -50,6 +50,4 @@ async def data_at_stake(
 
 def _needs_no_asking(appset: ApplicationSet) -> bool:
     """Whoever closes a pull request says that its preview may go."""
-    spec = table(appset.obj, "spec")
-    keeps_objects = appset.preserves_resources and RESOURCES_FINALIZER not in str(spec)
-    return keeps_objects or "pullRequest" in dict(tree.walk(spec))
+    return appset.leaves_objects_behind or "pullRequest" in dict(tree.walk(table(appset.obj, "spec")))

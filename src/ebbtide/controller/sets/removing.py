@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from ebbtide.argo.application import (
     HOOK_FINALIZERS,
     RESOURCE,
-    RESOURCES_FINALIZER,
     RESOURCES_FINALIZERS,
     Application,
 )
@@ -126,8 +125,7 @@ class Remover:
         if all_of_them or is_abandoned(self.control.secret_of(application)):
             return {*RESOURCES_FINALIZERS, *HOOK_FINALIZERS}.intersection(application.finalizers)
         # The policy may be newer than the app, whose last update then gave it the finalizer.
-        preserved = appset.preserves_resources and RESOURCES_FINALIZER not in str(appset.obj["spec"])
-        return set(RESOURCES_FINALIZERS).intersection(application.finalizers if preserved else ())
+        return {*RESOURCES_FINALIZERS} & {*application.finalizers} if appset.leaves_objects_behind else set()
 
     async def _drop(self, application: Application, finalizers: Set[str]) -> None:
         await self.store.update(application, lambda live: drop_finalizers(live, finalizers))

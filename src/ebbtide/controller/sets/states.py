@@ -106,11 +106,13 @@ class SetStates:
     def regenerate(self, key: str, max_age: float, *, interrupt: bool = False) -> None:
         state = self.of(key)
         state.max_age, state.asked = min(max_age, state.max_age), True
+        state.agreed = {}  # The settings may have changed what an update would be.
         self._queue.add(Work.GENERATION, key, interrupt=interrupt)
 
     def generated(self, key: str, generation: Generation) -> None:
         """Sets that await a confirmation look again, since this one may want their lost apps."""
-        self._store(key, generation)
+        if generation != self.of(key).generation:  # Most polls find nothing new.
+            self._store(key, generation)
         self._queue.add(Work.CREDENTIALS)
         for other, state in self._states.items():
             if other == key or state.unconfirmed:

@@ -21,6 +21,7 @@ from ebbtide.controller.syncs.attempts import Attempts, Ending
 from ebbtide.controller.syncs.operation import Operation, is_pending
 from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.objects import Obj, dig, text
+from ebbtide.tasks import first_to_end
 
 _TARGET = ("spec", "status.sync.revision", "status.sync.revisions")
 _TERMINATED = Ending("Failed", "Operation terminated")
@@ -106,21 +107,14 @@ class SyncReconciler(Reconciler):
     async def _attempt(self, operation: Operation) -> Ending | float:
         """How the operation ends, or else in how many seconds it goes on."""
         attempts = Attempts(self.resolver, self.store, self.recorder, self.states, operation)
-        working = asyncio.create_task(self._advance(operation, attempts))
-        watching = asyncio.create_task(self._watch(operation, attempts))
         try:
-            await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            working.cancel()
-            watching.cancel()
-            await asyncio.gather(working, watching, return_exceptions=True)
-            self.resolver.pending.set_children(operation.application.key)
-        try:
-            return watching.result() if working.cancelled() else working.result()
+            return await first_to_end(self._advance(operation, attempts), self._watch(operation, attempts))
         except ClusterError:  # The operation is still there, and the next reconcile resumes it.
             raise
         except Exception as error:
             return Ending("Error", explained(error, app=operation.application.key))
+        finally:
+            self.resolver.pending.set_children(operation.application.key)
 
     async def _advance(self, operation: Operation, attempts: Attempts) -> Ending | float:
         """A success ends with a comparison, which may hang, and so is watched over like the attempt."""

@@ -146,7 +146,7 @@ def _obstacles(case: Case, ref: Ref, application: Application) -> Iterator[Findi
     if case.lacks(project):
         says = "it does not exist, and an Application cannot be deleted without its project"
         yield Finding((project,), Cause.MISSING, says, remedies=(workloads.restore(project, ref),))
-    elif (asked or "must be confirmed" in text(error, "message")) and not approved:
+    elif asked and not approved:
         confirm = give_up(
             f"Confirm the deletion of {ref}",
             ebbtide("app confirm-deletion", ref),

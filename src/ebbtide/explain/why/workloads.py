@@ -93,7 +93,7 @@ def _absent(case: Case, ref: Ref) -> Iterator[Finding]:
     for need in dict.fromkeys((*pods.needs(alone), *storage.needs(alone))):
         if need.strength.hard and case.lacks(need.target):
             # The image may be public, or on the node already.
-            sure = Certainty.UNSURE if need.verb == "pulls images with" else Certainty.CERTAIN
+            sure = Certainty.UNSURE if need.verb == pods.PULLS_IMAGES else Certainty.CERTAIN
             says = f"it does not exist, and {ref} {need.verb} it"
             yield Finding(
                 (need.target,), Cause.MISSING, says, certainty=sure, remedies=(restore(need.target, ref),)
