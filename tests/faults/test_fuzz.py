@@ -107,7 +107,8 @@ def test_yaml_gives_json_values_or_problems_with_lines(fuzz):
         try:
             found = documents(data, "f")
         except InputError as error:
-            assert all(1 <= problem.origin.line <= len(data) + 1 for problem in error.problems)
+            first = 0 if "encrypted" in str(error) else 1  # That is said of the whole file.
+            assert all(first <= problem.origin.line <= len(data) + 1 for problem in error.problems)
         else:
             json.dumps([value for value, _ in found], allow_nan=False, ensure_ascii=False).encode()
 
