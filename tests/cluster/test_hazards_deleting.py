@@ -66,7 +66,7 @@ def test_controllers_outlive_what_they_finalize_whatever_the_waves_say(app, kube
     before = kube.sandbox.cloud()
     app.sync(controllers)
     app.sync(controllers + finalized)
-    assert len(kube.sandbox.cloud()) == len(before) + 3
+    kube.wait_until(lambda: len(kube.sandbox.cloud()) == len(before) + 3)  # No sync awaits a first status.
     assert "wave" in str(app.plan(None)["notes"])
     run = app.delete("--delete-crds")
     assert run.in_order("-widgets/a", f"-deployments/{name}", "-configmaps/settings"), run
