@@ -8,6 +8,7 @@ from ebbtide.controller.clock import Clock
 from ebbtide.model.errors import ClusterError
 from ebbtide.model.events import Event, Failed, Finished, Planned, Waiting
 from ebbtide.model.plan import Action, Step
+from ebbtide.tasks import cancel_all
 
 _NOTABLE = 0.5  # Seconds. A shorter wait is not worth a write.
 _MOST = 3
@@ -93,5 +94,4 @@ async def reporting(report: Callable[[], Awaitable[None]]) -> AsyncIterator[None
     try:
         yield
     finally:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
+        await cancel_all([task])

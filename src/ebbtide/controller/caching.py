@@ -9,13 +9,14 @@ from typing import NamedTuple
 from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.destinations import Destination
 from ebbtide.controller.refreshes.summary import NOTHING, Summary, summary_of
-from ebbtide.engine.indexing import by_owner, keys_of
+from ebbtide.engine.indexing import keys_of
 from ebbtide.kube import Cache, Entry, Informer, Selection
 from ebbtide.kube.informer import Transform, compressed
 from ebbtide.model import kinds
 from ebbtide.model.objects import Obj, kind_of, labels_of, resource_version_of, tables, text, uid_of
 from ebbtide.model.record import APP_LABEL
 from ebbtide.model.refs import Kind, Ref
+from ebbtide.needs.keys import by_owner
 from ebbtide.tasks import gather
 
 # Watched on every destination: for records, for new kinds, and for what `status.summary` shows.

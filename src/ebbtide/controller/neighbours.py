@@ -8,6 +8,7 @@ from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.deletions.pending import PendingDeletions
 from ebbtide.model.policy import Neighbours
 from ebbtide.model.refs import Ref
+from ebbtide.model.tracking import application_key
 
 
 class ListedNeighbours(Neighbours):
@@ -28,11 +29,11 @@ class ListedNeighbours(Neighbours):
         self._is_near, self._takes, self._may_want = is_near, takes, control.may_want
 
     def exists(self, instance: str) -> bool:
-        return instance.replace("_", "/") in self._applications
+        return application_key(instance) in self._applications
 
     def wanted_by(self, instance: str) -> Set[Ref] | None:
         """An Application that is leaving wants nothing, so another may take its objects at once."""
-        other = self._applications.get(instance.replace("_", "/"))
+        other = self._applications.get(application_key(instance))
         if other is None or not self._takes(other):
             return None
         if self._pending.is_leaving(other):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ebbtide.controller.clock import Clock
 from ebbtide.kube.retry import backoff
 from ebbtide.model.errors import EbbtideError
+from ebbtide.tasks import cancel_all
 
 _FIRST_RETRY, _LONGEST_RETRY = 1.0, 120.0  # Seconds.
 _LANE_WIDTH = 32
@@ -100,10 +101,7 @@ class WorkQueue:
         self._reconcilers, self._lanes = {}, {}
         for timer in self._timers.values():
             timer.cancel()
-        tasks = [running.task for running in self._running.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all([running.task for running in self._running.values()])
 
     def add(self, work: Work, name: str = "", *, after: float = 0, interrupt: bool = False) -> None:
         """Of two delays the shorter stands. `interrupt` cancels a reconcile that may be hanging."""

@@ -19,11 +19,12 @@ from ebbtide.controller.refreshes.summary import NOTHING
 from ebbtide.controller.scope import Scope
 from ebbtide.controller.sets.states import SetStates
 from ebbtide.controller.store import Store
-from ebbtide.engine.indexing import by_owner
 from ebbtide.kube import Cache, Entry
 from ebbtide.model import kinds
 from ebbtide.model.applications import listed_objects
 from ebbtide.model.objects import Obj, table, terminating
+from ebbtide.model.tracking import application_key
+from ebbtide.needs.keys import by_owner
 
 # The parts of an Application or a set. A change to one of the first cuts short a reconcile that is running.
 _URGENT = frozenset({"uid", "deletionTimestamp", "spec"})
@@ -111,7 +112,7 @@ class Triggers:
         assert entry is not None
         before, after = caching.note_of(old), caching.note_of(new)
         self.metrics.cluster_event(destination.cluster.server, entry.ref.kind)
-        stamped = after.instance.replace("_", "/")
+        stamped = application_key(after.instance)
         self._add(Work.DRIFT, {*followers[entry.ref], *[stamped] * bool(self.states.get(stamped))})
         if entry.ref.kind == kinds.CRD:
             destination.kinds_changed()

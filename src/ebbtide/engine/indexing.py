@@ -7,9 +7,7 @@ from ebbtide.engine import records
 from ebbtide.model import kinds
 from ebbtide.model.objects import Obj, owner_uids
 from ebbtide.model.refs import Ref
-from ebbtide.needs.keys import by_namespace, by_owner, need_keys
-
-__all__ = ["by_app", "by_app_and_owned", "by_namespace", "by_owner", "keys_of"]
+from ebbtide.needs.keys import need_keys
 
 
 def by_app(instance: str) -> str:

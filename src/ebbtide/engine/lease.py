@@ -17,6 +17,7 @@ from ebbtide.model.errors import ApiError, ClusterError, OperationError
 from ebbtide.model.objects import Obj, annotation, text, uid_of
 from ebbtide.model.record import APP_LABEL
 from ebbtide.plan.changing.fields import MANAGER
+from ebbtide.tasks import cancel_all
 
 LEASES = Resource(kinds.LEASE, "v1", "leases", namespaced=True)
 
@@ -88,8 +89,7 @@ class Lease:
         """Stop renewing it, because its Namespace is about to take it along."""
         if self._keeper is not None:
             keeper, self._keeper = self._keeper, None
-            keeper.cancel()
-            await asyncio.gather(keeper, return_exceptions=True)
+            await cancel_all([keeper])
 
     async def release(self) -> None:
         await self.abandon()

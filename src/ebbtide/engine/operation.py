@@ -28,7 +28,7 @@ from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.resolve import resolve
 from ebbtide.plan.journal import Entries
 from ebbtide.plan.planner import Decision
-from ebbtide.tasks import gather
+from ebbtide.tasks import cancel_all, gather
 
 # In seconds: how old a plan may be when it starts, and how long a sync waits before it counts as stuck.
 _FRESH_FOR = 2.0
@@ -70,8 +70,7 @@ async def run_plan(
                 yield await plan.context.censor.event(event)
             task.result()
     finally:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
+        await cancel_all([task])
 
 
 async def _in_spite_of_cancelling(work: asyncio.Future[Any]) -> None:

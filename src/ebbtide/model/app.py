@@ -13,6 +13,7 @@ from ebbtide.model.options import Options
 from ebbtide.model.policy import AppPolicy
 from ebbtide.model.refs import Ref
 from ebbtide.model.rules import Rule
+from ebbtide.model.tracking import application_key
 
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
@@ -75,7 +76,7 @@ class App:
         return {} if ref.kind == kinds.CRD else self.policy.tracking.stamp(self.instance, ref, self.namespace)
 
     def __str__(self) -> str:
-        return self.policy.instance.replace("_", "/") or f"{self.namespace}/{self.name}"
+        return application_key(self.policy.instance) or f"{self.namespace}/{self.name}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -93,8 +93,13 @@ def is_ebbtide(instance: str) -> bool:
     return instance.startswith("ebbtide_") and instance.count("_") == 2
 
 
+def application_key(instance: str) -> str:
+    """An Application outside the controller's namespace is `namespace/name`, and stamps `namespace_name`."""
+    return instance.replace("_", "/")
+
+
 def describe_instance(instance: str) -> str:
     if is_ebbtide(instance):
         return "app " + "/".join(instance.split("_")[1:])
     name, foreign, _ = instance.partition("@")
-    return f"Argo CD's Application {name.replace('_', '/')}" + (" of another installation" if foreign else "")
+    return f"Argo CD's Application {application_key(name)}" + (" of another installation" if foreign else "")

@@ -65,12 +65,11 @@ class OrderReconciler(Reconciler):
         for key, position in positions.items():
             for other in (applications[each] for each in position.marks):
                 if other.key != key:
-                    due[""] += (
-                        [other] if self.scope.takes(applications[key]) and not self.scope.read_only else []
-                    )
+                    if self.scope.takes(applications[key]) and not self.scope.read_only:
+                        due[""].append(other)
                 elif key in self.pending.by_set[other.set_key].markable:
                     due[other.set_key].append(other)
-        return {appset: found for appset, found in due.items() if found}
+        return due
 
     async def _mark(self, due: dict[str, list[Application]]) -> None:
         async def mark(application: Application) -> str:
@@ -88,14 +87,8 @@ class OrderReconciler(Reconciler):
         for key, applications in due.items():
             removal = self.pending.by_set.get(key)
             if not key or (removal and await self._stands(removal)):
-                marked = sorted(
-                    filter(
-                        None,
-                        await gather(
-                            map(mark, filter(self.sets.is_lost, applications) if key else applications)
-                        ),
-                    )
-                )
+                lost = filter(self.sets.is_lost, applications) if key else applications
+                marked = sorted(filter(None, await gather(map(mark, lost))))
                 if removal and marked:
                     self.recorder.event(removal.appset, "Deleted", f"deleting Application {some(marked)}")
         if refusals:
@@ -121,8 +114,7 @@ class OrderReconciler(Reconciler):
                 self.queue.add(Work.REFRESH, key, interrupt=key not in earlier)
                 if application.set_key:  # Its status names the step.
                     self.queue.add(Work.SET, application.set_key)
-                for ref in (
-                    () if key in earlier else applications.wanted_by(key)
-                ):  # They are free to be taken.
-                    for other in applications.wanting(ref) & applications.contesting():
-                        self.queue.add(Work.REFRESH, other)
+                if key not in earlier:  # Its objects are now free to be taken.
+                    for ref in applications.wanted_by(key):
+                        for other in applications.wanting(ref) & applications.contesting():
+                            self.queue.add(Work.REFRESH, other)

@@ -23,6 +23,7 @@ from ebbtide.model.events import Event, Finished, Planned, Started, Waiting
 from ebbtide.model.plan import Action
 from ebbtide.model.policy import Precedence
 from ebbtide.model.refs import Ref, some
+from ebbtide.model.tracking import application_key
 from ebbtide.plan.removing.targets import choose_targets
 
 _MOST_RETURNS = 3
@@ -120,7 +121,7 @@ class Round:
     async def _set_aside(self, plan: ExecutablePlan) -> bool:
         """Take out the apps that may not go yet. Their objects then stay, which may hold others in turn."""
         state, marked = plan.context.decision.state, {note.ref for note in plan.to_confirm}
-        blamed = self._with_groups({name.replace("_", "/"): why for name, why in state.blamed.items()})
+        blamed = self._with_groups({application_key(name): why for name, why in state.blamed.items()})
         due, targets = defaultdict[str, list[Ref]](list), defaultdict[str, list[Ref]](list)
         for step in plan.steps:
             if step.ref and step.action is Action.DELETE:
@@ -148,15 +149,13 @@ class Round:
     def _with_groups(self, blamed: Mapping[str, list[str]]) -> dict[str, list[str]]:
         """A guard that refuses one app of a set stops the rest too, while there is still a way back."""
         culprits = {self.members[name].position.group: name for name in sorted(blamed, reverse=True)}
-        return {
-            name: blamed.get(name) or [f"Application {culprit} cannot go: {'; '.join(blamed[culprit])}"]
-            for name, member in self.members.items()
-            if (
-                culprit := name
-                if name in blamed
-                else member.position.group and culprits.get(member.position.group)
-            )
-        }
+        found = {}
+        for name, member in self.members.items():
+            group = member.position.group
+            if culprit := name if name in blamed else group and culprits.get(group):
+                shared = f"Application {culprit} cannot go: {'; '.join(blamed[culprit])}"
+                found[name] = blamed.get(name) or [shared]
+        return found
 
     async def _finish_those_done(self, plan: ExecutablePlan) -> bool:
         """A fresh plan with no step for an app is the proof that all of it has gone."""

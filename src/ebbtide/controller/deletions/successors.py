@@ -12,6 +12,7 @@ from ebbtide.model import kinds
 from ebbtide.model.applications import listed_objects
 from ebbtide.model.objects import Obj, ref_of, tables, terminating, text, texts
 from ebbtide.model.refs import Ref
+from ebbtide.model.tracking import application_key
 
 _MOST_NAMED = 10
 
@@ -81,7 +82,7 @@ class Successors:
         control = self._control
         if appset := self._view(obj).set_key:
             return control.sets[appset].obj if appset in control.sets else None
-        parent = control.applications.get(control.settings.tracking.owner(ref_of(obj), obj).replace("_", "/"))
+        parent = control.applications.get(application_key(control.settings.tracking.owner(ref_of(obj), obj)))
         return parent.obj if parent else None
 
     def _pruning_ancestor(self, application: Application) -> Obj | None:

@@ -14,6 +14,7 @@ from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.queue import Work, WorkQueue
 from ebbtide.model.multi_index import MultiIndex
 from ebbtide.model.objects import Obj, ref_of, table, text
+from ebbtide.model.tracking import application_key
 from ebbtide.sources.urls import normalise_url
 
 _PATIENCE = 10.0  # Seconds for which a removal waits to hear what a new or changed set wants.
@@ -158,7 +159,7 @@ class SetStates:
             asked = not appset.deleting and state.consulted_at > recent and not state.answered
             if (changed or asked) and key != appset.key and not other.deleting:
                 return True
-        parent = control.settings.tracking.owner(ref_of(appset.obj), appset.obj).replace("_", "/")
+        parent = application_key(control.settings.tracking.owner(ref_of(appset.obj), appset.obj))
         listed = control.applications[parent].resources if parent in control.applications else ()
         siblings = (ref for ref in listed if ref.kind == SET_RESOURCE.kind and control.serves(*ref[:2]))
         is_recent = self.of(appset.key).changed_at > recent

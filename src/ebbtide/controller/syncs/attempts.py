@@ -12,7 +12,7 @@ from ebbtide.argo.operation import operation_problems
 from ebbtide.argo.projects import Project
 from ebbtide.argo.status import listed
 from ebbtide.controller.blockers import Blockers, reporting
-from ebbtide.controller.recorder import Recorder
+from ebbtide.controller.recorder import Recorder, explained
 from ebbtide.controller.refreshes.drift import is_watched
 from ebbtide.controller.refreshes.policy import SUPERSEDED, lacked_kinds
 from ebbtide.controller.refreshes.states import AppStates
@@ -74,7 +74,7 @@ class Attempts:
         try:
             return await self._attempt()
         except EbbtideError as error:
-            failure = str(error).replace("\n", "; ")
+            failure = explained(error)
             if isinstance(error, InputError) and "syncResult" in operation.state:
                 operation.state["syncResult"]["resources"] = invalid(error.problems)
         self.resolver.pending.set_children(operation.application.key)

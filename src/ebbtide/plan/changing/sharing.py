@@ -6,7 +6,7 @@ from ebbtide.model import kinds
 from ebbtide.model.plan import RefusalCode
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
-from ebbtide.model.tracking import describe_instance, is_ebbtide
+from ebbtide.model.tracking import application_key, describe_instance, is_ebbtide
 from ebbtide.plan.changing.changes import Change, Verb, compare
 from ebbtide.plan.goals.goal import Desired, Goal
 from ebbtide.plan.ownership import is_alive
@@ -57,7 +57,7 @@ def _check_owner(state: PlanningState, goal: Goal, wanted: Desired) -> None:
         return  # The object has moved from that Application's source to this one's.
     if not is_alive(owner, state.snapshot):
         if not is_ebbtide(owner):
-            name = owner.replace("_", "/")
+            name = application_key(owner)
             state.warnings.append(
                 f"{ref} is taken over from Application {name}, which has been deleted or renamed, "
                 "unless another cluster has it"
