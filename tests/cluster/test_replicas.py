@@ -137,6 +137,7 @@ def test_a_frozen_replica_is_replaced_and_writes_nothing_when_it_wakes(replicas,
         remote.patch(obj, {"data": {"key": "by hand"}})
         kube.wait_until(lambda: remote.get(obj)["data"]["key"] == "value")
         leader.wait_settled(name)
+        kube.wait_until(lambda: apps_of(leader))  # A sync is logged only after its status is stored.
         assert name in apps_of(leader)
         assert leader.stop() == 0
         remote.patch(obj, {"data": {"key": "by hand"}})
