@@ -1,9 +1,12 @@
 """A need: one edge of the graph."""
 
+from collections.abc import Iterator, Sequence
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
 from ebbtide.model.refs import Ref
+
+PAIRS_PER_OBJECT = 6
 
 
 class Strength(IntEnum):
@@ -54,3 +57,26 @@ class Need(NamedTuple):
     @property
     def evidence(self) -> str:
         return f"{self.subject} {self.verb} {self.target}" + (f" ({self.because})" if self.because else "")
+
+
+class NeedGroup(NamedTuple):
+    """Each of the subjects needs each of the targets. Pair by pair, many of both would be too many needs."""
+
+    subjects: Sequence[Ref]
+    targets: Sequence[Ref]
+    rule: str
+    strength: Strength
+    verb: str
+    up: Up = Up.EXISTS
+    because: str = ""
+
+    def need(self, subject: Ref, target: Ref) -> Need:
+        return Need(subject, target, self.rule, self.strength, self.verb, self.up, because=self.because)
+
+    def pairs(self) -> Iterator[Need]:
+        return (self.need(subject, target) for subject in self.subjects for target in self.targets)
+
+
+def is_large(subjects: int, targets: int) -> bool:
+    """Whether so many pairs are far more than the objects that they are between."""
+    return subjects * targets > PAIRS_PER_OBJECT * (subjects + targets)

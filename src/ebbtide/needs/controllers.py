@@ -6,17 +6,18 @@ plausible workload is kept alive, since a false candidate merely lives a little 
 
 from collections import defaultdict
 from collections.abc import Iterator
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import added_finalizers
-from ebbtide.model.need import Need, Strength, Up
+from ebbtide.model.grouping import grouped
+from ebbtide.model.need import Need, NeedGroup, Strength, Up
 from ebbtide.model.objects import Obj, texts
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.needs.backends import behind
 from ebbtide.needs.index import ObjectIndex
-from ebbtide.needs.rbac import Rights
+from ebbtide.needs.rbac import WRITE, Rights, spellings
 from ebbtide.needs.storage import goes_with_claim
 
 # Built-in kinds that usually gain a finalizer, perhaps a moment after the snapshot.
@@ -24,7 +25,7 @@ _OFTEN_FINALIZED = frozenset({kinds.INGRESS, kinds.VOLUME})
 _LOAD_BALANCER = "service.kubernetes.io/load-balancer-cleanup"
 
 
-class Standing(Enum):
+class Standing(IntEnum):
     NAMED = auto()  # Its RBAC names the API group.
     FOREIGN = auto()  # Its RBAC names the group, but other candidates ship with the CRD and it does not.
     WILDCARD = auto()
@@ -38,62 +39,92 @@ class Candidate(NamedTuple):
 
 
 class Controllers:
-    """Get it by `index.memoised(Controllers)`."""
+    """The workloads whose rights would let them reconcile a kind. Get it by `index.memoised(Controllers)`."""
 
     def __init__(self, index: ObjectIndex) -> None:
-        self._index = index
-        self._writers: dict[Kind, dict[str, set[Ref]]] = {}  # By the namespace of their rights.
-        self._found: dict[tuple[Kind, str], list[Candidate]] = {}
+        self._index, self._rights = index, index.memoised(Rights)
+        self._raw: dict[tuple[Kind, str], _Search] = {}
+        self._ranked: dict[tuple[Kind, str, bool, bool], list[Candidate]] = {}
 
     def of(self, kind: Kind, namespace: str) -> list[Candidate]:
         """The candidates for a kind. Wildcards count only where nobody else could remove a finalizer."""
-        if (kind, namespace) not in self._found:
-            found = list(self._search(kind, namespace))
-            if any(c.can_finalize and c.standing is Standing.NAMED for c in found):
-                found = [c for c in found if c.standing is not Standing.WILDCARD]
-            self._found[kind, namespace] = self._mark_foreign(kind, found)
-        return self._found[kind, namespace]
+        wide, local = self.halves(kind, namespace)
+        return sorted({each.workload: each for each in (*wide, *local)}.values()) if local else wide
 
-    def _search(self, kind: Kind, namespace: str) -> Iterator[Candidate]:
-        resource = self._index.discovery.find(kind)
+    def cluster_wide(self, kind: Kind) -> list[Candidate]:
+        return self.halves(kind, "")[0]
+
+    def local(self, kind: Kind, namespace: str) -> list[Candidate]:
+        return self.halves(kind, namespace)[1]
+
+    def halves(self, kind: Kind, namespace: str) -> tuple[list[Candidate], list[Candidate]]:
+        """Those with rights everywhere, in a list that namespaces share, and those with rights just here."""
+        wide, local = self._search(kind, ""), self._search(kind, namespace) if namespace else _Search([])
+        rivals = wide.has_named or local.has_named, wide.has_shipped or local.has_shipped
+        return self._rank(kind, "", *rivals), self._rank(kind, namespace, *rivals) if local.found else []
+
+    def _search(self, kind: Kind, namespace: str) -> "_Search":
+        if (kind, namespace) not in self._raw:
+            found = list(self._candidates(kind, namespace, group=kind.group))
+            named = [each.workload for each in found if each.can_finalize and each.standing is Standing.NAMED]
+            shipped = any(is_shipped_with(self._index, workload, kind) for workload in named)
+            self._raw[kind, namespace] = _Search(found, bool(named), shipped)
+        return self._raw[kind, namespace]
+
+    def _rank(self, kind: Kind, namespace: str, has_named: bool, has_shipped: bool) -> list[Candidate]:
+        if (key := (kind, namespace, has_named, has_shipped)) not in self._ranked:
+            found = self._search(kind, namespace).found
+            if has_named:
+                found = [each for each in found if each.standing is Standing.NAMED]
+            else:
+                found = sorted({*found, *self._candidates(kind, namespace, group="*")})
+            self._ranked[key] = [
+                each._replace(standing=Standing.FOREIGN)
+                if has_shipped and not is_shipped_with(self._index, each.workload, kind)
+                else each
+                for each in found
+            ]
+        return self._ranked[key]
+
+    def _candidates(self, kind: Kind, namespace: str, group: str) -> Iterator[Candidate]:
+        """Those that a rule for `group`, which may be `*`, lets watch or write in just that namespace."""
+        resource, rights = self._index.discovery.find(kind), self._rights
         if resource is None:
             return
         itself, status = resource.plural, f"{resource.plural}/status"
         paths = (itself, status, f"{resource.plural}/finalizers")
-        rights = self._index.memoised(Rights).grants
-        if kind not in self._writers:
-            self._writers[kind] = defaultdict(set)
-            for workload, grant in ((each, grant) for each, grants in rights.items() for grant in grants):
-                if grant.allows("update", "patch") and any(
-                    grant.covers(kind.group, p, grant.namespace) for p in paths
-                ):
-                    self._writers[kind][grant.namespace].add(workload)
-        for workload in sorted(self._writers[kind][""] | self._writers[kind][namespace]):
-            grants = rights[workload]
-            if not any(g.allows("watch") and g.covers(kind.group, itself, namespace) for g in grants):
-                continue
-            writes = [
-                (path, kind.group in grant.groups)
-                for grant in grants
-                for path in paths
-                if grant.allows("update", "patch") and grant.covers(kind.group, path, namespace)
-            ]
-            if writes:
-                standing = Standing.NAMED if any(named for _, named in writes) else Standing.WILDCARD
-                written = {path for path, _ in writes}
+        rules = [spelling for path in paths for spelling in spellings(kind.group, path)]
+        holding = {
+            workload
+            for spelling in rules
+            for verb in (*WRITE, "watch")
+            for workload in (
+                rights.holders(verb, *spelling).get(namespace, ()) if spelling[0] == group else ()
+            )
+        }
+        naming = [rights.holders(verb, *rule) for rule in rules for verb in WRITE if rule[0] != "*"]
+        for workload in sorted(holding):
+            written = {
+                p for p in paths for verb in WRITE if rights.may(workload, verb, kind.group, p, namespace)
+            }
+            if written and rights.may(workload, "watch", kind.group, itself, namespace):
+                named = any(workload in each.get(place, ()) for each in naming for place in ("", namespace))
+                standing = Standing.NAMED if named else Standing.WILDCARD
                 yield Candidate(
                     workload, standing, itself in written, not written.isdisjoint((itself, status))
                 )
 
-    def _mark_foreign(self, kind: Kind, found: list[Candidate]) -> list[Candidate]:
-        crd = self._index.crd_of(kind)
-        home = self._index.app_of(crd) if crd else ""
-        shipped = [
-            c for c in found if c.standing is Standing.NAMED and self._index.app_of(c.workload) == home
-        ]
-        if not home or not any(c.can_finalize for c in shipped):
-            return found
-        return [c if c in shipped else c._replace(standing=Standing.FOREIGN) for c in found]
+
+class _Search(NamedTuple):
+    found: list[Candidate]
+    has_named: bool = False  # One of them names the API group, and can finalize.
+    has_shipped: bool = False  # Such a one was installed with the CRD.
+
+
+def is_shipped_with(index: ObjectIndex, workload: Ref, kind: Kind) -> bool:
+    """Whether one app installed both the workload and the kind's CRD."""
+    crd = index.crd_of(kind)
+    return bool(crd and (home := index.app_of(crd)) and home == index.app_of(workload))
 
 
 def awaits_controller(ref: Ref, obj: Obj) -> bool:
@@ -101,44 +132,61 @@ def awaits_controller(ref: Ref, obj: Obj) -> bool:
     return bool(added_finalizers(obj)) or (ref.kind == kinds.VOLUME and goes_with_claim(obj))
 
 
-def needs(index: ObjectIndex) -> Iterator[Need]:
+def needs(index: ObjectIndex) -> Iterator[Need | NeedGroup]:
     if not index.memoised(Rights).grants:
         return
     controllers = index.memoised(Controllers)
+    # By the identity of a list of candidates, and by finalizers if there are any: that list, and the objects.
+    groups: dict[tuple[int, str | None], tuple[list[Candidate], list[Ref]]] = {}
     for kind, refs in index.by_kind.items():
-        likely = not kind.built_in or kind in _OFTEN_FINALIZED
         for ref in refs:
-            if awaits_controller(ref, index.objects[ref]):
-                because = ", ".join(added_finalizers(index.objects[ref]))
-                for workload, standing, _, _ in controllers.of(kind, ref.namespace):
-                    strength = Strength.FOREIGN if standing is Standing.FOREIGN else Strength.FINALIZER
-                    yield Need(
-                        ref, workload, "finalizer", strength, "is finalized by", Up.NOTHING, False, because
-                    )
-            elif _LOAD_BALANCER in texts(index.objects[ref], "metadata.finalizers"):
-                # A cloud's controller clears it. That is mostly out of sight, but may be one of the app's.
-                for workload, standing, _, can_report in controllers.of(kind, ref.namespace):
-                    if can_report and standing is Standing.NAMED and workload not in behind(index, ref):
-                        yield Need(
-                            ref, workload, "finalizer", Strength.CONFIG, "may be finalized by", Up.NOTHING
-                        )
-            elif likely:
-                for workload, standing, _, _ in controllers.of(kind, ref.namespace):
-                    if standing is not Standing.WILDCARD:
-                        strength = Strength.FOREIGN if standing is Standing.FOREIGN else Strength.CONTROLLER
-                        yield Need(ref, workload, "controller", strength, "is reconciled by", Up.NOTHING)
+            obj = index.objects[ref]
+            if awaits_controller(ref, obj):
+                finalizers = ", ".join(added_finalizers(obj))
+            elif _LOAD_BALANCER in texts(obj, "metadata.finalizers"):
+                yield from _load_balancers(index, ref)
+                continue
+            elif not kind.built_in or kind in _OFTEN_FINALIZED:
+                finalizers = None
+            else:
+                continue
+            for half in filter(None, controllers.halves(kind, ref.namespace)):
+                groups.setdefault((id(half), finalizers), (half, []))[1].append(ref)
+    for (_, finalizers), (candidates, refs) in groups.items():
+        for standing, workloads in grouped((each.standing, each.workload) for each in candidates).items():
+            foreign = Strength.FOREIGN if standing is Standing.FOREIGN else None
+            if finalizers is not None:
+                strength, verb = foreign or Strength.FINALIZER, "is finalized by"
+                yield NeedGroup(refs, workloads, "finalizer", strength, verb, Up.NOTHING, finalizers)
+            elif standing is not Standing.WILDCARD:
+                strength, verb = foreign or Strength.CONTROLLER, "is reconciled by"
+                yield NeedGroup(refs, workloads, "controller", strength, verb, Up.NOTHING)
     yield from _watched_crds(index)
 
 
-def _watched_crds(index: ObjectIndex) -> Iterator[Need]:
+def _load_balancers(index: ObjectIndex, service: Ref) -> Iterator[Need]:
+    """A cloud's controller clears that finalizer. It is mostly out of sight, but may be one of the app's."""
+    for each in index.memoised(Controllers).of(service.kind, service.namespace):
+        if (
+            each.can_report
+            and each.standing is Standing.NAMED
+            and each.workload not in behind(index, service)
+        ):
+            yield Need(
+                service, each.workload, "finalizer", Strength.CONFIG, "may be finalized by", Up.NOTHING
+            )
+
+
+def _watched_crds(index: ObjectIndex) -> Iterator[NeedGroup]:
     """A controller that loses a CRD it watches tends to crash."""
-    by_group: dict[str, list[tuple[str, Ref]]] = {}
+    rights = index.memoised(Rights)
+    by_rule: dict[tuple[str, str], list[Ref]] = defaultdict(list)
     for crd, _ in index.of(kinds.CRD):
         plural, _, group = crd.name.partition(".")
-        by_group.setdefault(group, []).append((plural, crd))
-    for workload, grants in index.memoised(Rights).grants.items():
-        for grant in grants:
-            for group in sorted(grant.groups) if grant.allows("watch") else ():
-                for plural, crd in by_group.get(group, ()):
-                    if grant.covers(group, plural, grant.namespace):
-                        yield Need(workload, crd, "watches", Strength.SERVES, "watches")
+        by_rule[group, plural].append(crd)
+        by_rule[group, "*"].append(crd)
+    watched: dict[frozenset[Ref], list[Ref]] = defaultdict(list)
+    for rule, crds in by_rule.items():
+        watched[frozenset[Ref]().union(*rights.holders("watch", *rule).values())] += crds
+    for workloads, crds in watched.items():
+        yield NeedGroup(sorted(workloads), crds, "watches", Strength.SERVES, "watches")

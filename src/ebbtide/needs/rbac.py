@@ -1,11 +1,12 @@
 """What each workload may do, and the bindings and roles that let it."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Set
+from itertools import chain
 from typing import NamedTuple
 
 from ebbtide.model import kinds
-from ebbtide.model.need import Need, Strength
+from ebbtide.model.grouping import grouped, reachable
+from ebbtide.model.need import Need, NeedGroup, Strength
 from ebbtide.model.objects import Obj, dig, labels_of, tables, text, texts
 from ebbtide.model.refs import Ref
 from ebbtide.model.selectors import selects
@@ -13,6 +14,7 @@ from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.pods import account_of, has_finished
 
 BINDINGS = frozenset({kinds.ROLE_BINDING, kinds.CLUSTER_ROLE_BINDING})
+WRITE = ("update", "patch")
 
 
 class Grant(NamedTuple):
@@ -36,58 +38,101 @@ class Grant(NamedTuple):
 
 
 class Rights:
-    """The RBAC in an object index. Get it by `index.memoised(Rights)`."""
+    """The RBAC in an object index, indexed both ways. Get it by `index.memoised(Rights)`."""
 
     def __init__(self, index: ObjectIndex) -> None:
         self._index = index
-        self._by_subject: dict[str, list[Ref]] = defaultdict(list)
-        for ref, obj in index.of(*BINDINGS):
-            for subject in subjects_of(ref, obj):
-                self._by_subject[subject].append(ref)
         self._roles: dict[Ref, list[Ref]] = {}
-        self._grants: dict[Ref, list[Grant]] = {}
+        self._holders: dict[tuple[str, str, str], dict[str, set[Ref]]] = {}
+        self._bindings = grouped(
+            (subject, ref) for ref, obj in index.of(*BINDINGS) for subject in subjects_of(ref, obj)
+        )
+        accounts = {ref: account_of(ref, index.templates[ref]) for ref in index.workloads}
+        self.by_subject = grouped(
+            (name, ref)
+            for ref, account in accounts.items()
+            for name in subject_names(account)
+            if name in self._bindings
+        )
+        given = {subject: self._given_to(subject) for subject in self.by_subject}
+        self._by_resource = grouped(
+            ((group, resource), (subject, grant))
+            for subject, grants in given.items()
+            for grant in grants
+            for group in grant.groups
+            for resource in grant.resources
+        )
+        of_account = {
+            account: list(chain.from_iterable(given.get(name, ()) for name in subject_names(account)))
+            for account in set(accounts.values())
+        }
         # The workloads that have any rights at all.
         self.grants = {
-            ref: grants
-            for ref in index.workloads
-            if not has_finished(ref, index.objects[ref])
-            and (grants := self._grants_of(account_of(ref, index.templates[ref])))
+            ref: of_account[account]
+            for ref, account in accounts.items()
+            if of_account[account] and not has_finished(ref, index.objects[ref])
+        }
+        self._writers = {
+            ref
+            for subject, grants in given.items()
+            if any(grant.allows("update", "patch", "create") for grant in grants)
+            for ref in self.by_subject[subject]
         }
 
     def bindings(self, account: Ref) -> list[Ref]:
-        return [binding for name in subject_names(account) for binding in self._by_subject.get(name, ())]
+        return [binding for name in subject_names(account) for binding in self._bindings.get(name, ())]
+
+    def sources(self, subject: str) -> list[Ref]:
+        """The bindings of an RBAC user or group, and their roles."""
+        bindings = self._bindings.get(subject, ())
+        return list(dict.fromkeys(each for binding in bindings for each in (binding, *self.roles(binding))))
 
     def roles(self, binding: Ref) -> list[Ref]:
         """The role that a binding grants, and every role that is aggregated into it."""
         role = role_of(binding, self._index.objects[binding])
         if role not in self._roles:
-            found = [role] if role in self._index.objects else []
-            for current in found:
-                selectors = tables(self._index.objects[current], "aggregationRule.clusterRoleSelectors")
-                found += [
-                    part
-                    for part, obj in (self._index.of(kinds.CLUSTER_ROLE) if selectors else ())
-                    if part not in found and any(selects(selector, labels_of(obj)) for selector in selectors)
-                ]
-            self._roles[role] = found
+            self._roles[role] = reachable([role] if role in self._index.objects else [], self._parts)
         return self._roles[role]
 
     def may(self, workload: Ref, verb: str, group: str, resource: str, namespace: str = "") -> bool:
-        grants = self.grants.get(workload, ())
-        return any(grant.allows(verb) and grant.covers(group, resource, namespace) for grant in grants)
+        return any(
+            workload in holders.get("", ()) or workload in holders.get(namespace, ())
+            for spelling in spellings(group, resource)
+            if (holders := self.holders(verb, *spelling))
+        )
 
     def may_write(self, workload: Ref) -> bool:
-        return any(grant.allows("update", "patch", "create") for grant in self.grants.get(workload, ()))
+        return workload in self._writers and workload in self.grants
 
-    def _grants_of(self, account: Ref) -> list[Grant]:
-        if account not in self._grants:
-            self._grants[account] = [
-                grant
-                for binding in self.bindings(account)
-                for role in self.roles(binding)
-                for grant in grants_in(self._index.objects[role], binding.namespace)
-            ]
-        return self._grants[account]
+    def holders(self, verb: str, group: str, resource: str) -> Mapping[str, Set[Ref]]:
+        """By namespace, the workloads that have the verb from a rule that is spelt just so, `*` or not."""
+        if (group, resource) not in self._by_resource:
+            return {}
+        if (key := (verb, group, resource)) not in self._holders:
+            rules = self._by_resource[group, resource]
+            found = self._holders[key] = {}
+            for namespace, subject in {(g.namespace, subject) for subject, g in rules if g.allows(verb)}:
+                found.setdefault(namespace, set()).update(self.grants.keys() & self.by_subject[subject])
+        return self._holders[key]
+
+    def _parts(self, role: Ref) -> Iterator[Ref]:
+        selectors = tables(self._index.objects[role], "aggregationRule.clusterRoleSelectors")
+        for part, obj in self._index.of(kinds.CLUSTER_ROLE) if selectors else ():
+            if any(selects(selector, labels_of(obj)) for selector in selectors):
+                yield part
+
+    def _given_to(self, subject: str) -> list[Grant]:
+        bound = dict.fromkeys(
+            (role, binding.namespace) for binding in self._bindings[subject] for role in self.roles(binding)
+        )
+        return [grant for role, place in bound for grant in grants_in(self._index.objects[role], place)]
+
+
+def spellings(group: str, resource: str) -> list[tuple[str, str]]:
+    """The API groups and resources by which a rule can mean this one."""
+    _, _, subresource = resource.partition("/")
+    resources = (resource, "*", f"*/{subresource}") if subresource else (resource, "*")
+    return [(each_group, each) for each_group in (group, "*") for each in resources]
 
 
 def grants_in(role: Obj, namespace: str) -> list[Grant]:
@@ -101,14 +146,12 @@ def grants_in(role: Obj, namespace: str) -> list[Grant]:
     ]
 
 
-def needs(index: ObjectIndex) -> Iterator[Need]:
+def needs(index: ObjectIndex) -> Iterator[Need | NeedGroup]:
     rights = index.memoised(Rights)
     for ref, obj in index.of(*BINDINGS):
         yield Need(ref, role_of(ref, obj), "role", Strength.RUNS_WITH, "grants")
-    for ref in index.workloads:
-        for binding in rights.bindings(account_of(ref, index.templates[ref])):
-            for source in (binding, *rights.roles(binding)):
-                yield Need(ref, source, "rbac", Strength.RUNS_WITH, "has its rights from")
+    for subject, workloads in rights.by_subject.items():
+        yield NeedGroup(workloads, rights.sources(subject), "rbac", Strength.RUNS_WITH, "has its rights from")
 
 
 def role_of(binding: Ref, obj: Obj) -> Ref:

@@ -6,17 +6,15 @@ from msgspec import structs
 
 from ebbtide.model import kinds
 from ebbtide.model.errors import Origin
-from ebbtide.model.grouping import reachable
 from ebbtide.model.need import Up
 from ebbtide.model.objects import ref_of, terminating, version_of
 from ebbtide.model.options import Options
 from ebbtide.model.snapshot import Snapshot
-from ebbtide.needs import infer
 from ebbtide.needs.index import ObjectIndex
+from ebbtide.needs.onward import Onward
 from ebbtide.plan.goals.goal import Desired, Goal
 from ebbtide.plan.goals.hooks import FAILED, Phase
 from ebbtide.plan.goals.normalise import normalise
-from ebbtide.plan.state import by_subject
 
 
 def putting_back(goal: Goal, snapshot: Snapshot) -> Goal:
@@ -43,8 +41,7 @@ def failure_hooks(goal: Goal, snapshot: Snapshot) -> Goal:
     index = ObjectIndex(
         {ref: wanted.body for ref, wanted in goal.objects.items()} | hooks, snapshot.discovery, goal.rules
     )
-    needs = by_subject(need for need in infer(index) if need.strength.hard and need.up is not Up.NOTHING)
-    needed = reachable(hooks, lambda ref: (need.target for need in needs.get(ref, ())))
+    needed = Onward(index, lambda need: need.strength.hard and need.up is not Up.NOTHING).reached(hooks)
     absent = {
         ref: wanted for ref, wanted in goal.objects.items() if ref in needed and ref not in snapshot.objects
     }

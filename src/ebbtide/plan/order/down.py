@@ -2,22 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import added_finalizers
-from ebbtide.model.grouping import reachable
-from ebbtide.model.need import Need, Strength, Up
+from ebbtide.model.need import Need, NeedGroup, Strength, Up, is_large
 from ebbtide.model.plan import Action, Step
 from ebbtide.model.refs import Ref
+from ebbtide.needs import large_groups, needs_of
 from ebbtide.needs.admission import Admission
+from ebbtide.needs.onward import Onward
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.hooks import Phase
 from ebbtide.plan.order.families import Families, Family
 from ebbtide.plan.order.graph import Graph
+from ebbtide.plan.order.groups import Linked, bend_with_groups, order_group, split
 from ebbtide.plan.order.inventory import order_inventory
-from ebbtide.plan.order.schedule import Position, Schedule, bend
+from ebbtide.plan.order.schedule import Position, Schedule
 from ebbtide.plan.removing.targets import Cause, Deletion
-from ebbtide.plan.state import PlanningState, by_subject
+from ebbtide.plan.state import PlanningState
 
 _NO_WAVE = -(2**63)  # Before every wave, until a need says otherwise.
 
@@ -30,20 +33,24 @@ def order_down(
     if not deletions:
         order_inventory(state, families, set(), graph, schedule)
         return
-    links = [
-        (first, then, need)
-        for need in (*_needs(state, deletions), *_admission(state, deletions))
-        if deletions[need.subject].cause is not Cause.SWEEP
-        for first in families.of(need.subject)
-        for then in families.of(need.target)
-        if first is not then
-    ]
-    at = _positions(state, families, links)
+    links, groups = _links(state, deletions, families)
+    at = _positions(state, families, links, groups)
+
+    def place(family: Family) -> tuple[str, Position] | None:
+        return (family.root.goal.app.instance, at[family]) if _has_wave(family) else None
+
     for first, then, need in links:
         comparable = first.root.goal is then.root.goal and _has_wave(first) and _has_wave(then)
         if need.strength.hard or not (comparable and at[first] > at[then]):
             for start in then.starts:
                 graph.order(first.end, start, need)
+    for linked in groups:
+        for group, firsts, thens in split(
+            linked, (lambda _: None) if linked.group.strength.hard else place, down=True
+        ):
+            ends = {family.end: ref for family, ref in firsts.items()}
+            starts = {start: ref for family, ref in thens.items() for start in family.starts}
+            order_group(graph, group, ends, starts, down=True)
     for family in families:
         lane = "recreate" if family.root.cause is Cause.RECREATE else "delete"
         schedule.place(
@@ -76,24 +83,52 @@ def _has_wave(family: Family) -> bool:
     return family.root.cause not in (Cause.DRAIN, Cause.REGISTERED)
 
 
-def _needs(state: PlanningState, deletions: dict[Ref, Deletion]) -> Iterator[Need]:
+def _links(
+    state: PlanningState, deletions: dict[Ref, Deletion], families: Families
+) -> tuple[list[Link], list[Linked[Family]]]:
+    """The needs between leaving objects, as needs between their families."""
+
+    def ordered(subject: Ref) -> list[Family]:
+        return families.of(subject) if deletions[subject].cause is not Cause.SWEEP else []
+
+    links: list[Link] = []
+    groups = []
+    for need in (*_needs(state, deletions), *_admission(state, deletions)):
+        if isinstance(need, NeedGroup):
+            firsts = {family: ref for ref in need.subjects for family in ordered(ref)}
+            groups.append(
+                Linked(need, firsts, {each: ref for ref in need.targets for each in families.of(ref)})
+            )
+        else:
+            pairs = product(ordered(need.subject), families.of(need.target))
+            links += [(first, then, need) for first, then in pairs if first is not then]
+    return links, groups
+
+
+def _needs(state: PlanningState, deletions: dict[Ref, Deletion]) -> Iterator[Need | NeedGroup]:
     """Needs between leaving objects, direct or by way of the hard needs of objects that stay."""
-    onward = by_subject(
-        need for need in state.needs_now if need.subject not in deletions and need.strength.hard
-    )
-    beyond: dict[Ref, list[Ref]] = {}
+    onward = Onward(state.now, lambda need: need.strength.hard, lambda ref: ref not in deletions)
+    by_way_of: dict[Need, list[Ref]] = defaultdict(list)
     for need in state.needs_now:
         if need.subject in deletions and need.target in deletions:
             yield _unless_restored(state, need, deletions[need.subject])
-        elif need.subject in deletions and need.strength.hard and need.target in onward:
-            if need.target not in beyond:
-                beyond[need.target] = [ref for ref in _reached(need.target, onward) if ref in deletions]
-            verb = f"{need.verb} {need.target}, which needs"
-            yield from (need._replace(target=target, verb=verb, because="") for target in beyond[need.target])
-
-
-def _reached(start: Ref, onward: dict[Ref, list[Need]]) -> list[Ref]:
-    return reachable([start], lambda subject: (need.target for need in onward.get(subject, ())))
+        elif need.subject in deletions and need.strength.hard and onward.has_needs(need.target):
+            by_way_of[need._replace(subject=need.target, because="")].append(need.subject)
+    for need, subjects in by_way_of.items():
+        beyond = [ref for ref in onward.reached([need.target]) if ref in deletions]
+        verb = f"{need.verb} {need.target}, which needs"
+        group = NeedGroup(subjects, beyond, need.rule, need.strength, verb)
+        yield from [group] if is_large(len(subjects), len(beyond)) else group.pairs()
+    for group in large_groups(state.now):
+        if subjects := [ref for ref in group.subjects if ref in deletions]:
+            yield group._replace(
+                subjects=subjects, targets=[ref for ref in group.targets if ref in deletions]
+            )
+            staying = [ref for ref in group.targets if ref not in deletions and group.strength.hard]
+            if beyond := [ref for ref in onward.reached(staying) if ref in deletions]:
+                yield group._replace(
+                    subjects=subjects, targets=beyond, verb=f"{group.verb} something that needs"
+                )
 
 
 def _unless_restored(state: PlanningState, need: Need, subject: Deletion) -> Need:
@@ -119,17 +154,19 @@ def _admission(state: PlanningState, deletions: dict[Ref, Deletion]) -> Iterator
                     yield Need(ref, webhook, "admission", Strength.ADMISSION, "is deleted by way of")
 
 
-def _positions(state: PlanningState, families: Families, links: list[Link]) -> dict[Family, Position]:
+def _positions(
+    state: PlanningState, families: Families, links: list[Link], groups: list[Linked[Family]]
+) -> dict[Family, Position]:
     """Each family's declared position, put off where a hard need contradicts it."""
     late = _needed_by_last_hooks(state, families)
     declared = {family: _declared(state, family, family in late) for family in families}
     hard = defaultdict(list)
     for first, then, need in links:
-        same_lane = (first.root.cause is Cause.RECREATE) == (then.root.cause is Cause.RECREATE)
-        if need.strength.hard and first.root.goal is then.root.goal and same_lane:
+        if need.strength.hard and _lane(first) == _lane(then):
             hard[first].append((then, need))
     at = dict(declared)
-    for family, need in bend(at, hard, max).items():
+    hard_groups = [each for each in groups if each.group.strength.hard]
+    for family, need in bend_with_groups(at, hard, hard_groups, _lane, max).items():
         wave, declared_wave = -at[family].rank, -declared[family].rank
         own = family.root.cause not in (Cause.DESCENDS, Cause.RECLAIM)
         if at[family].phase is Phase.RECORD:
@@ -137,6 +174,10 @@ def _positions(state: PlanningState, families: Families, links: list[Link]) -> d
         if own and _has_wave(family) and wave < declared_wave and need.strength is not Strength.CONTAINER:
             state.notes.append(f"{family.root.ref} goes in wave {wave}, not {declared_wave}: {need.evidence}")
     return at
+
+
+def _lane(family: Family) -> tuple[str, bool]:
+    return family.root.goal.app.instance, family.root.cause is Cause.RECREATE
 
 
 def _declared(state: PlanningState, family: Family, late: bool) -> Position:
@@ -160,11 +201,7 @@ def _needed_by_last_hooks(state: PlanningState, families: Families) -> set[Famil
         if phase is Phase.POST_DELETE
     ]
     hooks = {ref for _, ref in last}
-    needed = {
-        n.target
-        for n in (state.needs_after if hooks else ())
-        if n.subject in hooks and (n.strength.hard or n.holds)
-    }
+    needed = {n.target for n in (needs_of(state.after, hooks) if hooks else ()) if n.strength.hard or n.holds}
     return {
         family for ref in (*hooks, *needed, *(goal.home for goal, _ in last)) for family in families.of(ref)
     }

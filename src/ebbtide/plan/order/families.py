@@ -10,6 +10,7 @@ from ebbtide.model.need import Strength
 from ebbtide.model.objects import kind_of, tables, text
 from ebbtide.model.plan import Action, Step, Work
 from ebbtide.model.refs import Ref, some
+from ebbtide.needs import needs_for
 from ebbtide.needs.backends import behind
 from ebbtide.needs.controllers import Controllers, Standing, awaits_controller
 from ebbtide.needs.declared import companions
@@ -20,6 +21,7 @@ from ebbtide.plan.removing.removal import Removal
 from ebbtide.plan.removing.targets import Cause, Deletion
 from ebbtide.plan.state import PlanningState
 
+_RUN_WITH = kinds.RBAC | {kinds.SERVICE_ACCOUNT}
 _HELD_BY = {
     kinds.CLAIM: "Kubernetes removes that once no Pod names the claim, so delete any Pod that does",
     kinds.VOLUME: "Kubernetes removes that once no claim is bound to the volume, so delete any claim that is",
@@ -90,10 +92,13 @@ class Families:
     def _companions(self) -> Iterator[tuple[Ref, Ref]]:
         yield from companions(self._index)
         # A finalizer on a workload's account or role is one that its teardown releases, unless another's.
-        for workload, held, _, strength, *_ in self._state.needs_now:
-            runs_with = strength is Strength.RUNS_WITH and workload.kind in kinds.WORKLOADS
-            if runs_with and held in self._deletions and added_finalizers(self._index.objects[held]):
-                candidates = self._index.memoised(Controllers).of(held.kind, held.namespace)
+        index = self._index
+        finalized = {
+            ref for ref in self._deletions if ref.kind in _RUN_WITH and added_finalizers(index.objects[ref])
+        }
+        for workload, held, _, strength, *_ in needs_for(index, finalized) if finalized else ():
+            if strength is Strength.RUNS_WITH and workload.kind in kinds.WORKLOADS:
+                candidates = index.memoised(Controllers).of(held.kind, held.namespace)
                 named = [each.workload for each in candidates if each.standing is Standing.NAMED]
                 if workload in named or not named:
                     yield held, workload

@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ebbtide.model import kinds
-from ebbtide.model.need import Need, Strength, Up
+from ebbtide.model.need import Need, NeedGroup, Strength, Up
 from ebbtide.model.objects import dig, labels_of, number, text
 from ebbtide.model.plan import Action, Step, Work
+from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.selectors import selects
-from ebbtide.needs.controllers import Controllers, Standing
+from ebbtide.needs import large_groups
+from ebbtide.needs.controllers import Candidate, Controllers, Standing
+from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.rbac import Rights
 from ebbtide.needs.storage import class_of, volume_of
 from ebbtide.plan.changing.changes import Verb
@@ -16,8 +19,9 @@ from ebbtide.plan.changing.volumes import misfit
 from ebbtide.plan.goals.hooks import Phase
 from ebbtide.plan.goals.resolve import providers
 from ebbtide.plan.order.graph import Graph
+from ebbtide.plan.order.groups import Linked, bend_with_groups, order_group, split
 from ebbtide.plan.order.items import Item, Items
-from ebbtide.plan.order.schedule import Schedule, bend
+from ebbtide.plan.order.schedule import Position, Schedule
 from ebbtide.plan.state import PlanningState
 
 Link = tuple[Item, Item, Need]
@@ -27,35 +31,58 @@ def order_up(state: PlanningState, items: Items, graph: Graph, schedule: Schedul
     if not any(item.apply or item.ready for item in items):
         return
     links = list(_links(state, items))
-    _bring_forward(state, links)
+    groups = list(_groups(state, items))
+    _bring_forward(state, links, groups)
     _defer_claims(state, items, links, graph)
     for item, target, need in links:
         if need.strength is Strength.DECLARED or not target.comes_after(item):
             graph.order(target.apply, item.apply, need)
             graph.order(target.ready if need.up is Up.READY else None, item.apply, need)
+    for linked in groups:
+        for group, subjects, targets in split(linked, lambda item: (item.app, item.at), down=False):
+            applies = {item.apply: ref for item, ref in subjects.items() if item.apply}
+            steps = {step: ref for item, ref in targets.items() if (step := _awaited(item, group.up))}
+            order_group(graph, group, applies, steps, down=False)
     _await_outsiders(state, items, graph)
+    _defer_to_providers(state, items)
     for item in items:
-        _defer_to_provider(state, items, item)
         if item.apply:
             schedule.place(item.app, "apply", item.at, [item.apply], [item.apply])
         if item.ready:
             schedule.place(item.app, "apply", item.ready_at, [], [item.ready])
         if not item.ref.kind.built_in:
             _await_kind(state, items, item, graph)
-            _await_reporters(state, items, item, graph)
+    _await_reporters(state, items, graph)
 
 
 def _links(state: PlanningState, items: Items) -> Iterator[Link]:
     for need in state.needs_after:
         if need.up is Up.NOTHING:
             continue
-        for item in items.runs.get(need.subject) or filter(None, [items.get(need.subject)]):
+        for item in _items_of(items, need.subject):
             beside = (run for run in items.runs.get(need.target, ()) if run.at.phase is item.at.phase)
             if target := items.get(need.target) or next(beside, None):
                 yield item, target, need
 
 
-def _bring_forward(state: PlanningState, links: list[Link]) -> None:
+def _groups(state: PlanningState, items: Items) -> Iterator[Linked[Item]]:
+    for group in large_groups(state.after):
+        if group.up is not Up.NOTHING:
+            subjects = {item: ref for ref in group.subjects for item in _items_of(items, ref)}
+            yield Linked(
+                group, subjects, {item: ref for ref in group.targets for item in _items_of(items, ref)}
+            )
+
+
+def _items_of(items: Items, ref: Ref) -> list[Item]:
+    return items.runs.get(ref) or list(filter(None, [items.get(ref)]))
+
+
+def _awaited(target: Item, up: Up) -> str | None:
+    return (target.ready if up is Up.READY else None) or target.apply
+
+
+def _bring_forward(state: PlanningState, links: list[Link], groups: list[Linked[Item]]) -> None:
     """What an early wave cannot do without moves up to it. What already exists keeps its place."""
     hard = defaultdict(list)
     for item, target, need in links:
@@ -64,8 +91,22 @@ def _bring_forward(state: PlanningState, links: list[Link]) -> None:
         insists = need.strength in (Strength.CONTAINER, Strength.DECLARED) and verb is not Verb.KEEP
         if need.strength.hard and item.change.goal is target.change.goal and (missing or insists):
             hard[item].append((target, need))
+    hard_groups = [
+        Linked(
+            group,
+            subjects,
+            {
+                item: ref
+                for item, ref in targets.items()
+                if item.change.verb is Verb.CREATE and not item.change.wanted.hook
+            },
+        )
+        for group, subjects, targets in groups
+        if group.strength.hard
+    ]
     at = {item: item.at for link in links for item in link[:2]}
-    for item, need in bend(at, hard, min).items():
+    at |= {item: item.at for _, subjects, targets in hard_groups for item in (*subjects, *targets)}
+    for item, need in bend_with_groups(at, hard, hard_groups, lambda item: item.app, min).items():
         item.at = at[item]
         if need.strength is not Strength.CONTAINER:
             phase = "" if item.at.phase is Phase.SYNC else f" of {item.at.phase.title}"
@@ -125,19 +166,24 @@ def _static_volume_for(state: PlanningState, claim: Item, volumes: list[Item]) -
     return None
 
 
-def _defer_to_provider(state: PlanningState, items: Items, item: Item) -> None:
+def _defer_to_providers(state: PlanningState, items: Items) -> None:
     """No wave waits for an address or a volume that only a controller of a later wave could give."""
-    if item.ready and item.ref.kind in (kinds.INGRESS, kinds.SERVICE, kinds.CLAIM):
-        rights, candidates = (
-            state.after.memoised(Rights),
-            state.after.memoised(Controllers).of(item.ref.kind, item.ref.namespace),
-        )
-        givers = [each.workload for each in candidates if each.can_report]
-        if item.ref.kind == kinds.CLAIM:
-            givers = [each for each in rights.grants if rights.may(each, "create", "", "persistentvolumes")]
-        for giver in filter(None, map(items.get, givers)):
-            if giver.change.verb is Verb.CREATE and giver.comes_after(item):
-                item.ready_at = max(item.ready_at, giver.at)
+    latest: dict[tuple[Kind, str, str], Position | None] = {}
+    for item in items:
+        kind, namespace, _ = item.ref
+        if item.ready and kind in (kinds.INGRESS, kinds.SERVICE, kinds.CLAIM):
+            if (key := (kind, "" if kind == kinds.CLAIM else namespace, item.app)) not in latest:
+                givers = filter(None, map(items.get, _providers(state.after, kind, namespace)))
+                new = (each for each in givers if each.change.verb is Verb.CREATE and each.app == item.app)
+                latest[key] = max((each.at for each in new), default=None)
+            item.ready_at = max(item.ready_at, latest[key] or item.ready_at)
+
+
+def _providers(index: ObjectIndex, kind: Kind, namespace: str) -> list[Ref]:
+    if kind != kinds.CLAIM:
+        return [each.workload for each in index.memoised(Controllers).of(kind, namespace) if each.can_report]
+    rights = index.memoised(Rights)
+    return [each for each in rights.grants if rights.may(each, "create", "", "persistentvolumes")]
 
 
 def _await_outsiders(state: PlanningState, items: Items, graph: Graph) -> None:
@@ -162,15 +208,24 @@ def _await_kind(state: PlanningState, items: Items, item: Item, graph: Graph) ->
         )
 
 
-def _await_reporters(state: PlanningState, items: Items, item: Item, graph: Graph) -> None:
+def _await_reporters(state: PlanningState, items: Items, graph: Graph) -> None:
     """Note whether a custom resource can expect a status, and judge it only once its controller runs."""
-    if item.ready is None:
-        return
-    for workload, standing, _, can_report in state.after.memoised(Controllers).of(
-        item.ref.kind, item.ref.namespace
-    ):
-        controller = items.get(workload)
-        if can_report and standing is Standing.NAMED and not (controller and controller.comes_after(item)):
-            graph.steps[item.ready].work.reports = True
-            if controller and controller.ready_at <= item.ready_at:
-                graph.order(controller.ready, item.ready, f"{workload} reports on it", Strength.CONTROLLER)
+    # Objects are alike if they share one list of candidates, and their place in their app.
+    alike: dict[tuple[int, str, Position, Position], tuple[list[Candidate], list[Item]]] = {}
+    for item in items:
+        if item.ready and not item.ref.kind.built_in:
+            for half in filter(None, state.after.memoised(Controllers).halves(*item.ref[:2])):
+                alike.setdefault((id(half), item.app, item.at, item.ready_at), (half, []))[1].append(item)
+    for candidates, resources in alike.values():
+        first, waits = resources[0], {item.ready: item.ref for item in resources if item.ready}
+        named = [items.get(c.workload) for c in candidates if c.can_report and c.standing is Standing.NAMED]
+        reporters = [each for each in named if not (each and each.comes_after(first))]
+        for step in waits if reporters else ():
+            graph.steps[step].work.reports = True
+        ready = {
+            each.ready: each.ref
+            for each in reporters
+            if each and each.ready and each.ready_at <= first.ready_at
+        }
+        group = NeedGroup((), (), "controller", Strength.CONTROLLER, "gets its status from")
+        order_group(graph, group, waits, ready, down=False)
