@@ -50,8 +50,9 @@ def test_a_built_in_object_needs_a_controller_only_once_it_has_a_finalizer():
         (make.rule("*", "*", "*"), "", True),
         (make.rule("g.example.com", "things", "watch update"), "elsewhere", False),
         (make.rule("g.example.com", "things", "get list watch"), "", False),
-        (make.rule("g.example.com", "things", "update"), "", False),
-        (make.rule("g.example.com", "things", "watch update") | {"resourceNames": ["t"]}, "", False),
+        (make.rule("g.example.com", "things", "update"), "", True),
+        (make.rule("g.example.com", "things", "watch update") | {"resourceNames": ["t"]}, "", True),
+        (make.rule("g.example.com", "things", "watch update") | {"resourceNames": ["other"]}, "", False),
     ],
 )
 def test_which_rights_make_a_controller(rule, namespace, counts):
@@ -77,7 +78,8 @@ def test_a_wildcard_is_ignored_where_a_controller_names_the_group():
         make.deployment("ns", "admin"),
         *make.grant("admin", "ns", "default", [make.rule("*", "*", "*")]),
     ]
-    order = deletion([*operator("op"), *admin, finalized(instance("op", "a"))])
+    apps = [app([*operator("op"), finalized(instance("op", "a"))]), app(admin, "admin")]
+    order = planned(*map(Delete, apps), installed=apps)
     assert not order.waits("delete Deployment/ns/admin", WIDGET)
 
 

@@ -21,7 +21,7 @@ from ebbtide.plan.goals.goal import Goal
 from ebbtide.tasks import gather
 
 # These can be large or many, and their bodies matter little.
-_METADATA_SUFFICES = kinds.CONFIG | {kinds.CRD, kinds.ENDPOINTS, kinds.LEASE, kinds.NAMESPACE, kinds.NODE}
+_METADATA_SUFFICES = kinds.CONFIG | {kinds.CRD, kinds.ENDPOINTS, kinds.NAMESPACE, kinds.NODE}
 
 
 def stamped(cache: Cache, goals: Sequence[Goal]) -> list[Ref]:

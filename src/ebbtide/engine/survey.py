@@ -1,16 +1,24 @@
 """The wider reading that any removal calls for: descendants, strangers, and whoever still needs what goes."""
 
 from collections.abc import Collection, Mapping, Sequence, Set
+from itertools import starmap
 
 from ebbtide.engine.narrowing import Narrowing, watch_populous
-from ebbtide.engine.reader import Reader
+from ebbtide.engine.reader import Reader, read
 from ebbtide.kube.listing import Keep
 from ebbtide.model import kinds
 from ebbtide.model.compaction import Compactor
+from ebbtide.model.discovery import Resource
+from ebbtide.model.errors import tolerating
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.objects import Obj, every, owner_uids, ref_of, table, tables, text, texts, uid_of
 from ebbtide.model.refs import Kind, Ref
+from ebbtide.model.writers import outline
+from ebbtide.needs.companions import called_by, finalized_by
+from ebbtide.needs.controllers import awaits_controller
+from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.keys import by_finalized
+from ebbtide.needs.pods import config_maps_of
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.tasks import gather
 
@@ -59,6 +67,35 @@ async def survey(reader: Reader, goals: Sequence[Goal], going: Collection[Ref], 
     watch_populous(reader, resources, min(namespaces, default=""))
     if owned := _owned_namespaces(reader.objects, set(going), namespaces):
         await survey(reader, goals, [*going, *owned], has_rules=has_rules)
+    elif runs_things or any(ref.kind == kinds.SERVICE for ref in going):
+        await _read_settings_of_controllers(reader, goals)
+
+
+async def _read_settings_of_controllers(reader: Reader, goals: Sequence[Goal]) -> None:
+    """Lists give only the metadata of ConfigMaps, but those of controllers may have addresses in them."""
+    resource, asked = reader.discovery.find(kinds.CONFIG_MAP), set[Ref]()
+    if resource is None or not any(starmap(awaits_controller, reader.objects.items())):
+        return
+    index = ObjectIndex(reader.objects, reader.discovery, tracking=goals[0].app.policy.tracking)
+    controllers = sorted({ref for workloads, _ in finalized_by(index) for ref in workloads})
+    while unread := {
+        ref
+        for workload in (*controllers, *called_by(index, controllers))
+        for ref in config_maps_of(workload, index.templates.get(workload, {}))
+        if ref in reader.objects and "data" not in reader.objects[ref] and ref not in asked
+    }:
+        asked |= unread
+        for ref, found in zip(
+            unread, await gather(_try_reading(reader, resource, ref) for ref in unread), strict=True
+        ):
+            if found and uid_of(found) == uid_of(reader.objects[ref]):
+                reader.objects[ref] = reader.objects[ref] | {"data": table(found, "data")}
+
+
+async def _try_reading(reader: Reader, resource: Resource, ref: Ref) -> Obj | None:
+    with tolerating(403):
+        return await read(reader.client, resource, ref, cached=reader.cached)
+    return None
 
 
 def _owned_namespaces(objects: Mapping[Ref, Obj], going: Set[Ref], namespaces: Set[str]) -> list[Ref]:
@@ -82,7 +119,7 @@ def _owned_namespaces(objects: Mapping[Ref, Obj], going: Set[Ref], namespaces: S
 
 
 def for_removal(earlier: Mapping[Ref, Obj], *, has_rules: bool) -> Keep:
-    """A removal asks who wrote an object, but not which fields. What has not changed is held only once."""
+    """A removal asks who wrote an object, but hardly which fields. What has not changed is held only once."""
     compact = Compactor()
 
     def keep(obj: Obj) -> Obj:
@@ -92,9 +129,7 @@ def for_removal(earlier: Mapping[Ref, Obj], *, has_rules: bool) -> Keep:
         if known.keys() == obj.keys() and text(known, version) == text(obj, version):
             return known
         for entry in tables(obj, "metadata.managedFields") if ref.kind != kinds.CRD else ():
-            labels = table(entry.pop("fieldsV1", None), "f:metadata.f:labels")
-            if labels and entry.get("operation") == "Update":  # These tell an inherited label from a stamp.
-                entry["fieldsV1"] = {"f:metadata": {"f:labels": labels}}
+            entry["fieldsV1"] = outline(entry)
         return compact(obj)
 
     return keep

@@ -26,6 +26,7 @@ class Strength(IntEnum):
     REFERENCE = auto()
     SERVES = auto()
     CONTROLLER = auto()
+    COMPANION = auto()
     ADMISSION = auto()
     FOREIGN = auto()
 

@@ -4,16 +4,29 @@ from collections.abc import Callable, Iterable, Iterator, Set
 
 from ebbtide.model.need import Need, NeedGroup, is_large
 from ebbtide.model.refs import Ref
-from ebbtide.needs import backends, containers, controllers, declared, pods, rbac, references, storage
+from ebbtide.needs import (
+    attribution,
+    backends,
+    companions,
+    containers,
+    controllers,
+    declared,
+    pods,
+    rbac,
+    references,
+    storage,
+)
 from ebbtide.needs.index import ObjectIndex
 
 RULES: tuple[Callable[[ObjectIndex], Iterable[Need | NeedGroup]], ...] = (
     containers.needs,
     declared.needs,
     storage.needs,
+    attribution.needs,
     controllers.needs,
     rbac.needs,
     backends.needs,
+    companions.needs,
     pods.needs,
     references.needs,
 )

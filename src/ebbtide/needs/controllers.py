@@ -1,7 +1,7 @@
-"""Who would clear an object's finalizer.
+"""The workloads whose rights would let them reconcile a kind: they may watch it and write it.
 
-Nothing in Kubernetes says so, but RBAC bounds it: a controller watches the kind and can write it. Every
-plausible workload is kept alive, since a false candidate merely lives a little longer.
+Every such candidate outlives the kind's objects, since a false one merely lives a little longer. Which of
+them a finalizer is likeliest to belong to is for `attribution` to say.
 """
 
 from collections import defaultdict
@@ -39,7 +39,7 @@ class Candidate(NamedTuple):
 
 
 class Controllers:
-    """The workloads whose rights would let them reconcile a kind. Get it by `index.memoised(Controllers)`."""
+    """Get it by `index.memoised(Controllers)`."""
 
     def __init__(self, index: ObjectIndex) -> None:
         self._index, self._rights = index, index.memoised(Rights)
@@ -67,7 +67,7 @@ class Controllers:
         if (kind, namespace) not in self._raw:
             found = list(self._candidates(kind, namespace, group=kind.group))
             named = [each.workload for each in found if each.can_finalize and each.standing is Standing.NAMED]
-            shipped = any(is_shipped_with(self._index, workload, kind) for workload in named)
+            shipped = any(_is_shipped_with(self._index, workload, kind) for workload in named)
             self._raw[kind, namespace] = _Search(found, bool(named), shipped)
         return self._raw[kind, namespace]
 
@@ -80,7 +80,7 @@ class Controllers:
                 found = sorted({*found, *self._candidates(kind, namespace, group="*")})
             self._ranked[key] = [
                 each._replace(standing=Standing.FOREIGN)
-                if has_shipped and not is_shipped_with(self._index, each.workload, kind)
+                if has_shipped and not _is_shipped_with(self._index, each.workload, kind)
                 else each
                 for each in found
             ]
@@ -121,7 +121,7 @@ class _Search(NamedTuple):
     has_shipped: bool = False  # Such a one was installed with the CRD.
 
 
-def is_shipped_with(index: ObjectIndex, workload: Ref, kind: Kind) -> bool:
+def _is_shipped_with(index: ObjectIndex, workload: Ref, kind: Kind) -> bool:
     """Whether one app installed both the workload and the kind's CRD."""
     crd = index.crd_of(kind)
     return bool(crd and (home := index.app_of(crd)) and home == index.app_of(workload))
@@ -156,7 +156,7 @@ def needs(index: ObjectIndex) -> Iterator[Need | NeedGroup]:
         for standing, workloads in grouped((each.standing, each.workload) for each in candidates).items():
             foreign = Strength.FOREIGN if standing is Standing.FOREIGN else None
             if finalizers is not None:
-                strength, verb = foreign or Strength.FINALIZER, "is finalized by"
+                strength, verb = foreign or Strength.FINALIZER, "may be finalized by"
                 yield NeedGroup(refs, workloads, "finalizer", strength, verb, Up.NOTHING, finalizers)
             elif standing is not Standing.WILDCARD:
                 strength, verb = foreign or Strength.CONTROLLER, "is reconciled by"

@@ -49,7 +49,7 @@ def _inherited(index: ObjectIndex, ref: Ref) -> bool:
     return ref.kind.name == "ReplicaSet" and bool(index.owners(ref))
 
 
-def companions(index: ObjectIndex) -> Iterator[tuple[Ref, Ref]]:
+def partners(index: ObjectIndex) -> Iterator[tuple[Ref, Ref]]:
     """Pairs that are deleted together, because deleting the second is what frees the first."""
     for rule in index.rules:
         if rule.goes_with:

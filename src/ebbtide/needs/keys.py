@@ -7,12 +7,25 @@ from collections.abc import Iterator
 from sys import intern
 
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, annotation, dig, labels_of, owner_uids, table, tables, text, texts
+from ebbtide.model.objects import (
+    Obj,
+    annotation,
+    dig,
+    labels_of,
+    owner_uids,
+    table,
+    tables,
+    text,
+    texts,
+    uid_of,
+)
 from ebbtide.model.refs import Kind, Ref
-from ebbtide.needs import backends, pods, rbac, references, storage
+from ebbtide.needs import backends, made, pods, rbac, references, storage
+from ebbtide.needs.addresses import services_named
 from ebbtide.needs.controllers import awaits_controller
 from ebbtide.needs.declared import DELETE_AFTER, DEPENDS_ON, named_in
 from ebbtide.needs.index import template_of
+from ebbtide.needs.marks import lease_holder_names
 
 ANY = "*"  # As a namespace, or as a resource.
 
@@ -61,12 +74,21 @@ def by_finalized(kind: Kind) -> str:
     return intern(f"finalized {kind.group}/{kind.name}")
 
 
+def by_made_for(namespace: str, name: str) -> str:
+    """What a controller may have made for a resource of that name or UID, or has that name or UID itself."""
+    return intern(f"made {namespace}/{name}")
+
+
 def need_keys(ref: Ref, obj: Obj) -> list[str]:
     kind, here = ref.kind, ref.namespace
     keys = [by_namespace(here), by_kind(kind, here), *map(by_owner, owner_uids(obj))]
     keys += [by_mention(namespace, name) for namespace, name in names_in(ref, obj)]
     if awaits_controller(ref, obj):
         keys.append(by_finalized(kind))
+    if kind not in kinds.CONFIG and made.may_be_made(ref, obj):
+        keys += [by_made_for(*each) for each in (*made.within_name(ref), *names_in(ref, obj))]
+        values = (value.rpartition("/")[2] for _, value in made.tags_of(obj))
+        keys += [by_made_for(ANY, each) for each in (uid_of(obj), *made.uids_in(obj), *values)]
     if kind in kinds.WORKLOADS:
         if _WORKLOAD_NAMES.isdisjoint(texts(obj, "metadata.ownerReferences.kind")):
             keys += [by_pod_label(here, *label) for label in labels_of(template_of(ref, obj)).items()]
@@ -83,6 +105,10 @@ def names_in(ref: Ref, obj: Obj) -> Iterator[tuple[str, str]]:
     here = ref.namespace
     if template := template_of(ref, obj):
         yield from ((here, name) for name in pods.names_in(ref, template))
+        if _WORKLOAD_NAMES.isdisjoint(texts(obj, "metadata.ownerReferences.kind")):
+            yield from (service[1:] for service in services_named(ref, template))
+    elif ref.kind == kinds.LEASE:
+        yield from ((here, name) for name in lease_holder_names(obj))
     elif ref.kind in rbac.BINDINGS:
         yield here, rbac.role_of(ref, obj).name
     elif ref.kind in kinds.REGISTRATIONS or ref.kind == kinds.CRD:

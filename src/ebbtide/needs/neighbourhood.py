@@ -14,7 +14,7 @@ from ebbtide.model.discovery import Discovery
 from ebbtide.model.objects import Obj, dig, kind_of, table, tables, text, texts, uid_of
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.rules import Match, Rule
-from ebbtide.needs import backends, keys, rbac
+from ebbtide.needs import backends, keys, made, rbac
 from ebbtide.needs.controllers import awaits_controller
 from ebbtide.needs.index import crd_of, fits, kind_fits, template_of
 from ebbtide.needs.keys import ANY
@@ -37,6 +37,7 @@ class Role(Enum):
     OWN = auto()  # It is applied or deleted, so its controller matters too.
     NEEDED = auto()  # What needs it matters too.
     GOING = auto()  # So does what goes along with it.
+    CALLING = auto()  # A workload that goes or loses a Service, so what it may finalize matters.
     GRANTING = auto()  # A role or binding that may make a workload a controller, so that workload matters.
     REVOKED = auto()  # A role or binding that a workload may lose, so what it lets that finalize matters.
 
@@ -90,6 +91,8 @@ class Neighbourhood:
         self._emptied |= {ref.name for ref in refs if ref.kind == kinds.NAMESPACE}
         self._go(refs)
         for uid in departed:
+            if self._find(keys.by_made_for(ANY, uid)):
+                raise Unbounded
             self._go(self._dependants(uid))
 
     def walk(self) -> set[Ref]:
@@ -135,6 +138,9 @@ class Neighbourhood:
                 self._take_users(ref)
             case Role.GOING:
                 self._take_cascade(ref, obj)
+            case Role.CALLING:
+                account = account_of(ref, template_of(ref, obj))
+                self._take(self._bindings(account) if self._is_new("revoked", account) else (), Role.REVOKED)
             case Role.GRANTING:
                 self._take_grantees(ref, obj)
             case Role.REVOKED:
@@ -165,6 +171,7 @@ class Neighbourhood:
         if kind in kinds.WORKLOADS:
             account = account_of(ref, template_of(ref, obj))
             yield from self._bindings(account) if self._is_new("bindings", account) else ()
+            yield from (each for each in self._mentioning(ref) if each.kind == kinds.LEASE)
             if kind == kinds.STATEFUL_SET and dig(obj, "spec.volumeClaimTemplates"):
                 yield from self._find(keys.by_kind(kinds.CLAIM, here)) if self._is_new("claims", here) else ()
         elif kind == kinds.SERVICE:
@@ -190,13 +197,16 @@ class Neighbourhood:
 
     def _take_cascade(self, ref: Ref, obj: Obj) -> None:
         self._go(self._dependants(uid_of(obj)))
-        if ref.kind == kinds.NAMESPACE:
+        if not ref.kind.built_in and any(map(self._find, _keys_of_made(ref, obj))):
+            raise Unbounded
+        if ref.kind == kinds.SERVICE:  # A controller that calls it may be finalizing anything.
+            self._take((each for each in self._mentioning(ref) if each.kind in kinds.WORKLOADS), Role.CALLING)
+        elif ref.kind == kinds.NAMESPACE:
             self._go(self._find(keys.by_namespace(ref.name)))
         elif ref.kind in kinds.RBAC:
             self._take([ref], Role.REVOKED)
         elif ref.kind in kinds.WORKLOADS:
-            account = account_of(ref, template_of(ref, obj))
-            self._take(self._bindings(account) if self._is_new("revoked", account) else (), Role.REVOKED)
+            self._take([ref], Role.CALLING)
         for rule in self._rules:
             if rule.needs and not rule.order_only and fits(rule.needs, ref, obj):
                 self._take(self._matching(rule.objects), Role.CONTEXT)
@@ -264,3 +274,10 @@ class Neighbourhood:
             return []
         unread = (ref for kind, refs in self._unread.refs.items() if kind_fits(match, kind) for ref in refs)
         return [*(ref for ref in self._objects if kind_fits(match, ref.kind)), *unread]
+
+
+def _keys_of_made(ref: Ref, obj: Obj) -> Iterator[str]:
+    """Where to find whatever a controller may have made for the resource."""
+    own = ((ref.namespace, name) for name in (ref.name, uid_of(obj), *made.names_in_status(obj)))
+    for namespace, name in (*own, *keys.names_in(ref, obj)):
+        yield from (keys.by_made_for(place, name) for place in (namespace, ANY))

@@ -58,6 +58,11 @@ def names_in(ref: Ref, template: Obj) -> list[str]:
     return [*names, *claim_names(template), account_of(ref, template).name]
 
 
+def config_maps_of(ref: Ref, template: Obj) -> list[Ref]:
+    named = (name for kind, name, _, _ in _config(template) if kind == kinds.CONFIG_MAP)
+    return [kinds.CONFIG_MAP.ref(ref.namespace, name) for name in dict.fromkeys(named)]
+
+
 def claim_names(template: Obj) -> list[str]:
     return texts(template, "spec.volumes.persistentVolumeClaim.claimName")
 
@@ -77,8 +82,13 @@ def program_names(ref: Ref, template: Obj) -> set[str]:
     names = {ref.name, account_of(ref, template).name}
     for container in containers_of(template):
         paths = (*texts(container, "name"), *texts(container, "image"), *texts(container, "command")[:1])
-        names.update(re.split("[:@]", path.rpartition("/")[2])[0].lower() for path in paths)
+        names.update(map(program_in, paths))
     return names
+
+
+def program_in(path: str) -> str:
+    """The last part of an image's name or a file's, without any version."""
+    return re.split("[:@]", path.rpartition("/")[2])[0].lower()
 
 
 def has_finished(ref: Ref, obj: Obj) -> bool:

@@ -1,6 +1,7 @@
 """What each workload may do, and the bindings and roles that let it."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -62,6 +63,7 @@ class Rights:
             for group in grant.groups
             for resource in grant.resources
         )
+        self._resources = grouped(self._by_resource)
         of_account = {
             account: list(chain.from_iterable(given.get(name, ()) for name in subject_names(account)))
             for account in set(accounts.values())
@@ -95,11 +97,31 @@ class Rights:
         return self._roles[role]
 
     def may(self, workload: Ref, verb: str, group: str, resource: str, namespace: str = "") -> bool:
+        return any(self.has_rule(workload, verb, *each, namespace) for each in spellings(group, resource))
+
+    def has_rule(self, workload: Ref, verb: str, group: str, resource: str, namespace: str) -> bool:
+        """Whether the workload has the verb there from a rule that is spelt just so."""
+        holders = self.holders(verb, group, resource)
+        return workload in holders.get("", ()) or workload in holders.get(namespace, ())
+
+    def writes_group(self, workload: Ref, group: str) -> bool:
+        """Whether one of the workload's rules names the API group, and lets it write something there."""
         return any(
-            workload in holders.get("", ()) or workload in holders.get(namespace, ())
-            for spelling in spellings(group, resource)
-            if (holders := self.holders(verb, *spelling))
+            workload in workloads
+            for resource in self._resources.get(group, ())
+            for verb in WRITE
+            for workloads in self.holders(verb, group, resource).values()
         )
+
+    def writers_by_name(self, ref: Ref, resource: str) -> set[Ref]:
+        """The workloads that may write the object by a rule that has its name in `resourceNames`."""
+        return {
+            workload
+            for subject, grant in self._by_name.get(ref.name, ())
+            if grant.allows(*WRITE) and grant.covers(ref.kind.group, resource, ref.namespace)
+            for workload in self.by_subject[subject]
+            if not has_finished(workload, self._index.objects[workload])
+        }
 
     def may_write(self, workload: Ref) -> bool:
         return workload in self._writers and workload in self.grants
@@ -115,17 +137,32 @@ class Rights:
                 found.setdefault(namespace, set()).update(self.grants.keys() & self.by_subject[subject])
         return self._holders[key]
 
+    @cached_property
+    def _by_name(self) -> dict[str, list[tuple[str, Grant]]]:
+        return grouped(
+            (name, (subject, _grant(rule, namespace)))
+            for subject in self.by_subject
+            for role, namespace in self._bound_to(subject)
+            for rule in tables(self._index.objects[role], "rules")
+            for name in texts(rule, "resourceNames")
+        )
+
     def _parts(self, role: Ref) -> Iterator[Ref]:
         selectors = tables(self._index.objects[role], "aggregationRule.clusterRoleSelectors")
         for part, obj in self._index.of(kinds.CLUSTER_ROLE) if selectors else ():
             if any(selects(selector, labels_of(obj)) for selector in selectors):
                 yield part
 
-    def _given_to(self, subject: str) -> list[Grant]:
-        bound = dict.fromkeys(
-            (role, binding.namespace) for binding in self._bindings[subject] for role in self.roles(binding)
+    def _bound_to(self, subject: str) -> Iterable[tuple[Ref, str]]:
+        """Each role of the user or group, with the namespace that it holds in."""
+        bindings = self._bindings[subject]
+        return dict.fromkeys(
+            (role, binding.namespace) for binding in bindings for role in self.roles(binding)
         )
-        return [grant for role, place in bound for grant in grants_in(self._index.objects[role], place)]
+
+    def _given_to(self, subject: str) -> list[Grant]:
+        objects = self._index.objects
+        return [grant for role, place in self._bound_to(subject) for grant in grants_in(objects[role], place)]
 
 
 def spellings(group: str, resource: str) -> list[tuple[str, str]]:
@@ -139,11 +176,11 @@ def grants_in(role: Obj, namespace: str) -> list[Grant]:
     """What the role gives when it is bound in that namespace."""
     if dig(role, "aggregationRule"):  # The rules of an aggregated role are only a copy of its parts'.
         return []
-    return [
-        Grant(namespace, *(frozenset(texts(rule, key)) for key in ("apiGroups", "resources", "verbs")))
-        for rule in tables(role, "rules")
-        if not rule.get("resourceNames")
-    ]
+    return [_grant(rule, namespace) for rule in tables(role, "rules") if not rule.get("resourceNames")]
+
+
+def _grant(rule: Obj, namespace: str) -> Grant:
+    return Grant(namespace, *(frozenset(texts(rule, key)) for key in ("apiGroups", "resources", "verbs")))
 
 
 def needs(index: ObjectIndex) -> Iterator[Need | NeedGroup]:

@@ -56,24 +56,32 @@ class Expected(NamedTuple):
     options: tuple[Ref, ...]
 
 
-def needs(index: ObjectIndex) -> Iterator[Need]:
-    links: dict[Ref, dict[Ref, str]] = defaultdict(dict)
+def links(index: ObjectIndex) -> dict[Ref, dict[Ref, str]]:
+    """What each object refers to, and by which field."""
+    found: dict[Ref, dict[Ref, str]] = defaultdict(dict)
     for ref, obj in index.of(*(index.by_kind.keys() - _NOT_SEARCHED)):
         for mention in _mentions_in(ref, obj):
             for target in _resolve(index, ref, mention):
-                links[ref].setdefault(target, mention.field)
+                found[ref].setdefault(target, mention.field)
+    return dict(found)
+
+
+def needs(index: ObjectIndex) -> Iterator[Need]:
+    referring = index.memoised(links)
 
     # What a finalizer's clean-up may read, however many hops away, is a hard need.
-    cleaning = [ref for ref in links if added_finalizers(index.objects[ref])]
+    cleaning = [ref for ref in referring if added_finalizers(index.objects[ref])]
     seen = set(cleaning)
     for ref in cleaning:
         fresh = [
-            target for target in links.get(ref, ()) if target not in seen and _read_in_clean_up(ref, target)
+            target
+            for target in referring.get(ref, ())
+            if target not in seen and _read_in_clean_up(ref, target)
         ]
         seen.update(fresh)
         cleaning += fresh
 
-    for ref, targets in links.items():
+    for ref, targets in referring.items():
         for target, field in targets.items():
             holds = target.kind in kinds.CONFIG
             if _read_in_clean_up(ref, target):
@@ -116,8 +124,8 @@ class _Meanings:
         key = (subject, mention.field, mention.kind, mention.group)
         if key not in self._found:
             found = [resource for resource in self._resources if self._fits(subject, mention, resource.kind)]
-            closest = max((_kinship(subject, resource.kind) for resource in found), default=0)
-            self._found[key] = [r for r in found if _kinship(subject, r.kind) == closest]
+            closest = max((kinship(subject, resource.kind) for resource in found), default=0)
+            self._found[key] = [r for r in found if kinship(subject, r.kind) == closest]
         return self._found[key]
 
     def _fits(self, subject: Kind, mention: _Mention, kind: Kind) -> bool:
@@ -125,7 +133,7 @@ class _Meanings:
             return kind.name == mention.kind and mention.group in (None, kind.group)
         # With no object to confirm it, only a field that is spelt as a reference counts.
         spelt = mention.keyed or _SUFFIX.search(mention.field.lower()) or kind in kinds.CONFIG
-        related = kind in _CONFIGURATION or _kinship(subject, kind) > 1
+        related = kind in _CONFIGURATION or kinship(subject, kind) > 1
         return bool(spelt) and related and _field_fits(mention.field, kind)
 
 
@@ -200,8 +208,8 @@ def _resolve(index: ObjectIndex, subject: Ref, mention: _Mention) -> list[Ref]:
     # Several providers each have a ProviderConfig called "default": take the closest API group.
     closest: dict[str, int] = defaultdict(int)
     for ref in found:
-        closest[ref.kind.name] = max(closest[ref.kind.name], _kinship(subject.kind, ref.kind))
-    return [ref for ref in found if _kinship(subject.kind, ref.kind) == closest[ref.kind.name]]
+        closest[ref.kind.name] = max(closest[ref.kind.name], kinship(subject.kind, ref.kind))
+    return [ref for ref in found if kinship(subject.kind, ref.kind) == closest[ref.kind.name]]
 
 
 def _field_fits(field: str, kind: Kind) -> bool:
@@ -223,10 +231,10 @@ def _could_mean(subject: Ref, mention: _Mention, kind: Kind) -> bool:
         return False
     if kind in kinds.CONFIG:
         return mention.keyed or bool(_NAMES_CONFIG.search(_stem(mention.field)))
-    return not kind.built_in and _kinship(subject.kind, kind) > 1
+    return not kind.built_in and kinship(subject.kind, kind) > 1
 
 
-def _kinship(one: Kind, other: Kind) -> int:
+def kinship(one: Kind, other: Kind) -> int:
     """How many trailing parts the two API groups share."""
     pairs = list(zip(reversed(one.group.split(".")), reversed(other.group.split(".")), strict=False))
     return next((count for count, (a, b) in enumerate(pairs) if a != b), len(pairs))

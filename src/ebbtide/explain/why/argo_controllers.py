@@ -9,10 +9,10 @@ from ebbtide.explain.why import controllers, rights, traces, workloads
 from ebbtide.explain.why.answer import Cause, Certainty, Finding, merged
 from ebbtide.explain.why.case import Case, once
 from ebbtide.explain.why.remedies import kubectl, mend
-from ebbtide.explain.why.suspects import Marks
 from ebbtide.model import kinds
 from ebbtide.model.objects import labels_of, number, text
 from ebbtide.model.refs import Kind, Ref, some
+from ebbtide.needs.marks import Marks
 
 _COMPARES_WITHIN = timedelta(minutes=5)  # By default, Argo CD compares each app at least every three.
 

@@ -9,12 +9,14 @@ from ebbtide.explain.why import references, rights, traces, workloads
 from ebbtide.explain.why.answer import Cause, Certainty, Finding, is_trouble, merged
 from ebbtide.explain.why.case import Case, once
 from ebbtide.explain.why.remedies import kubectl, mend
-from ebbtide.explain.why.suspects import Marks, Suspect, able, is_tool, marks_of, suspects, writers
+from ebbtide.explain.why.suspects import able, suspects
 from ebbtide.health.status import explain, is_false, is_true
 from ebbtide.model import kinds
 from ebbtide.model.objects import conditions, terminating, text, uid_of
 from ebbtide.model.refs import Kind, Ref, some
+from ebbtide.model.writers import finalizer_entries, is_of_manifest
 from ebbtide.needs.index import fits
+from ebbtide.needs.marks import Marks, Suspect, is_telling, marks_of
 
 _EVENT = Kind("", "Event")
 _PATIENCE = timedelta(minutes=30)  # A healthy clean-up can take this long.
@@ -23,7 +25,7 @@ _PATIENCE = timedelta(minutes=30)  # A healthy clean-up can take this long.
 def finalizing(case: Case, ref: Ref, finalizer: str) -> Iterator[Finding]:
     obj = case.get(ref)
     says = f"{'waiting' if terminating(obj) else 'once deleted, it would wait'} for the finalizer {finalizer}"
-    tools = [text(entry, "manager") for entry in writers(obj, finalizer) if is_tool(entry)]
+    tools = [text(entry, "manager") for entry in finalizer_entries(obj, finalizer) if is_of_manifest(entry)]
     evidence = [f"{some(tools)} put it there, so it came from a manifest or a person"] if tools else []
     found = reasons(case, ref, finalizer)
     yield Finding(
@@ -42,7 +44,7 @@ def _leaks(ref: Ref) -> str:
 
 def reasons(case: Case, ref: Ref, finalizer: str) -> tuple[Finding, ...]:
     obj = case.get(ref)
-    found = _controller(case, marks_of(ref, obj, finalizer), ref.namespace)
+    found = _controller(case, marks_of(case.index, ref, obj, finalizer), ref.namespace)
     if not terminating(obj) and finalizer:
         return found
     reports = reported(case, ref)
@@ -87,8 +89,8 @@ def _controller(case: Case, marks: Marks, namespace: str) -> tuple[Finding, ...]
         case.lacks(crd)  # The CRD's annotations tell what it was installed with.
     for each in traces.entitled(case, marks):  # A controller need not be one of the usual workloads.
         complete &= not each.account or workloads.read_in(case, each.account.namespace)
-    allowed = able(case, marks, namespace)
-    best = [each for each in allowed if each.score == allowed[0].score]
+    ranks = able(case, marks, namespace)
+    best = ranks[0] if ranks else []
     vacant = traces.vacant(case, marks, namespace) if complete else []
     robbed = rights.stripped(case, marks, namespace) if complete else []
     if robbed and _outranks(robbed[0], best, bool(vacant)):
@@ -99,9 +101,11 @@ def _controller(case: Case, marks: Marks, namespace: str) -> tuple[Finding, ...]
         each.account for each in vacant if marks.written_by(each.name) or marks.echoed_by(each.name)
     ]
     outdone = best and not best[0].signed and any(marks.written_by(each.name) for each in vacant)
+    # A workload that only shares a role or an app with the finalizer's writer does not stand in for it.
+    outdone = outdone or (best and complete and is_telling(marks.writer) and best[0].weight < 2)
     if best and not outdone and (best[0].score or not successors):
         doubts = [f"nothing runs as {some(successors, 3)}, which has the same rights"] if successors else []
-        return _states(case, marks, best, len(allowed) == 1, [] if best[0].signed else doubts)
+        return _states(case, marks, best, sum(map(len, ranks)) == 1, [] if best[0].signed else doubts)
     if complete:
         return (traces.gone(case, marks, namespace),)
     alike = [each for each in suspects(case, marks).values() if each.score > 2 and not each.assists][:1]

@@ -8,11 +8,12 @@ from ebbtide.explain.why import traces, workloads
 from ebbtide.explain.why.answer import Cause, Certainty, Finding
 from ebbtide.explain.why.case import Case
 from ebbtide.explain.why.remedies import Command, Remedy, give_up, mend
-from ebbtide.explain.why.suspects import Marks, Suspect, suspects
+from ebbtide.explain.why.suspects import suspects
 from ebbtide.model import kinds
 from ebbtide.model.objects import text, texts
 from ebbtide.model.refs import Kind, Ref, some
 from ebbtide.needs.controllers import Controllers
+from ebbtide.needs.marks import Marks, Suspect
 from ebbtide.needs.pods import account_of
 from ebbtide.needs.rbac import Rights, role_of
 

@@ -12,12 +12,13 @@ from ebbtide.argo.values import moment
 from ebbtide.explain.why.answer import Cause, Certainty, Finding
 from ebbtide.explain.why.case import Case, once
 from ebbtide.explain.why.remedies import Command, Remedy, mend
-from ebbtide.explain.why.suspects import Marks, is_telling, roles_for, suspects
+from ebbtide.explain.why.suspects import roles_for, suspects
 from ebbtide.model import kinds
 from ebbtide.model.objects import Obj, annotation, number, tables, terminating, text, texts
 from ebbtide.model.refs import Ref, some
 from ebbtide.model.tracking import Tracking, describe_instance
 from ebbtide.needs.backends import services_called
+from ebbtide.needs.marks import Marks, is_telling
 from ebbtide.needs.pods import account_of
 from ebbtide.needs.rbac import Rights
 

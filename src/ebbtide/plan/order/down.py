@@ -14,6 +14,7 @@ from ebbtide.needs.admission import Admission
 from ebbtide.needs.onward import Onward
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.hooks import Phase
+from ebbtide.plan.order.companions import companions_last
 from ebbtide.plan.order.families import Families, Family
 from ebbtide.plan.order.graph import Graph
 from ebbtide.plan.order.groups import Linked, bend_with_groups, order_group, split
@@ -102,7 +103,7 @@ def _links(
         else:
             pairs = product(ordered(need.subject), families.of(need.target))
             links += [(first, then, need) for first, then in pairs if first is not then]
-    return links, groups
+    return links, groups + list(companions_last(state.now, families, links, groups))
 
 
 def _needs(state: PlanningState, deletions: dict[Ref, Deletion]) -> Iterator[Need | NeedGroup]:
@@ -168,7 +169,7 @@ def _positions(
     hard_groups = [each for each in groups if each.group.strength.hard]
     for family, need in bend_with_groups(at, hard, hard_groups, _lane, max).items():
         wave, declared_wave = -at[family].rank, -declared[family].rank
-        own = family.root.cause not in (Cause.DESCENDS, Cause.RECLAIM)
+        own = family.root.cause not in (Cause.DESCENDS, Cause.RECLAIM, Cause.MADE)
         if at[family].phase is Phase.RECORD:
             continue
         if own and _has_wave(family) and wave < declared_wave and need.strength is not Strength.CONTAINER:

@@ -1,7 +1,7 @@
 """Gone means gone: an object counts as removed only with all that descends from it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ebbtide.model import kinds
@@ -11,9 +11,10 @@ from ebbtide.model.objects import kind_of, tables, text
 from ebbtide.model.plan import Action, Step, Work
 from ebbtide.model.refs import Ref, some
 from ebbtide.needs import needs_for
+from ebbtide.needs.attribution import Attributions, Finalizing
 from ebbtide.needs.backends import behind
 from ebbtide.needs.controllers import Controllers, Standing, awaits_controller
-from ebbtide.needs.declared import companions
+from ebbtide.needs.declared import partners
 from ebbtide.needs.rbac import Rights
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.order.graph import Graph
@@ -73,7 +74,7 @@ class Families:
         roots = {
             r: Family(e) for r, e in self._deletions.items() if not e.parents and e.cause is not Cause.SWEEP
         }
-        for ref, other in self._companions():
+        for ref, other in self._partners():
             if ref in roots and other in roots and roots[ref].root.ref == ref:
                 joining = roots[ref]
                 roots |= {each: roots[other] for each, family in roots.items() if family is joining}
@@ -89,8 +90,8 @@ class Families:
             for family in self._of[ref] if leaving.cause is not Cause.SWEEP else ():
                 family.members.append(ref)
 
-    def _companions(self) -> Iterator[tuple[Ref, Ref]]:
-        yield from companions(self._index)
+    def _partners(self) -> Iterator[tuple[Ref, Ref]]:
+        yield from partners(self._index)
         # A finalizer on a workload's account or role is one that its teardown releases, unless another's.
         index = self._index
         finalized = {
@@ -124,12 +125,12 @@ class Families:
 
     def _step(self, leaving: Deletion) -> Step:
         ref, obj, uid = leaving.ref, self._index.objects[leaving.ref], self._state.uid(leaving.ref)
-        incidental = bool(leaving.parents) or leaving.cause in (Cause.DESCENDS, Cause.RECLAIM)
+        incidental = bool(leaving.parents) or leaving.cause in (Cause.DESCENDS, Cause.RECLAIM, Cause.MADE)
         owners = tuple(
             (Ref(kind_of(owner), ref.namespace, text(owner, "name")), text(owner, "uid"))
             for owner in (tables(obj, "metadata.ownerReferences") if incidental else ())
         )
-        action = Action.AWAIT_GONE if leaving.cause is Cause.RECLAIM else Action.DELETE
+        action = Action.AWAIT_GONE if leaving.cause in (Cause.RECLAIM, Cause.MADE) else Action.DELETE
         inventory = leaving.goal.app.policy.inventory
         done = inventory.finalizers if inventory and ref in inventory.records else ()
         releases = tuple(name for name in added_finalizers(obj) if name in (*done, RUNNING_HOOK_FINALIZER))
@@ -174,20 +175,24 @@ class Families:
     def _who_finalizes(self, ref: Ref) -> str:
         if self._state.snapshot.offline or not awaits_controller(ref, self._index.objects[ref]):
             return _HELD_BY.get(ref.kind, "")
-        candidates = self._index.memoised(Controllers).of(ref.kind, ref.namespace)
-        likely = [each for each in candidates if each.can_finalize and each.standing is not Standing.FOREIGN]
+        found = self._index.memoised(Attributions).of(ref)
         # The controller that runs this plan finalizes Applications, even from outside the cluster.
-        if not likely and ref[:2] in self._controlled:
+        if ref[:2] in self._controlled and not any(each.sure for each in found):
             return "that Application's conditions say what it is waiting for"
-        if not likely:
-            finalizers = ", ".join(added_finalizers(self._index.objects[ref])) or "its provisioner"
-            self._state.warnings.append(
-                f"{ref} waits for {finalizers}, and no workload in sight can finalize it"
-            )
-            return "no workload in sight has the rights to do that, so restore its controller"
-        names = some((each.workload for each in likely), 3)
-        if all(each.standing is Standing.WILDCARD for each in likely):
-            self._state.warnings.append(
-                f"only wildcard rights cover {ref.kind}, so its controller is a guess: {names}"
-            )
-        return f"that is up to {names}: check that it is running, and read its logs"
+        for finalizer, _, likely, sure in found:
+            waits = f"{ref} waits for {finalizer or 'its provisioner'}"
+            if not likely:
+                self._state.warnings.append(f"{waits}, and no workload in sight can finalize it")
+            elif not sure:
+                only = "rights" if likely[0].named else "wildcard rights"
+                self._state.warnings.append(
+                    f"only {only} cover {ref.kind}, so its controller is a guess: {_names(likely)}"
+                )
+        if names := [_names(each.likely) for each in found if each.likely]:
+            return f"that is up to {some(dict.fromkeys(names))}: check that it is running, and read its logs"
+        return "no workload in sight has the rights to do that, so restore its controller"
+
+
+def _names(likely: Sequence[Finalizing]) -> str:
+    more = f" and {len(likely) - 3} more" if len(likely) > 3 else ""
+    return some(each.workload for each in likely[:3]) + more

@@ -6,10 +6,13 @@ from ebbtide.model.grouping import grouped, reachable
 from ebbtide.model.objects import owner_uids, terminating
 from ebbtide.model.options import Options
 from ebbtide.model.refs import Ref, some
+from ebbtide.needs import infer
 from ebbtide.needs.index import ObjectIndex, fits
+from ebbtide.needs.made import is_retained, may_be_made
 from ebbtide.needs.storage import stateful_claims
 from ebbtide.plan.removing import strangers
 from ebbtide.plan.removing.leaving import DeletionSet, dependants
+from ebbtide.plan.removing.made import makers_of
 from ebbtide.plan.removing.targets import Cause, Deletion, container_stays, is_marked_to_stay, unknown_sharers
 from ebbtide.plan.state import PlanningState
 
@@ -80,6 +83,9 @@ def _empty(state: PlanningState, leaving: DeletionSet, container: Deletion) -> s
         purgeable = not purge and any(ref not in state.kept for ref in left)
         remedy = "; Purge=true (--purge) would delete strangers too" if purgeable else ""
         return f"it holds {some(names, 20)}{remedy}"
+    for ref in contents:  # It goes with the container, whether or not its controller means it to.
+        if ref in leaving.deletions and leaving.deletions[ref].cause is Cause.MADE:
+            leaving.deletions[ref].cause = Cause.DESCENDS
     return ""
 
 
@@ -91,20 +97,25 @@ def _explain(state: PlanningState, leaving: DeletionSet, container: Deletion, re
         return ""
     if _is_left_alone(state, ref) and (owner == goal.app.instance or not (owner or tool)):
         return "a declared rule leaves it to its container"
+    if (makers := makers_of(state, ref)) and all(maker in leaving.deletions for maker in makers):
+        retained = container.ref.kind == kinds.CRD and is_retained(obj)
+        return "" if retained else f"made for {some(makers)}"
     if container.ref.kind == kinds.CRD or owner:
         return ""
     if strangers.is_housekeeping(state, ref, obj):
         return "housekeeping"
     if (stateful_set := state.now.memoised(stateful_claims).get(ref)) in leaving.deletions:
         return f"a claim of {stateful_set}"
-    if tool or state.now.owners(ref):
-        return ""
-    if state.uid(ref) in state.journalled:
+    if state.uid(ref) in state.journalled and (may_be_made(ref, obj) or not (tool or state.now.owners(ref))):
         return "made by something that has already gone"
+    if (tool and ref.kind != kinds.LEASE) or state.now.owners(ref):
+        return ""
     if owner_uids(obj) and ref.kind != kinds.CLAIM:
         return "its owner has gone"
-    maker = strangers.controller_that_made(state, goal, ref, obj)
-    return f"made by {maker}" if maker else ""
+    if maker := strangers.controller_that_made(state, goal, ref, obj):
+        return f"made by {maker}"
+    users = state.now.memoised(_users).get(ref, ()) if strangers.is_generated(ref, obj) else ()
+    return next((f"generated for {user}" for user in users if user in leaving.deletions), "")
 
 
 def _is_left_alone(state: PlanningState, ref: Ref) -> bool:
@@ -141,6 +152,10 @@ def _unreadable(state: PlanningState, leaving: DeletionSet, container: Ref) -> s
 
 def _containers_of(index: ObjectIndex, ref: Ref) -> tuple[Ref, Ref | None]:
     return kinds.NAMESPACE.ref("", ref.namespace), index.crd_of(ref.kind)
+
+
+def _users(index: ObjectIndex) -> dict[Ref, list[Ref]]:
+    return grouped((need.target, need.subject) for need in infer(index) if need.target.kind in kinds.CONFIG)
 
 
 def _contents(index: ObjectIndex) -> dict[Ref | None, list[Ref]]:

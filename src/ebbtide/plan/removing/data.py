@@ -36,6 +36,8 @@ class Loss(NamedTuple):
 def losses(state: PlanningState, leaving: DeletionSet) -> Iterator[Loss]:
     """All data that the cascade destroys, whether in a volume here or in what a child Application has."""
     for ref in leaving.deletions:
+        if _is_left_to_child(state, leaving, ref):
+            continue
         if ref.kind == kinds.CLAIM and (volume := _destroyed_volume(state, ref)):
             target = leaving.target_behind(ref)
             if target.cause is Cause.HOOK and is_scratch_hook(state, target.goal, ref):
@@ -47,6 +49,14 @@ def losses(state: PlanningState, leaving: DeletionSet) -> Iterator[Loss]:
             for claim, certain, permitted in child.data:
                 allowed = permitted or _is_allowed(state, target, claim, (ref,))
                 yield Loss(claim, f"what {ref} deployed", target, allowed, certain)
+
+
+def _is_left_to_child(state: PlanningState, leaving: DeletionSet, ref: Ref) -> bool:
+    """Whether it goes with a child Application, for which the snapshot says what data that destroys."""
+    via = leaving.deletions[ref].via if state.snapshot.children else None
+    while via and via not in state.snapshot.children:
+        via = leaving.deletions[via].via
+    return via is not None
 
 
 def unconfirmed(found: list[Loss], targets: dict[Ref, Deletion]) -> dict[Ref, list[Loss]]:

@@ -11,6 +11,7 @@ from ebbtide.model.refs import Ref
 from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.storage import goes_with_claim, stateful_claims
 from ebbtide.plan.goals.goal import Goal
+from ebbtide.plan.removing import made
 from ebbtide.plan.removing.targets import Cause, Deletion, is_marked_to_stay
 from ebbtide.plan.state import PlanningState
 
@@ -24,6 +25,10 @@ class DeletionSet:
         self.blocked: dict[Ref, str] = {}
         self.owners_of_containers: set[Ref] = set()  # The targets that take a Namespace or CRD along.
         orphans = [ref for uid, goal in state.departed.items() for ref in self._follow(uid, goal, None)]
+        for ref, goal in made.left_over(state):
+            if ref not in self.deletions and ref not in state.changes:
+                self.deletions[ref] = Deletion(ref, goal, Cause.MADE, "what it was made for has gone")
+                orphans.append(ref)
         self._descend([*targets, *orphans])
         for claim in self._purged_claims():
             if not self._is_to_stay(claim.ref, claim.goal):
@@ -44,6 +49,19 @@ class DeletionSet:
         for ref in pending:
             if self.deletions[ref].propagation != "Orphan":
                 pending += self._follow(self._state.uid(ref), self.deletions[ref].goal, ref)
+                pending += self._follow_made(self.deletions[ref])
+
+    def _follow_made(self, resource: Deletion) -> Iterator[Ref]:
+        """Add what the resource's controller deletes with it, though no owner reference says so."""
+        state, ref, goal = self._state, resource.ref, resource.goal
+        if ref.kind.built_in or self.target_behind(ref).cause in (Cause.RECREATE, Cause.HOOK):
+            return
+        found = [(each, [ref]) for each in made.deployed_by(state, goal, ref)]
+        for each, makers in (*found, *made.made_by_controller(state, ref)):
+            stays = each in state.changes or is_marked_to_stay(goal, self._index.objects[each])
+            if not stays and each not in self.deletions and all(maker in self.deletions for maker in makers):
+                self.deletions[each] = Deletion(each, goal, Cause.MADE, f"made for {ref}", ref, tuple(makers))
+                yield each
 
     def _follow(self, uid: str, goal: Goal, parent: Ref | None) -> Iterator[Ref]:
         """Add what goes when that UID does, and yield what is new. With no parent, it has already gone."""

@@ -1,24 +1,23 @@
 """The guard against stranding: an object that stays must still be able to go later."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.grouping import grouped
-from ebbtide.model.objects import number
 from ebbtide.model.plan import RefusalCode
 from ebbtide.model.refs import Ref, some
-from ebbtide.needs.controllers import Candidate, Controllers, Standing, awaits_controller
-from ebbtide.needs.index import ObjectIndex
-from ebbtide.needs.pods import account_of
-from ebbtide.needs.rbac import Rights
+from ebbtide.needs.companions import called_by, finalized_by
+from ebbtide.needs.controllers import Controllers, Standing, awaits_controller
 from ebbtide.needs.storage import reserved_for, volume_of
+from ebbtide.plan.removing.lost_controllers import lost_controllers
+from ebbtide.plan.removing.made import makers_of
 from ebbtide.plan.removing.removal import Removal, claims_left_behind, purge_would_take
 from ebbtide.plan.removing.targets import Cause, Deletion
 from ebbtide.plan.state import PlanningState, by_subject
 
 _OVERRIDE = "set AllowStranding=true (--allow-stranding)"
-_RUN_ONCE = frozenset({kinds.JOB, kinds.CRON_JOB})
 
 
 def guard_stranding(state: PlanningState, removal: Removal) -> None:
@@ -33,8 +32,19 @@ def guard_stranding(state: PlanningState, removal: Removal) -> None:
         for ref in sorted(state.now.objects)
         if ref not in removal.deletions and awaits_controller(ref, state.now.objects[ref])
     ]
-    losses = (*_lost_controllers(state, going, staying), *_lost_configuration(state, going, staying))
-    stranded = grouped(((lost, role), ref) for lost, role, ref in losses)
+    losses = list(_lost_configuration(state, going, staying))
+    doubts: dict[tuple[Ref, str], list[Ref]] = defaultdict(list)
+    for lost, role, ref, sure in lost_controllers(state, going, staying):
+        if sure:
+            losses.append((lost, role, ref))
+        else:
+            doubts[lost, role].append(ref)
+    for ref, controllers, callee in _lost_companions(state, going, staying):
+        doubts[callee, f"is called by their controller, {controllers}"].append(ref)
+    for (lost, role), refs in doubts.items():
+        names = some(dict.fromkeys(_describe(state, ref) for ref in refs))
+        state.warnings.append(f"removing {lost} may strand {names}: it {role}")
+    stranded = grouped(dict.fromkeys(((lost, role), ref) for lost, role, ref in losses))
     purgeable = {
         ref: (claim, owner)
         for claim, owner in (claims_left_behind(state, removal) if stranded else {}).items()
@@ -48,7 +58,7 @@ def guard_stranding(state: PlanningState, removal: Removal) -> None:
         if refused:
             owners = [purgeable[ref] for ref in refused if ref in purgeable]
             remedy = f"{_purge_advice(owners)}delete those first, or {_OVERRIDE}"
-            reason = f"removing {lost} would strand {names}: it is {role}; {remedy}"
+            reason = f"removing {lost} would strand {names}: it {role}; {remedy}"
             state.refuse(RefusalCode.STRANDING, target.goal, lost, reason)
             # Purge finds claims by their StatefulSet, so its app must not go ahead alone.
             for instance, owner in {each.goal.app.instance: each for _, each in owners}.items():
@@ -67,42 +77,15 @@ def _purge_advice(owners: list[tuple[Ref, Deletion]]) -> str:
     return f"Purge=true (--purge) would delete {claims}, data and all, along with {sets}; otherwise "
 
 
-def _lost_controllers(
+def _lost_companions(
     state: PlanningState, going: dict[Ref, Deletion], staying: list[Ref]
 ) -> Iterator[tuple[Ref, str, Ref]]:
-    """Compares the outcome with the present, so that renaming a controller or its role strands nothing."""
-    if not staying or not any(ref.kind in kinds.WORKLOADS or ref.kind in kinds.RBAC for ref in going):
-        return
-    outcome, rights = state.index_without(going), state.now.memoised(Rights)
-    for ref in staying:
-        present = [c for c in state.now.memoised(Controllers).of(ref.kind, ref.namespace) if c.can_finalize]
-        real = [c for c in present if c.standing is not Standing.FOREIGN and c.workload.kind not in _RUN_ONCE]
-        remaining = [c for c in outcome.memoised(Controllers).of(ref.kind, ref.namespace) if c.can_finalize]
-        doubtful = {c.workload for c in present} - {c.workload for c in real}
-        only_wildcards = all(c.standing is Standing.WILDCARD for c in real)
-        if any(
-            c.workload not in doubtful and _counts(outcome, c, only_wildcards, state.now) for c in remaining
-        ):
-            continue
-        for candidate in real:
-            workload = candidate.workload
-            if workload in going:
-                yield workload, "the last controller that could finalize them", ref
-            elif workload not in {c.workload for c in remaining}:
-                bindings = rights.bindings(account_of(workload, state.now.templates[workload]))
-                for lost in [
-                    s for binding in bindings for s in (binding, *rights.roles(binding)) if s in going
-                ][:1]:
-                    yield lost, f"what lets {workload} finalize them", ref
-
-
-def _counts(outcome: ObjectIndex, candidate: Candidate, only_wildcards: bool, now: ObjectIndex) -> bool:
-    """Whether a candidate can be trusted to carry on the work."""
-    workload = candidate.workload
-    runs = workload.kind not in _RUN_ONCE and number(outcome.objects[workload], "spec.replicas", 1) > 0
-    # A wildcard proves nothing, unless it is new: then it is the successor that this sync brings.
-    successor = only_wildcards and workload not in now.objects
-    return runs and (candidate.standing is Standing.NAMED or successor)
+    """What a controller that stays will go on calling. Not every call is one that its clean-up makes."""
+    stays = set(staying)
+    for controllers, refs in finalized_by(state.after) if stays else ():
+        for callee in called_by(state.after, [each for each in controllers if each not in going]):
+            if callee in going and callee.kind == kinds.SERVICE:
+                yield from ((ref, some(controllers, 3), callee) for ref in refs if ref in stays)
 
 
 def _lost_configuration(
@@ -113,8 +96,10 @@ def _lost_configuration(
         reached = [ref]
         for subject in reached:
             for need in needs.get(subject, ()):
+                if need.target in makers_of(state, subject):  # It only says what it was made for.
+                    continue
                 if need.target in going and need.target.kind != kinds.STORAGE_CLASS:
-                    yield need.target, "read by their clean-up", ref
+                    yield need.target, "is read by their clean-up", ref
                 elif need.target not in reached:
                     reached.append(need.target)
 

@@ -9,27 +9,24 @@ from ebbtide.model.objects import Obj, labels_of
 from ebbtide.model.record import APP_LABEL
 from ebbtide.model.refs import Ref
 from ebbtide.model.tracking import describe_instance
+from ebbtide.model.writers import KUBERNETES, is_tool, may_be_controller
 from ebbtide.needs.index import ObjectIndex, fits
+from ebbtide.needs.marks import is_telling, runs_of_parts
 from ebbtide.needs.pods import program_names
 from ebbtide.needs.rbac import Rights
 from ebbtide.plan.changing.fields import managers
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.state import PlanningState
 
-_KUBERNETES = frozenset({"k3s", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet"})
 _IN_EVERY_NAMESPACE = {(kinds.SERVICE_ACCOUNT, "default"), (kinds.CONFIG_MAP, "kube-root-ca.crt")}
-_TOOLS = re.compile(
-    r"argocd-controller|before-first-apply|curl|ebbtide|helm|k9s|kapp|kluctl|kubectl|kustomize-controller"
-    r"|mozilla|nelm|oc$|openapi-generator|pulumi|terraform|werf",
-    re.IGNORECASE,
-)
 # What the usual frameworks call themselves. These count only for the app's own workloads.
 _FRAMEWORKS = frozenset({"controller", "fabric8-kubernetes-client", "kopf", "manager", "operator"})
+_GENERATES = re.compile(r"cert-?gen|generat|(^|-)init($|-)", re.IGNORECASE)
 
 
 def applied_by_tool(obj: Obj) -> str:
     """The person's tool or deployment tool that has written the object, if any."""
-    return next((name for name in sorted(managers(obj)) if _TOOLS.match(name)), "")
+    return next((name for name in sorted(managers(obj)) if is_tool(name)), "")
 
 
 def is_housekeeping(state: PlanningState, ref: Ref, obj: Obj) -> bool:
@@ -47,39 +44,47 @@ def is_housekeeping(state: PlanningState, ref: Ref, obj: Obj) -> bool:
 
 
 def _only_kubernetes(obj: Obj) -> bool:
-    return bool(names := managers(obj)) and names <= _KUBERNETES
+    return bool(names := managers(obj)) and names <= KUBERNETES
 
 
 def controller_that_made(state: PlanningState, goal: Goal, ref: Ref, obj: Obj) -> Ref | None:
-    """A workload that may create such objects there, and whose name the object's field managers bear."""
+    """A workload whose name the object's field managers bear, and that is the app's or may create it."""
     resource = state.discovery.find(ref.kind)
-    names = {name.lower() for name in managers(obj) - _KUBERNETES}
-    if (
-        ref.kind == kinds.CLAIM
-        or resource is None
-        or not names
-        or applied_by_tool(obj)
-        or state.snapshot.owner(ref)
-    ):
+    names = {name.lower() for name in managers(obj) - KUBERNETES}
+    # A deployment tool that runs as a controller has a Lease like any other.
+    by_tool = not all(map(may_be_controller, names)) if ref.kind == kinds.LEASE else applied_by_tool(obj)
+    if ref.kind == kinds.CLAIM or resource is None or by_tool or state.snapshot.owner(ref):
         return None
     rights, explained, maker = state.now.memoised(Rights), set(), None
     for name in sorted(names):
-        for workload in _bearers(state.now, name, goal.app.instance, ref):
+        for workload, is_own in _bearers(state.now, name, goal.app.instance, ref):
             explained.add(name)
-            if rights.may(workload, "create", ref.kind.group, resource.plural, ref.namespace):
+            # The app's program may have run in a hook, with rights that have gone since.
+            if is_own or rights.may(workload, "create", ref.kind.group, resource.plural, ref.namespace):
                 maker = maker or workload
                 break
     return maker if explained == names else None
 
 
-def _bearers(index: ObjectIndex, name: str, instance: str, ref: Ref) -> Iterator[Ref]:
-    """The workloads that a field manager of this name could be."""
+def is_generated(ref: Ref, obj: Obj) -> bool:
+    """Whether it is config whose only writers are named as the programs are that hooks run to make some."""
+    names = managers(obj) - KUBERNETES
+    return ref.kind in kinds.CONFIG and bool(names) and all(map(_GENERATES.search, names))
+
+
+def _bearers(index: ObjectIndex, name: str, instance: str, ref: Ref) -> Iterator[tuple[Ref, bool]]:
+    """The workloads that a field manager of this name could be, and for each if it surely is the app's."""
     if name not in _FRAMEWORKS:
-        yield from index.memoised(_by_name).get(name, ())
+        # A program with several loops often gives each a manager, under its own name.
+        for part in (name, *filter(is_telling, runs_of_parts(name))):
+            for workload in index.memoised(_by_name).get(part, ()):
+                yield workload, part == name and is_telling(name) and index.app_of(workload) == instance
     if name in _FRAMEWORKS or ref.kind == kinds.LEASE:  # A Lease holds nothing but who leads.
-        yield from (
-            workload for workload in index.memoised(Rights).grants if index.app_of(workload) == instance
-        )
+        yield from ((workload, False) for workload in index.memoised(_by_app).get(instance, ()))
+
+
+def _by_app(index: ObjectIndex) -> dict[str, list[Ref]]:
+    return grouped((index.app_of(workload), workload) for workload in index.memoised(Rights).grants)
 
 
 def _by_name(index: ObjectIndex) -> dict[str, list[Ref]]:
@@ -94,6 +99,6 @@ def describe(state: PlanningState, ref: Ref) -> str:
         return f"{ref} (of {describe_instance(owner)})"
     if app := labels_of(obj).get(APP_LABEL):
         return f"{ref} (of app {ref.namespace}/{app})"
-    if names := sorted(managers(obj) - _KUBERNETES):
+    if names := sorted(managers(obj) - KUBERNETES):
         return f"{ref} (written by {', '.join(names)})"
     return f"{ref} ({'an unexplained claim' if ref.kind == kinds.CLAIM else 'of unknown origin'})"

@@ -15,6 +15,7 @@ from ebbtide.needs.index import fits
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.hooks import is_hook, wave_of
 from ebbtide.plan.ownership import extras
+from ebbtide.plan.removing.made import taken_over_for
 from ebbtide.plan.removing.silence import guard_silence
 from ebbtide.plan.state import PlanningState
 
@@ -32,6 +33,7 @@ class Cause(Enum):
     SWEEP = auto()  # Likewise, but Kubernetes can be left to it.
     DESCENDS = auto()
     RECLAIM = auto()  # A volume that its provisioner deletes.
+    MADE = auto()  # Made by a controller with no owner reference, and left to that controller to delete.
     REGISTERED = auto()  # A registration that a leaving backend made for itself.
 
 
@@ -78,6 +80,9 @@ def choose_targets(state: PlanningState) -> dict[Ref, Deletion]:
                 state.kept[ref] = "it is not among the objects to sync"
             elif reason := _reason_to_keep(state, goal, ref, live):
                 state.kept[ref] = reason
+            elif not goal.deleting and (resource := taken_over_for(state, goal, ref)):
+                state.kept[ref] = f"it is now the controller of {resource} that looks after it"
+                state.unconcerned.add(ref)
             elif goal.deleting:
                 targets[ref] = Deletion(
                     ref, goal, Cause.DELETE, "", propagation=_propagation(goal.options_of(live), False)
