@@ -19,7 +19,7 @@ from ebbtide.plan.goals.resolve import resolve
 from ebbtide.plan.offline import assume_discovery, holding
 from ebbtide.plan.planner import decide
 from support.objects import manifest, namespace_object
-from support.planning import Order, app, uid
+from support.planning import Order, app, live, written
 
 FOLDER = Path(__file__).parents[3] / "shared" / "installs"
 PRESENT = FOLDER.is_dir()
@@ -80,26 +80,17 @@ def cluster_with(installs):
         for made in install.made:
             kind, *place = made["object"].split("/")
             obj = manifest(made["apiVersion"], kind, *["", *place][-2:], spec=made.get("spec", {}))
-            obj["metadata"]["uid"] = uid(obj)
-            _write(obj, install.manager, {"f:spec": {}})
-            objects[made["object"]] = obj
+            objects[made["object"]] = written(live(obj), install.manager, "spec")
             owners |= {made["object"]: made["owner"]} if made.get("owner") else {}
         for name, owner in ((name, objects[owner]) for name, owner in owners.items()):
             reference = {key: owner[key] for key in ("apiVersion", "kind")}
             reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
             objects[name]["metadata"]["ownerReferences"] = [reference]
         for each in install.finalizers:
-            present = objects[each["object"]]["metadata"].setdefault("finalizers", [])
-            if each["finalizer"] not in present:
-                present.append(each["finalizer"])
-                fields = {"f:metadata": {"f:finalizers": {f"v:{json.dumps(each['finalizer'])}": {}}}}
-                _write(objects[each["object"]], each.get("manager", install.manager), fields)
+            name, manager = each["object"], each.get("manager", install.manager)
+            if each["finalizer"] not in objects[name]["metadata"].get("finalizers", ()):
+                objects[name] = written(objects[name], manager, finalizer=each["finalizer"])
     return replace(there, objects={ref_of(obj): obj for obj in objects.values()}, offline=False)
-
-
-def _write(obj, manager, fields):
-    entry = {"manager": manager, "operation": "Update", "fieldsV1": fields}
-    obj["metadata"].setdefault("managedFields", []).append(entry)
 
 
 @cache

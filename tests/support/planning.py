@@ -1,13 +1,14 @@
 """Planning against a cluster that is only a value, for tests of the pure planner."""
 
 import copy
+import json
 from functools import cache
 
 from ebbtide.api.rules import shipped_rules
 from ebbtide.model.app import App, Delete, Sync
 from ebbtide.model.errors import Origin
 from ebbtide.model.manifest import Manifest
-from ebbtide.model.objects import ref_of
+from ebbtide.model.objects import merge_patched, ref_of
 from ebbtide.model.options import Options
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.plan.goals.resolve import resolve
@@ -53,6 +54,17 @@ def live(obj, *, manager=None, owner=None):
     return obj
 
 
+def written(obj, manager, *parts, finalizer=None):
+    """A copy, of which a field manager has written some parts, such as "status", or has added a finalizer."""
+    obj, fields = copy.deepcopy(obj), {f"f:{part}": {} for part in parts}
+    if finalizer:
+        obj["metadata"].setdefault("finalizers", []).append(finalizer)
+        fields["f:metadata"] = {"f:finalizers": {f"v:{json.dumps(finalizer)}": {}}}
+    entry = {"manager": manager, "operation": "Update", "fieldsV1": fields}
+    obj["metadata"].setdefault("managedFields", []).append(entry)
+    return obj
+
+
 def provisioned(namespace, name, policy="Delete"):
     """A claim's manifest, and the live volume that a provisioner made for it."""
     claim, volume = disposable(namespace, name)
@@ -61,11 +73,15 @@ def provisioned(namespace, name, policy="Delete"):
     return claim, live(volume)
 
 
-def planned(*requests, installed=(), others=(), **snapshot):
-    """The plan for the requests, on a cluster that holds the `installed` apps and some `others`."""
+def planned(*requests, installed=(), others=(), edit=None, **snapshot):
+    """The plan for the requests, on a cluster that holds the `installed` apps and some `others`.
+
+    `edit` gives, by name, what others have since written to the apps' objects.
+    """
     bodies = [*others, *(m.body for each in (*installed, *(r.app for r in requests)) for m in each.manifests)]
     there = holding(installed, assume_discovery(bodies)[0], shipped_rules())
-    objects = {**there.objects, **{ref_of(obj): obj for obj in others}}
+    objects = {ref: merge_patched(obj, (edit or {}).get(str(ref), {})) for ref, obj in there.objects.items()}
+    objects |= {ref_of(obj): obj for obj in others}
     goals = resolve(requests, there.discovery, there.records, shipped_rules())
     offline = snapshot.pop("offline", True)
     return Order(

@@ -16,7 +16,7 @@ from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.rules import Match, Rule
 from ebbtide.needs import backends, keys, made, rbac
 from ebbtide.needs.controllers import awaits_controller
-from ebbtide.needs.index import crd_of, fits, kind_fits, template_of
+from ebbtide.needs.index import ObjectIndex, crd_of, fits, kind_fits, template_of
 from ebbtide.needs.keys import ANY
 from ebbtide.needs.pods import account_of
 from ebbtide.needs.references import may_be_read_in_clean_up
@@ -75,6 +75,7 @@ class Neighbourhood:
             for service, _ in backends.services_called(ref, obj)
         }
         self._emptied: set[str] = set()
+        self._makers: set[Ref] = set()  # Resources that go, and that something may have been made for.
         self._seen: set[object] = set()
         self._pending: list[tuple[Ref, Role]] = []
 
@@ -106,6 +107,10 @@ class Neighbourhood:
         self._pending = waiting
         missing = {ref for ref, _ in waiting}
         self._seen |= missing
+        if self._makers and not missing:
+            links = made.made_for(ObjectIndex(self._objects, self._discovery, self._rules))
+            if any(not self._makers.isdisjoint(each) for each in links.values()):
+                raise Unbounded  # It may as well have been made for any resource that it points to.
         return missing
 
     def _take(self, refs: Iterable[Ref], *roles: Role) -> None:
@@ -197,8 +202,11 @@ class Neighbourhood:
 
     def _take_cascade(self, ref: Ref, obj: Obj) -> None:
         self._go(self._dependants(uid_of(obj)))
-        if not ref.kind.built_in and any(map(self._find, _keys_of_made(ref, obj))):
-            raise Unbounded
+        if not ref.kind.built_in and (
+            found := [r for key in _keys_of_made(ref, obj) for r in self._find(key)]
+        ):
+            self._take(found, Role.CONTEXT)
+            self._makers.add(ref)
         if ref.kind == kinds.SERVICE:  # A controller that calls it may be finalizing anything.
             self._take((each for each in self._mentioning(ref) if each.kind in kinds.WORKLOADS), Role.CALLING)
         elif ref.kind == kinds.NAMESPACE:

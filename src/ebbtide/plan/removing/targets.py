@@ -78,11 +78,12 @@ def choose_targets(state: PlanningState) -> dict[Ref, Deletion]:
                 state.unconcerned.add(ref)
             elif goal.app.policy.only is not None and ref not in goal.app.policy.only:
                 state.kept[ref] = "it is not among the objects to sync"
+            elif not goal.deleting and (resource := taken_over_for(state, goal, ref)):
+                state.kept[ref] = f"the controller of {resource} has taken it over"
+                state.unconcerned.add(ref)
+                state.released[ref] = resource
             elif reason := _reason_to_keep(state, goal, ref, live):
                 state.kept[ref] = reason
-            elif not goal.deleting and (resource := taken_over_for(state, goal, ref)):
-                state.kept[ref] = f"it is now the controller of {resource} that looks after it"
-                state.unconcerned.add(ref)
             elif goal.deleting:
                 targets[ref] = Deletion(
                     ref, goal, Cause.DELETE, "", propagation=_propagation(goal.options_of(live), False)
