@@ -10,6 +10,7 @@ from ebbtide.engine.applying import apply, release, scale
 from ebbtide.engine.awaiting import await_gone, await_kind, await_ready
 from ebbtide.engine.deleting import delete, releasing
 from ebbtide.engine.frontier import Frontier
+from ebbtide.engine.pausing import await_pods, settle
 from ebbtide.engine.run import Obstructed, Outdated, Run, StepError
 from ebbtide.model.errors import ApiError
 from ebbtide.model.events import Failed, Finished, Skipped, Started, WaitCode
@@ -20,8 +21,10 @@ _PERFORM: dict[Action, Callable[[Run, Step], Awaitable[str]]] = {
     Action.APPLY: apply,
     Action.AWAIT_READY: await_ready,
     Action.AWAIT_KIND: await_kind,
+    Action.AWAIT_PODS: await_pods,
     Action.DELETE: delete,
     Action.AWAIT_GONE: await_gone,
+    Action.SETTLE: settle,
     Action.STOP: scale,
     Action.START: scale,
     Action.RELEASE: release,

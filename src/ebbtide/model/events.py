@@ -17,6 +17,7 @@ class WaitCode(StrEnum):
     KIND = "kind"
     OWNER = "owner"
     DELETION = "deletion"
+    SETTLING = "settling"  # A controller's time to clean up after objects that have gone.
     RETRY = "retry"  # The API server has refused the write for now.
 
 

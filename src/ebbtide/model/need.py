@@ -24,10 +24,13 @@ class Strength(IntEnum):
     WAVE = auto()  # Everything above is hard, and everything below is soft.
     STEP = auto()  # Between whole apps.
     REFERENCE = auto()
+    SETTLING = auto()
     SERVES = auto()
     CONTROLLER = auto()
     COMPANION = auto()
     ADMISSION = auto()
+    AGENT = auto()
+    POD_ADMISSION = auto()
     FOREIGN = auto()
 
     @property

@@ -12,8 +12,10 @@ class Action(StrEnum):
     APPLY = "apply"
     AWAIT_READY = "await ready"
     AWAIT_KIND = "await kind"
+    AWAIT_PODS = "await pods"  # Ends when a workload's Pods exist, ready or not.
     DELETE = "delete"  # Ends when the object itself has gone.
     AWAIT_GONE = "await gone"
+    SETTLE = "settle"  # Leaves a controller running for some seconds.
     STOP = "stop"
     START = "start"
     RELEASE = "release"
@@ -92,6 +94,7 @@ class Step:
     incidental: bool = False  # Kubernetes would do this anyway, once an earlier step is done.
     recheck: bool = False  # A gate: the plan is made again from live state just before it.
     refusal: str = ""  # The step cannot work, and fails with this.
+    seconds: int = 0  # How long a `settle` step lasts.
     work: Work = field(default_factory=Work, repr=False, compare=False)
 
     def __str__(self) -> str:
@@ -204,6 +207,7 @@ def _step_to_dict(step: Step) -> dict[str, Any]:
         "incidental": step.incidental,
         "recheck": step.recheck,
         "refusal": step.refusal,
+        "seconds": step.seconds,
     }
 
 

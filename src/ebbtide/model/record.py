@@ -54,6 +54,7 @@ class Record(Struct, frozen=True, omit_defaults=True, rename="camel"):
     operation: str = ""
     revision: str = ""  # A digest of what that sync was asked to do.
     leaving: dict[str, int] = field(default_factory=dict)  # By UID, the wave in which it was to go.
+    settling: tuple[str, ...] = ()  # The UIDs of controllers that are owed a settling time.
     attempt: str = ""  # Names the try of a sync that `hook_suffix` belongs to.
     hook_suffix: str = ""
     hook_runs: dict[str, JobRun] = field(default_factory=dict)  # By suffix, phase and hook.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Set
 from ebbtide.model.need import Need, NeedGroup, is_large
 from ebbtide.model.refs import Ref
 from ebbtide.needs import (
+    agents,
     attribution,
     backends,
     companions,
@@ -28,6 +29,7 @@ RULES: tuple[Callable[[ObjectIndex], Iterable[Need | NeedGroup]], ...] = (
     backends.needs,
     companions.needs,
     pods.needs,
+    agents.needs,
     references.needs,
 )
 

@@ -74,6 +74,51 @@ rules:
     onCreate: exists
     because: its Applications cannot be deleted without their project
 
+  # Controllers that clean up with no finalizer, after objects that need bear no annotation of theirs.
+  - objects:
+      kind: Deployment
+      where:
+        spec.template.spec.containers.image: &external-dns "*/external-dns[:@]*"
+        spec.template.spec.containers.args: --source=ingress
+    actsOn: {group: networking.k8s.io, kind: Ingress}
+    because: &records it deletes the DNS records at its next poll
+  - objects:
+      kind: Deployment
+      where:
+        spec.template.spec.containers.image: *external-dns
+        spec.template.spec.containers.args: --source=gateway-*route
+    actsOn: {group: gateway.networking.k8s.io, kind: "*Route"}
+    because: *records
+  - objects:
+      kind: Deployment
+      where:
+        spec.template.spec.containers.image: *external-dns
+        spec.template.spec.containers.args: --source=crd
+    actsOn: {group: externaldns.k8s.io, kind: DNSEndpoint}
+    because: *records
+
+  # Controllers that read annotations, but leave nothing behind.
+  - objects:
+      kind: Deployment
+      where:
+        spec.template.spec.containers.image: *external-dns
+        spec.template.spec.containers.args: --policy=*-only
+    settleSeconds: 0
+  - objects: {kind: "D*", where: {spec.template.spec.containers.image: "*/cert-manager-*"}}
+    settleSeconds: 0
+  - objects: {kind: "D*", where: {spec.template.spec.containers.image: "*ingress-nginx/controller*"}}
+    settleSeconds: 0
+  - objects: {kind: "D*", where: {spec.template.spec.containers.image: "*traefik[:@]*"}}
+    settleSeconds: 0
+  - objects: {kind: "D*", where: {spec.template.spec.containers.image: "*/metallb/*"}}
+    settleSeconds: 0
+  - objects: {kind: "D*", where: {spec.template.spec.containers.image: "*/linkerd/*"}}
+    settleSeconds: 0
+  - objects: {kind: "D*", where: {spec.template.spec.containers.image: "*istio*/*"}}
+    settleSeconds: 0
+  - objects: {kind: "D*", where: {spec.template.spec.containers.image: "*/cilium/*"}}
+    settleSeconds: 0
+
   # Deletions that are refused.
   - objects: {group: longhorn.io, kind: Setting}
     leave: true

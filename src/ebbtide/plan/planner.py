@@ -21,14 +21,17 @@ from ebbtide.plan.checks import (
 )
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.journal import Entries, journal
+from ebbtide.plan.order.agents import start_agents_first, stop_agents_last
 from ebbtide.plan.order.apps import order_apps
 from ebbtide.plan.order.down import order_down
 from ebbtide.plan.order.families import Families
 from ebbtide.plan.order.graph import Graph
 from ebbtide.plan.order.hook_runs import clear_spent_hooks, deletable_hooks, hooks_to_run
+from ebbtide.plan.order.injectors import gate_on_pod_webhooks
 from ebbtide.plan.order.items import Items
 from ebbtide.plan.order.pruning import order_pruning
 from ebbtide.plan.order.schedule import Schedule
+from ebbtide.plan.order.settling import order_settling, with_settling
 from ebbtide.plan.order.two_passes import TwoPasses
 from ebbtide.plan.order.up import order_up
 from ebbtide.plan.order.webhooks import gate_on_webhooks
@@ -83,21 +86,26 @@ def decide(
     items, families = Items(state, graph, hooks, hook_removal), Families(state, removal, graph)
     order_up(state, items, graph, schedule)
     gate_on_webhooks(state, items, graph)
+    gate_on_pod_webhooks(state, items, graph)
+    start_agents_first(state, items, graph)
     order_down(state, removal.deletions, families, graph, schedule)
     TwoPasses(state, items, families, graph, schedule).order(pauses, list(releases(state, removal.deletions)))
+    stop_agents_last(state, removal, families, graph)
+    settling = order_settling(state, removal, families, graph)
     order_pruning(state, removal, items, families, graph)
     spent = clear_spent_hooks(state, hooks, hook_removal, graph, schedule)
     schedule.add_barriers(graph)
     precedences = order_apps(state, graph)
 
     hooked = {goal.app.instance for goal, _, _ in hooks}
+    records = {
+        goal.app.instance: journal(state, goal, removal, pauses, spent, goal.app.instance in hooked)
+        for goal in goals
+    }
     return Decision(
         _plan(state, removal, hook_removal, graph),
         state,
-        {
-            goal.app.instance: journal(state, goal, removal, pauses, spent, goal.app.instance in hooked)
-            for goal in goals
-        },
+        records | {instance: with_settling(records[instance], uids) for instance, uids in settling.items()},
         removal,
         tuple(change for change in state.changes.values() if change.verb is Verb.RECREATE),
         precedences,

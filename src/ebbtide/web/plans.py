@@ -87,7 +87,9 @@ def remarks_on(plan: Plan) -> list[Remark]:
 
 
 def _node_id(step: Step) -> str:
-    return f"{'down' if step.action in _DOWN else 'up'} {step.ref.key}" if step.ref else step.id
+    if step.ref is None or step.action is Action.SETTLE:
+        return step.id
+    return f"{'down' if step.action in _DOWN else 'up'} {step.ref.key}"
 
 
 def _root(step: Step, by_uid: Mapping[str, Step]) -> Step:

@@ -41,5 +41,9 @@ def _mark(step: Step, live: Obj | None, earlier: Mapping[str, Mark]) -> Mark | N
         return DONE if live and now != before and not terminating(live) else None
     if any(earlier.get(wait.step) != DONE for wait in step.after):
         return None
+    if step.action is Action.SETTLE:
+        return Mark("waiting", step.why) if live and not terminating(live) else DONE
+    if step.action is Action.AWAIT_PODS:
+        return DONE
     health = health_of(live) if live else None
     return Mark("waiting", health.message) if health and health.state is not State.HEALTHY else DONE

@@ -5,8 +5,8 @@ const LOOKS = {
   stuck: "red !", failed: "red ✕", degraded: "red ✕", waiting: "amber …", terminating: "amber ↓",
   running: "blue ◐", syncing: "blue ◐", progressing: "blue ◐", outofsync: "amber ≠", missing: "grey ○",
   unknown: "grey ?", suspended: "violet ‖", skipped: "grey »", delete: "rose −", stop: "rose −",
-  update: "amber ~", create: "green +", start: "green +", run: "violet ▸", healthy: "green ✓",
-  synced: "green ✓", done: "green ✓", succeeded: "green ✓", gone: "teal ✓",
+  settle: "violet …", update: "amber ~", create: "green +", start: "green +", run: "violet ▸",
+  healthy: "green ✓", synced: "green ✓", done: "green ✓", succeeded: "green ✓", gone: "teal ✓",
 };
 const RANK = Object.keys(LOOKS);
 
