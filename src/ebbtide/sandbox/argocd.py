@@ -30,63 +30,25 @@ _FOLDERS = ("TLS_DATA_PATH", "SSH_DATA_PATH", "GPG_DATA_PATH", "PLUGINSOCKFILEPA
 _NOWHERE = f"{LOOPBACK}:1"
 
 
-class ArgoCD:
-    """The real Argo CD, as processes on this machine. Its settings and Applications are in `namespace`."""
+class Parts:
+    """How to run each part of Argo CD in a folder of its own, so that they find each other on loopback."""
 
-    namespace = NAMESPACE
-
-    def __init__(
-        self,
-        folder: Path,
-        programs: Mapping[str, Path],
-        plane: ControlPlane,
-        processes: Processes,
-        wait: Callable[[str, Callable[[], bool]], None],
-    ) -> None:
+    def __init__(self, folder: Path, programs: Mapping[str, Path]) -> None:
         self.folder = folder
         self.program = programs["argocd"]
         self.redis_password = secrets.token_urlsafe()
         self._programs = programs
-        self._plane = plane
-        self._processes = processes
-        self._wait = wait
         self._ports = {part: free_port() for part in PARTS}
 
     def address(self, part: str) -> str:
         """Where a part listens, as HOST:PORT."""
         return f"{LOOPBACK}:{self._ports[part]}"
 
-    @property
-    def url(self) -> str:
-        """The address of Argo CD's API."""
-        return f"http://{self.address(API_SERVER)}"
-
-    def install(self) -> None:
-        """Make Argo CD's folders, and the objects that it expects to find in the cluster."""
+    def make_folders(self) -> None:
         for name in ("bin", "tmp", *_FOLDERS):
             (self.folder / name.lower()).mkdir(parents=True)
         for name, program in (("helm", "helm3"), ("kustomize", "kustomize"), ("argocd", "argocd")):
             (self.folder / "bin" / name).symlink_to(self._programs[program])
-        for obj in _objects():
-            self._wait("kube-apiserver", partial(self._create, obj))
-
-    def start(self, *parts: str, environment: Mapping[str, str] | None = None) -> None:
-        """Start these parts, and wait until they listen. `environment` adds to Argo CD's variables."""
-        for part in parts:
-            command = [self._programs[REDIS], self._redis_config()] if part == REDIS else self._command(part)
-            self._processes.start(part, command, self._environment(part) | dict(environment or {}))
-        for part in parts:
-            self._wait(part, partial(self._listens, part))
-
-    def stop(self, *parts: str) -> None:
-        for part in parts:
-            self._processes.stop(part)
-
-    def _create(self, obj: Obj) -> bool:
-        ref = ref_of(obj)
-        root = f"/apis/{obj['apiVersion']}" if ref.kind.group else "/api/v1"
-        scope = f"/namespaces/{ref.namespace}" if ref.namespace else ""
-        return self._plane.ask("POST", f"{root}{scope}/{ref.kind.name.lower()}s", obj) in (201, 409)
 
     def _listens(self, part: str) -> bool:
         with socket.socket() as probe:
@@ -96,7 +58,9 @@ class ArgoCD:
         lines = (f"bind {LOOPBACK}", f"port {self._ports[REDIS]}", f"requirepass {self.redis_password}")
         return write_private(self.folder / "redis.conf", "\n".join((*lines, 'save ""')))
 
-    def _command(self, part: str) -> list[str | Path]:
+    def command(self, part: str) -> list[str | Path]:
+        if part == REDIS:
+            return [self._programs[REDIS], self._redis_config()]
         port, redis, repo_server = self._ports[part], self.address(REDIS), self.address(REPO_SERVER)
         listener = {"address": LOOPBACK, "port": port, "metrics-address": LOOPBACK, "metrics-port": 0}
         client = {"namespace": NAMESPACE, "repo-server-plaintext": "true"}
@@ -129,21 +93,70 @@ class ArgoCD:
         }
         return [self.program, *(f"--{flag}={value}" for flag, value in flags[part].items())]
 
-    def _environment(self, part: str) -> dict[str, str]:
+    def environment(self, part: str) -> dict[str, str]:
+        """The variables that the part needs, besides KUBECONFIG."""
         return {
             "ARGOCD_BINARY_NAME": part,
             # So that the destination `in-cluster` means the sandbox.
             "ARGOCD_FAKE_IN_CLUSTER": "true",
-            "KUBECONFIG": str(self._plane.kubeconfig("admin", self.folder / f"{part}.kubeconfig")),
             "REDIS_PASSWORD": self.redis_password,
             "HOME": str(self.folder),
             "TMPDIR": str(self.folder / "tmp"),
-            "PATH": self._processes.path_with(self.folder / "bin"),
+            "PATH": Processes.path_with(self.folder / "bin"),
             # A socket's path may not pass about 100 bytes, so this one is in the abstract namespace.
             "ARGOCD_ASK_PASS_SOCK": f"@ebbtide-askpass-{self._ports[REPO_SERVER]}",
             "ARGOCD_GPG_ENABLED": "false",
             **{f"ARGOCD_{name}": str(self.folder / name.lower()) for name in _FOLDERS},
         }
+
+
+class ArgoCD(Parts):
+    """The real Argo CD, as processes on this machine. Its settings and Applications are in `namespace`."""
+
+    namespace = NAMESPACE
+
+    def __init__(
+        self,
+        folder: Path,
+        programs: Mapping[str, Path],
+        plane: ControlPlane,
+        processes: Processes,
+        wait: Callable[[str, Callable[[], bool]], None],
+    ) -> None:
+        super().__init__(folder, programs)
+        self._plane = plane
+        self._processes = processes
+        self._wait = wait
+
+    @property
+    def url(self) -> str:
+        """The address of Argo CD's API."""
+        return f"http://{self.address(API_SERVER)}"
+
+    def install(self) -> None:
+        """Make Argo CD's folders, and the objects that it expects to find in the cluster."""
+        self.make_folders()
+        for obj in _objects():
+            self._wait("kube-apiserver", partial(self._create, obj))
+
+    def start(self, *parts: str, environment: Mapping[str, str] | None = None) -> None:
+        """Start these parts, and wait until they listen. `environment` adds to Argo CD's variables."""
+        for part in parts:
+            kubeconfig = self._plane.kubeconfig("admin", self.folder / f"{part}.kubeconfig")
+            variables = {**self.environment(part), "KUBECONFIG": str(kubeconfig), **(environment or {})}
+            self._processes.start(part, self.command(part), variables)
+        for part in parts:
+            self._wait(part, partial(self._listens, part))
+
+    def stop(self, *parts: str) -> None:
+        for part in parts:
+            self._processes.stop(part)
+
+    def _create(self, obj: Obj) -> bool:
+        ref = ref_of(obj)
+        root = f"/apis/{obj['apiVersion']}" if ref.kind.group else "/api/v1"
+        scope = f"/namespaces/{ref.namespace}" if ref.namespace else ""
+        return self._plane.ask("POST", f"{root}{scope}/{ref.kind.name.lower()}s", obj) in (201, 409)
 
 
 def _objects() -> list[Obj]:
