@@ -9,27 +9,31 @@ from ebbtide.model.refs import Ref
 from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.pods import config_maps_of, containers_of
 
-_WORD = re.compile(r"[\w.-]+")
-_PORT = re.compile(r":\d")
-# What comes before a host that has no port: a URL's scheme or user, or a setting that is named for one.
-_LEADS_TO_HOST = re.compile(
-    r"""(://|@|(addr(ess)?|endpoint|host(name)?|server|service|ur[il])(e?s)?["']?[=: ]+["']?)$""",
-    re.IGNORECASE,
+# A host follows a URL's scheme or user or a setting that is named for one, or has a port or `.svc` after it.
+_HOST = re.compile(
+    r"""(?: ://|@|(?:addr|address|endpoint|host|hostname|server|service|ur[il])(?:e?s)?["']?[=:\ ]++["']? )
+        ([\w.-]++) (?!://)
+    | (?<![\w.-]) ( [\w.-]++(?=:\d) | [\w.-]+?(?=\.svc\b) )""",
+    re.VERBOSE,
 )
-_LOOK_BACK = 20  # Characters.
 
 
 def services_called_by(index: ObjectIndex, workload: Ref) -> list[Ref]:
     template = index.templates[workload]
-    config = (index.objects.get(ref, {}) for ref in config_maps_of(workload, template))
-    settings = [f"{key}={value}" for obj in config for key, value in table(obj, "data").items()]
-    named = _services([*_settings(template), *settings], workload.namespace)
+    named = [*services_named(workload, template)]
+    for config in config_maps_of(workload, template):
+        named += services_in(config, index.objects.get(config, {}))
     return [ref for ref in dict.fromkeys(named) if ref in index.objects]
 
 
 def services_named(workload: Ref, template: Obj) -> Iterator[Ref]:
     """The Services that the template's own settings may be addresses of, whether or not they exist."""
     return _services(_settings(template), workload.namespace)
+
+
+def services_in(config_map: Ref, obj: Obj) -> Iterator[Ref]:
+    """Likewise, for the settings in a ConfigMap."""
+    return _services((f"{key}={value}" for key, value in table(obj, "data").items()), config_map.namespace)
 
 
 def _settings(template: Obj) -> Iterator[str]:
@@ -39,12 +43,9 @@ def _settings(template: Obj) -> Iterator[str]:
 
 
 def _services(settings: Iterable[str], namespace: str) -> Iterator[Ref]:
-    for setting in settings:
-        for word in _WORD.finditer(setting):
-            before = setting[max(word.start() - _LOOK_BACK, 0) : word.start()]
-            if ".svc" in word[0] or _PORT.match(setting, word.end()) or _LEADS_TO_HOST.search(before):
-                labels = word[0].lower().partition(".svc")[0].split(".")
-                # A host is SERVICE or SERVICE.NAMESPACE, perhaps after the name of one of its Pods.
-                for name, *rest in (labels, labels[1:]) if len(labels) > 1 else (labels,):
-                    if len(rest) < 2:
-                        yield kinds.SERVICE.ref(rest[0] if rest else namespace, name)
+    for host in dict.fromkeys(one or other for one, other in _HOST.findall("\n".join(settings).lower())):
+        labels = host.partition(".svc")[0].split(".")
+        # A host is SERVICE or SERVICE.NAMESPACE, perhaps after the name of one of its Pods.
+        for name, *rest in (labels, labels[1:]) if len(labels) > 1 else (labels,):
+            if len(rest) < 2:
+                yield kinds.SERVICE.ref(rest[0] if rest else namespace, name)

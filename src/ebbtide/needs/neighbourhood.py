@@ -15,6 +15,7 @@ from ebbtide.model.objects import Obj, dig, kind_of, table, tables, text, texts,
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.rules import Match, Rule
 from ebbtide.needs import backends, keys, made, rbac
+from ebbtide.needs.addresses import services_in
 from ebbtide.needs.controllers import awaits_controller
 from ebbtide.needs.index import ObjectIndex, crd_of, fits, kind_fits, template_of
 from ebbtide.needs.keys import ANY
@@ -192,6 +193,8 @@ class Neighbourhood:
         elif kind in kinds.CONFIG:  # By the shipped rules, a custom resource may be its maker.
             makers = (*self._mentioning(ref), *self._called(here, ref.name))
             yield from (each for each in makers if not each.kind.built_in)
+            for service in services_in(ref, obj) if kind == kinds.CONFIG_MAP else ():
+                yield from self._called(*service[1:])
 
     def _take_users(self, ref: Ref) -> None:
         if not ref.namespace and ref.kind != kinds.NAMESPACE:  # Any namespace may name it.
