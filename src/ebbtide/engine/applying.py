@@ -21,7 +21,7 @@ from ebbtide.plan.changing.replacing import with_replicas
 
 _SCALER = f"{MANAGER}-scale"
 _NOT_YET = ("failed calling webhook", "conversion webhook for", 'serviceaccount "default" not found')
-_TAKEN = ("already allocated", "exceeded quota", "denied the request")
+_TAKEN = ("already allocated", "exceeded quota", "denied the request", "denied request")
 _BRIEFLY = 8  # Tries, over about seven seconds, while one of the server's caches catches up.
 
 
@@ -45,6 +45,8 @@ async def apply(run: Run, step: Step) -> str:
                 run.wait(step, error.message, WaitCode.RETRY)
                 await asyncio.sleep(delay)
             elif any(words in error.message for words in _TAKEN):
+                del run.applied[ref]
+                run.refused[ref] = error
                 raise Obstructed(error.message) from None
             else:
                 if error.code == 403 and not tries:
@@ -67,10 +69,11 @@ def _is_passing(run: Run, step: Step, error: ApiError, tries: int) -> bool:
     if new_kind and error.code in (404, 503) and "namespaces" not in error.message:
         return True
     stale_schema = new_kind and "unknown field" in error.message
-    stale_quota = "status unknown for quota" in error.message or (
-        step.work.restores and any(words in error.message for words in _TAKEN[:2])
+    # Quota, webhooks and policies all read caches, which may still hold what has just been deleted.
+    stale_cache = "status unknown for quota" in error.message or (
+        step.work.restores and any(words in error.message for words in _TAKEN)
     )
-    return (stale_schema or stale_quota) and tries < _BRIEFLY
+    return (stale_schema or stale_cache) and tries < _BRIEFLY
 
 
 async def _write(run: Run, step: Step, body: Obj) -> Obj:

@@ -32,12 +32,24 @@ _OUTCOMES = {State.HEALTHY: "ready", State.SUSPENDED: "suspended"}
 
 
 async def await_ready(run: Run, step: Step) -> str:
-    assert step.ref is not None
     if step.work.finished:
         return "finished"
+    try:
+        outcome = await _until_ready(run, step)
+    except StepError:
+        run.diagnosis.ended(step)
+        raise
+    finally:
+        run.diagnosis.pause(step)
+    run.diagnosis.ended(step)
+    return outcome
+
+
+async def _until_ready(run: Run, step: Step) -> str:
+    assert step.ref is not None
     ref, applied = step.ref, run.applied.get(step.ref)
     uid, generation = uid_of(applied or {}) or step.uid, number(applied, "metadata.generation")
-    health = None
+    health, last = None, None
     try:
         async with (
             asyncio.timeout(None) as patience,
@@ -51,27 +63,30 @@ async def await_ready(run: Run, step: Step) -> str:
                     return await _vanished(run, obj)
                 if number(obj, "metadata.generation") < generation:
                     continue  # The watch has not caught up with the apply.
-                health = await run.judge.health(obj)
+                health, last = await run.judge.health(obj), obj
                 if step.work.hook:
                     at_work = number(obj, "status.ready") or text(obj, "status.phase") == "Running"
                     (run.busy.add if at_work else run.busy.discard)(step.id)
                 if awaited := _report_due(run, step, obj, health):
+                    run.diagnosis.ended(step)
                     run.wait(step, awaited, WaitCode.STATUS)
                     patience.reschedule(
                         patience.when() or asyncio.get_running_loop().time() + FIRST_STATUS_WITHIN
                     )
                     continue
                 patience.reschedule(None)
-                if health is None or _passes(run, step, health):
+                if health is None or await _passes(run, step, obj, health):
                     run.ready.add(ref)
                     return _OUTCOMES[health.state] if health else NO_STATUS
     except TimeoutError:
-        if health and not health.guess:
-            _passes(run, step, health)  # The controller has had its time, so the script's word stands.
+        if health and last and not health.guess:
+            # The controller has had its time, so the script's word stands.
+            await _passes(run, step, last, health)
             run.ready.add(ref)
             return "ready"
         missing = "no sign of readiness" if health else "no status"
         run.warn(f"{ref} showed {missing} within {FIRST_STATUS_WITHIN:.0f} s, and was taken as ready")
+        run.ready.add(ref)
     return NO_STATUS
 
 
@@ -92,16 +107,20 @@ def _report_due(run: Run, step: Step, obj: Obj, health: Health | None) -> str:
     return UNSEEN.message if assess(obj) == UNSEEN else ""
 
 
-def _passes(run: Run, step: Step, health: Health) -> bool:
+async def _passes(run: Run, step: Step, obj: Obj, health: Health) -> bool:
     message = health.message or health.state.lower()
     if health.state is State.DEGRADED or (health.state is State.UNKNOWN and step.work.hook):
-        raise StepError(message)
+        raise StepError(await run.diagnosis.why_failed(obj, message))
     # Suspending an object holds back what comes after it, as in Argo CD, but is no failure in itself.
     if health.state is State.HEALTHY or (
         health.state is State.SUSPENDED and not (step.work.gates or step.work.hook)
     ):
         return True
-    run.wait(step, message, WaitCode.HEALTH)
+    if health.state is State.SUSPENDED:
+        run.diagnosis.ended(step)
+        run.wait(step, f"{message}; later steps wait until it is resumed", WaitCode.HEALTH)
+    else:
+        run.diagnosis.waiting(step, obj, message)
     return False
 
 

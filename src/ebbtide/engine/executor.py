@@ -58,6 +58,7 @@ class Executor:
         self._removals = 0
         self._tried_after: dict[str, int] = {}  # By step, how many removals had ended when it last started.
         self._obstructed: dict[str, tuple[Step, Obstructed]] = {}
+        self._reconsidered: set[str] = set()
         self._skipped: set[str] = set()
         self._took = False  # Something has been deleted or stopped.
         self._hurrying = False
@@ -143,6 +144,7 @@ class Executor:
             self._skip(step, _HURRYING)
         except Obstructed as error:
             self._obstructed[name] = step, error
+            self._reconsider(step)
         except (StepError, ApiError) as error:
             if isinstance(error, Outdated) and self._can_replan:
                 self._stale = True
@@ -153,6 +155,12 @@ class Executor:
             self._removals += step.action in _REMOVING and not step.work.hook
             self._run.emit(Finished(step, outcome))
             self._start(self._frontier.freed_by(name))
+
+    def _reconsider(self, step: Step) -> None:
+        """A refused creation that deletions wait for may be refused because of them. A new plan can tell."""
+        if self._can_replan and step.verb == "create" and step.id not in self._reconsidered:
+            self._reconsidered.add(step.id)
+            self._stale |= any(each.action is Action.DELETE for each in self._frontier.after(step.id))
 
     def _retry_obstructed(self) -> None:
         """Each removal earns a refused step another try. With none left to come, the refusal stands."""

@@ -7,12 +7,13 @@ from functools import partial
 
 from ebbtide.engine import records
 from ebbtide.engine.children import forecast_children
+from ebbtide.engine.creations import try_creations
 from ebbtide.engine.judge import Judge
 from ebbtide.engine.narrowing import Narrowing, stamped
 from ebbtide.engine.outcomes import read_outcomes
 from ebbtide.engine.reader import Reader, read_refs
 from ebbtide.engine.survey import for_removal, survey
-from ebbtide.engine.trials import prove, try_creation, try_update
+from ebbtide.engine.trials import prove, try_update
 from ebbtide.health import State
 from ebbtide.kube import Client
 from ebbtide.kube.listing import as_it_is
@@ -103,15 +104,11 @@ async def _observe(
 
     state = PlanningState(goals, snapshot, changes)
     targets = choose_targets(state)
-    fresh = (
-        [c for c in pending if c.verb is Verb.CREATE and c.wanted.resource and c.goal.prune]
-        if targets
-        else []
-    )
-    faults = await gather(try_creation(client, change) for change in fresh)
-    snapshot = replace(
-        snapshot, faulty={change.ref for change, fault in zip(fresh, faults, strict=True) if fault}
-    )
+    # A creation that this operation has begun may have failed, or be waiting for a webhook.
+    absent = (change for change in changes.values() if change.verb is Verb.CREATE)
+    fresh = [change for change in absent if change.wanted.resource and change.goal.prune] if targets else []
+    objections, rivals = await try_creations(client, fresh, targets, snapshot, before.refused)
+    snapshot = replace(snapshot, objections=objections, rivals=rivals)
 
     going = [
         *targets,

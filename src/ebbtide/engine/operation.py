@@ -24,6 +24,7 @@ from ebbtide.model.objects import ref_of, terminating
 from ebbtide.model.plan import Action, Plan, Step
 from ebbtide.model.record import Record
 from ebbtide.model.refs import some
+from ebbtide.plan.changing.succession import successors_of
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.resolve import resolve
 from ebbtide.plan.journal import Entries
@@ -127,19 +128,18 @@ class _Operation:
                 writing = self._has_writes() or await self._record_store.any_left_locked(self._goals)
                 await (self._write() if writing else self._execute(None))
         except TimeoutError:
-            reasons = [*failures.values(), "timed out", *self._blockers()]
+            reasons = [*failures.values(), "timed out", *await self._blockers()]
             raise OperationError([*reasons, *await self._put_back()]) from None
         except _GivesWay as error:
-            raise OperationError([*error.reasons, *await self._put_back()]) from None
+            reasons = [*error.reasons, *await self._blockers()]
+            raise OperationError([*reasons, *await self._put_back()]) from None
         except asyncio.CancelledError:
             if not any(goal.app.policy.attempt for goal in self._goals):  # The controller resumes its own.
                 run.warn(*await self._put_back())
             raise
         finally:
             run.warn(*self._closing)
-            await _in_spite_of_cancelling(
-                asyncio.gather(self._record_store.unlock_all(), run.watcher.close())
-            )
+            await _in_spite_of_cancelling(asyncio.gather(self._record_store.unlock_all(), run.close()))
         if failures:
             raise OperationError(failures.values())
 
@@ -244,9 +244,9 @@ class _Operation:
         while not finished.is_set():
             rival = next(filter(None, (lease.wanted_by for lease in self._run.leases.values())), "")
             if rival and self._executor.idle_for() > _STUCK_AFTER:
-                raise _GivesWay([f"superseded by a newer operation, by {rival}", *self._blockers()])
+                raise _GivesWay([f"superseded by a newer operation, by {rival}"])
             if self._executor.idle_for() and (reason := self._superseded()):
-                raise _GivesWay([reason, *self._blockers()])
+                raise _GivesWay([reason])
             with suppress(TimeoutError):
                 async with asyncio.timeout(0.2):
                     await finished.wait()
@@ -284,15 +284,23 @@ class _Operation:
 
     def _taken_down(self) -> list[str]:
         records = [self._record_store.record_of(goal) for goal in self._goals]
-        absent = [ref for r in records for ref in map(ref_of, r.replaced) if ref in self._run.deleted]
+        owed = (
+            ref_of(old)
+            for record in records
+            for old in record.replaced
+            if not any(map(self._run.applied.get, successors_of(old)))
+        )
+        absent = [ref for ref in owed if ref in self._run.deleted]
         stopped = [ref for record in records for ref, _ in record.stopped]
         down = [ref for ref in (*absent, *stopped) if not self._run.applied.get(ref)]
         return [f"{some(down)} may be down for recreation until the next sync"] if down else []
 
-    def _blockers(self) -> list[str]:
+    async def _blockers(self) -> list[str]:
         """What each step is waiting for, and who should see to it."""
-        found = []
-        for step, reason in self._run.waiting.values():
+        found, waiting = [], self._run.waiting
+        diagnosed = await self._run.diagnosis.last_look(list(waiting)[:_MOST_BLOCKERS])
+        for name, (step, said) in waiting.items():
+            reason = diagnosed.get(name, said)
             hint = (
                 f"; {step.work.hint}" if step and step.work.hint and step.action is not Action.APPLY else ""
             )

@@ -10,15 +10,19 @@ from ebbtide.engine import records
 from ebbtide.engine.executor import Executor
 from ebbtide.engine.judge import Judge
 from ebbtide.engine.observe import observe, read_own
-from ebbtide.engine.reader import Reader
+from ebbtide.engine.reader import Reader, read_refs
 from ebbtide.engine.record_store import RecordStore
 from ebbtide.engine.run import Run
 from ebbtide.kube import Client
 from ebbtide.model.app import App, Sync
 from ebbtide.model.errors import OperationError
 from ebbtide.model.events import Planned
+from ebbtide.model.objects import ref_of
+from ebbtide.model.record import Record
+from ebbtide.model.refs import some
 from ebbtide.model.rules import Rule
 from ebbtide.model.snapshot import Snapshot
+from ebbtide.plan.changing.succession import successors_of, without_successors
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.goals.hooks import FAILED, Phase
 from ebbtide.plan.goals.resolve import resolve
@@ -59,7 +63,7 @@ async def restore(client: Client, app: App, rules: Sequence[Rule], judge: Judge)
         if failures := await put_back(run, record_store, goals[0]):
             raise OperationError(failures.values())
     finally:
-        await asyncio.shield(asyncio.gather(record_store.unlock_all(), run.watcher.close()))
+        await asyncio.shield(asyncio.gather(record_store.unlock_all(), run.close()))
 
 
 async def put_back(run: Run, record_store: RecordStore, goal: Goal) -> dict[str, str]:
@@ -67,13 +71,17 @@ async def put_back(run: Run, record_store: RecordStore, goal: Goal) -> dict[str,
     goal = replace(goal, record=record_store.record_of(goal))
     if not goal.record.owes:
         return {}
-    restoring = putting_back(goal, await _read(run, goal))
+    owed = await _still_owed(run, goal.record)
+    restoring = putting_back(replace(goal, record=owed), await _read(run, goal))
+    successors = {ref_of(old): successors_of(old) for old in goal.record.replaced}
     for ref in restoring.objects:
         run.applied.pop(ref, None)
     executor = await _carry_out(run, record_store, restoring)
     for ref in restoring.objects:
         run.rewrites.pop(ref, None)  # The rewrites were for the old manifest.
-        if run.applied.get(ref):
+        if run.applied.get(ref) and successors[ref]:
+            run.warn(f"{some(successors[ref])} could not be created, so {ref} was put back")
+        elif run.applied.get(ref):
             run.warn(f"{ref} could not be recreated, so the previous one was put back")
     if not executor.failures:
         await record_store.save(
@@ -82,6 +90,14 @@ async def put_back(run: Run, record_store: RecordStore, goal: Goal) -> dict[str,
     return {
         f"restoring {name}": f"could not put things back: {why}" for name, why in executor.failures.items()
     }
+
+
+async def _still_owed(run: Run, record: Record) -> Record:
+    """The record, less the old objects whose successors have been created."""
+    reader = Reader(run.client, run.discovery)
+    await read_refs(reader, {ref: "" for old in record.replaced for ref in successors_of(old)})
+    owed = (old for old in record.replaced if not any(ref in reader.objects for ref in successors_of(old)))
+    return structs.replace(record, replaced=tuple(map(without_successors, owed)))
 
 
 async def _read(run: Run, goal: Goal) -> Snapshot:

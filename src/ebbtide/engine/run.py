@@ -4,15 +4,17 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from itertools import count
 
+from ebbtide.engine.diagnosis import Diagnosis
 from ebbtide.engine.judge import Judge
 from ebbtide.engine.lease import Lease
 from ebbtide.engine.watcher import Watcher
 from ebbtide.kube import Client
 from ebbtide.kube.retry import backoff
 from ebbtide.model.discovery import Discovery, Resource
-from ebbtide.model.errors import EbbtideError
+from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.events import Event, WaitCode, Waiting, Warned
 from ebbtide.model.objects import Obj, version_of
 from ebbtide.model.plan import Step
@@ -49,23 +51,27 @@ class Run:
         self.client, self.discovery, self.emit = client, discovery, emit
         self.judge, self.tracking = judge, goals[0].app.policy.tracking if goals else Tracking()
         self.watcher = Watcher(client)
+        self.waiting: dict[str, tuple[Step | None, str]] = {}  # By step id, with the reason.
+        # A bound method would tie the run, and its snapshot, in a reference cycle.
+        self.diagnosis = Diagnosis(client, discovery, partial(_wait, self.waiting, emit, WaitCode.HEALTH))
         self.leases: dict[str, Lease] = {}  # By app.
         self.bounded = False  # Whether a time-out will end any wait.
         self.started = False
         self.applied: dict[Ref, Obj | None] = {}  # As the server answered, or None while it has not.
         self.forbidden: set[Ref] = set()  # The objects in `applied` whose write surely took no effect.
+        self.refused: dict[Ref, ApiError] = {}  # By admission or quota.
         self.ready: set[Ref] = set()
         self.deleted: Counter[Ref] = Counter()
         self.gone: set[str] = set()  # UIDs
         self.rewrites: dict[Ref, tuple[str, ...]] = {}
-        self.waiting: dict[str, tuple[Step | None, str]] = {}  # By step id, with the reason.
         self.busy: set[str] = set()  # Hooks that are at work, and must not be cut short.
         self._warned: set[str] = set()
         self._by_app = {str(goal.app): goal for goal in goals}
         self._slots = asyncio.Semaphore(_WRITES_AT_ONCE)
 
     def progress(self) -> Progress:
-        return Progress(self.started, frozenset(self.applied), frozenset(self.ready), frozenset(self.deleted))
+        applied, ready, deleted = map(frozenset, (self.applied, self.ready, self.deleted))
+        return Progress(self.started, applied, ready, deleted, dict(self.refused))
 
     def goal(self, step: Step) -> Goal:
         return self._by_app[step.app]
@@ -86,16 +92,29 @@ class Run:
             yield self.client
 
     def wait(self, step: Step | None, reason: str, code: WaitCode = WaitCode.OPERATION) -> None:
-        key = step.id if step else ""
-        if key not in self.waiting or self.waiting[key][1] != reason:
-            self.waiting[key] = step, reason
-            self.emit(Waiting(step, reason, code))
+        _wait(self.waiting, self.emit, code, step, reason)
+
+    async def close(self) -> None:
+        await asyncio.gather(self.watcher.close(), self.diagnosis.close())
 
     def warn(self, *messages: str) -> None:
         for message in messages:
             if message not in self._warned:
                 self._warned.add(message)
                 self.emit(Warned(message))
+
+
+def _wait(
+    waiting: dict[str, tuple[Step | None, str]],
+    emit: Callable[[Event], None],
+    code: WaitCode,
+    step: Step | None,
+    reason: str,
+) -> None:
+    key = step.id if step else ""
+    if key not in waiting or waiting[key][1] != reason:
+        waiting[key] = step, reason
+        emit(Waiting(step, reason, code))
 
 
 def back_off() -> Iterator[float]:

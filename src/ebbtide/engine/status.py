@@ -1,25 +1,27 @@
 """Reading how apps stand. Nothing here writes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from ebbtide.engine import records
 from ebbtide.engine.censoring import censored
+from ebbtide.engine.diagnosis import read_blockers
 from ebbtide.engine.outcomes import read_outcomes
 from ebbtide.engine.reader import Reader, read_refs
 from ebbtide.health import Health, State, worst
+from ebbtide.health.checks import is_ignored
 from ebbtide.kube import Client
 from ebbtide.lua.verdicts import health_of
 from ebbtide.model import kinds
 from ebbtide.model.app import App
 from ebbtide.model.errors import ApiError, EbbtideError
-from ebbtide.model.objects import annotation, terminating
+from ebbtide.model.objects import terminating
 from ebbtide.model.record import JobRun, Outcome, Record
 from ebbtide.model.refs import Ref
 from ebbtide.model.status import AppStatus, ObjectStatus
 from ebbtide.model.tracking import describe_instance, is_ebbtide
 from ebbtide.plan.changing.jobs import expired_health
 from ebbtide.plan.changing.pauses import STOPPED
-from ebbtide.plan.order.items import IGNORE_HEALTH
 from ebbtide.tasks import gather
 
 
@@ -29,7 +31,10 @@ async def status_of(client: Client, app: App) -> AppStatus:
         raise EbbtideError(
             f"there is no app {app.name} in namespace {app.namespace}; `ebbtide list` shows all apps"
         )
-    return await _censored(client, _status(app, stored.record, *await _read(client, [stored.record])))
+    reader, outcomes = await _read(client, [stored.record])
+    return await _censored(
+        client, await _with_blockers(reader, _status(app, stored.record, reader, outcomes))
+    )
 
 
 async def statuses(client: Client, namespace: str) -> list[AppStatus]:
@@ -62,6 +67,20 @@ async def _read(client: Client, found: list[Record]) -> tuple[Reader, Mapping[st
     return reader, await read_outcomes(client, ((ref, run.uid) for ref, run in departed if not run.outcome))
 
 
+async def _with_blockers(reader: Reader, status: AppStatus) -> AppStatus:
+    """Nothing more is read while all of its objects are healthy."""
+    troubled = (each for each in status.objects if each.health in (State.PROGRESSING, State.DEGRADED))
+    live = filter(None, (reader.objects.get(each.ref) for each in troubled))
+    blockers = await read_blockers(reader.client, reader.discovery, live)
+    objects = (
+        replace(each, message=blockers[each.ref].added_to(each.message, each.ref))
+        if each.ref in blockers
+        else each
+        for each in status.objects
+    )
+    return replace(status, objects=tuple(objects))
+
+
 async def _censored(client: Client, status: AppStatus) -> AppStatus:
     """The app's Secrets were read as metadata, and are read whole only if there is a message to show."""
     refs = [each.ref for each in status.objects]
@@ -76,11 +95,7 @@ def _status(app: App, record: Record, reader: Reader, outcomes: Mapping[str, Out
         for ref in record.leftovers
         if (health := _health(app, ref, reader)).state is not State.MISSING
     }
-    counted = [
-        health.state
-        for ref, health in healths.items()
-        if annotation(reader.objects.get(ref, {}), IGNORE_HEALTH).strip().lower() != "true"
-    ]
+    counted = [health.state for ref, health in healths.items() if not is_ignored(reader.objects.get(ref, {}))]
     objects = [
         ObjectStatus(ref, h.state.value, h.message, ref in extras) for ref, h in {**healths, **extras}.items()
     ]

@@ -139,7 +139,7 @@ async def prove(client: Client, change: Change) -> ApiError | None:
     body, live = change.wanted.body, change.live or {}
     if change.ref.kind == kinds.SERVICE:
         body = _without_own_ports(body, live)
-    objection = await _objection_to_creating(_client_side(client, change, body), body)
+    objection = await objection_to(client, change, body)
     # Quota is checked after all else, and still counts the object that is to go.
     return None if objection and fits_in_place_of(live, objection) else objection
 
@@ -153,11 +153,9 @@ async def _objection_to_creating(way: ClientSideApply, obj: Obj) -> ApiError | N
     return None
 
 
-async def try_creation(client: Client, change: Change) -> ApiError | None:
-    """What is wrong with a new object in itself, leaving aside what it needs or competes for."""
-    error = await _objection_to_creating(_client_side(client, change, change.body), change.body)
-    malformed = error and error.code in (400, 422)
-    return error if malformed and not any(word in str(error) for word in ("allocated", "denied")) else None
+async def objection_to(client: Client, change: Change, body: Obj) -> ApiError | None:
+    """What speaks against creating that object, which is of the change's kind."""
+    return await _objection_to_creating(_client_side(client, change, body), body)
 
 
 def _stops_being_headless(change: Change) -> bool:

@@ -7,8 +7,10 @@ from ebbtide.health.phases import PHASES
 from ebbtide.health.standard import standard
 from ebbtide.health.state import Health, progressing
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, kind_of, terminating
+from ebbtide.model.objects import Obj, annotation, kind_of, terminating
 from ebbtide.model.refs import Kind
+
+IGNORE_HEALTH = "argocd.argoproj.io/ignore-healthcheck"
 
 _CHECKS: dict[Kind, Callable[[Obj], Health | None]] = {
     kinds.API_SERVICE: cluster.api_service,
@@ -37,6 +39,11 @@ def assess(obj: Obj) -> Health | None:
     if check := _CHECKS.get(kind):
         return check(obj)
     return None if kind.built_in else standard(obj)
+
+
+def is_ignored(obj: Obj) -> bool:
+    """Whether the object is marked so that nothing waits for its health."""
+    return annotation(obj, IGNORE_HEALTH).strip().lower() == "true"
 
 
 def has_check(kind: Kind) -> bool:

@@ -15,7 +15,7 @@ def pod(obj: Obj) -> Health:
     containers = tables(obj, "status.containerStatuses")
     serves = _runs_for_ever(obj)
     # A Pod that runs to completion is left to retry: called failed now, it might still run afterwards.
-    if serves and (stuck := next(filter(_cannot_start, containers), None)):
+    if serves and (stuck := next(filter(cannot_start, containers), None)):
         return degraded(_why_waiting(stuck))
     if phase in ("", "Pending"):
         return progressing(_why_pending(obj))
@@ -27,7 +27,7 @@ def pod(obj: Obj) -> Health:
         return HEALTHY
     for container in containers:
         if (ending := dig(container, "lastState.terminated")) is not None:
-            return degraded(_why_ended(container, ending))
+            return degraded(why_ended(container, ending))
     ready = sum(container.get("ready") is True for container in containers)
     if ready < len(containers):
         return progressing(f"{ready} of {len(containers)} containers ready")
@@ -41,12 +41,12 @@ def _runs_for_ever(obj: Obj) -> bool:
     return not hook and annotation(obj, "argocd.argoproj.io/ignore-restart-policy") == "true"
 
 
-def _cannot_start(container: Obj) -> bool:
+def cannot_start(container: Obj) -> bool:
     reason = text(container, "state.waiting.reason")
     return reason.startswith("Err") or reason.endswith(("Error", "BackOff"))
 
 
-def _all_containers(obj: Obj) -> list[Obj]:
+def all_containers(obj: Obj) -> list[Obj]:
     return tables(obj, "status.initContainerStatuses") + tables(obj, "status.containerStatuses")
 
 
@@ -56,7 +56,7 @@ def _why_waiting(container: Obj) -> str:
     return explain(summary, {"message": waiting.get("message")})
 
 
-def _why_ended(container: Obj, ending: object) -> str:
+def why_ended(container: Obj, ending: object) -> str:
     # The termination message is the container's own output, which may hold anything, so it is not shown.
     summary = f"container {text(container, 'name')} exited with code {number(ending, 'exitCode')}"
     return explain(summary, {"reason": text(ending, "reason")})
@@ -65,13 +65,13 @@ def _why_ended(container: Obj, ending: object) -> str:
 def _why_pending(obj: Obj) -> str:
     if is_false(scheduled := condition(obj, "PodScheduled")):
         return explain("not scheduled", scheduled)
-    stuck = next(filter(_cannot_start, _all_containers(obj)), None)
+    stuck = next(filter(cannot_start, all_containers(obj)), None)
     return _why_waiting(stuck) if stuck else "waiting to start"
 
 
 def _why_failed(obj: Obj) -> str:
     if not text(obj, "status.message"):
-        for container in _all_containers(obj):
+        for container in all_containers(obj):
             if number(container, "state.terminated.exitCode"):
-                return _why_ended(container, dig(container, "state.terminated"))
+                return why_ended(container, dig(container, "state.terminated"))
     return explain("failed", obj.get("status"))

@@ -49,6 +49,7 @@ class Progress:
     applied: Set[Ref] = frozenset()
     ready: Set[Ref] = frozenset()
     deleted: Set[Ref] = frozenset()
+    refused: Mapping[Ref, ApiError] = field(default_factory=dict)  # Writes that admission or quota refused.
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +66,10 @@ class Snapshot:
     trials: Mapping[Ref, Trial] = field(default_factory=dict)
     # What a dry run of creating the object afresh objected to. None means nothing.
     proofs: Mapping[Ref, ApiError | None] = field(default_factory=dict)
-    faulty: Set[Ref] = frozenset()  # New objects whose dry run failed. Only a sync that prunes tries them.
+    # Why new objects failed their dry run, which only a sync that prunes tries; and for those that fail only
+    # because of objects that it prunes, those objects.
+    objections: Mapping[Ref, ApiError] = field(default_factory=dict)
+    rivals: Mapping[Ref, tuple[Ref, ...]] = field(default_factory=dict)
     # What users' scripts said: the kinds that they judge, each object's health, and paths to ignore.
     judged: Set[Kind] = frozenset()
     healthy: Mapping[Ref, bool] = field(default_factory=dict)

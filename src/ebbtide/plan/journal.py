@@ -7,6 +7,7 @@ from msgspec import json, structs
 
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import added_finalizers
+from ebbtide.model.grouping import grouped
 from ebbtide.model.objects import Obj, ref_of, table, uid_of
 from ebbtide.model.record import JobRun, Record
 from ebbtide.model.refs import Ref
@@ -16,6 +17,7 @@ from ebbtide.plan.changing.handover import selector_keys
 from ebbtide.plan.changing.jobs import digest_of, expires, outcome_of
 from ebbtide.plan.changing.pauses import Pause
 from ebbtide.plan.changing.replacing import scaled_to
+from ebbtide.plan.changing.succession import successions, with_successors
 from ebbtide.plan.goals.goal import Desired, Goal
 from ebbtide.plan.goals.hooks import DELETE_PHASES, SUCCEEDED
 from ebbtide.plan.goals.normalise import normalise
@@ -103,7 +105,10 @@ def journal(
             after, attempt=record.attempt, hook_suffix=record.hook_suffix, hook_runs=record.hook_runs
         )
     replaced = {uid_of(old): old for old in record.replaced}
-    replaced |= {uid_of(c.live): _previous(c, c.live) for c in changes if c.live and c.verb is Verb.RECREATE}
+    replaced |= {
+        uid_of(c.live): _previous(goal, c.live) for c in changes if c.live and c.verb is Verb.RECREATE
+    }
+    replaced |= {uid_of(old): old for old in _giving_way(state, goal, removal)}
     during = structs.replace(
         after,
         leftovers=_besides(objects, (*goal.recorded, *present, *hooks)),
@@ -202,16 +207,25 @@ def _stored(hook: Desired) -> Obj:
     return {**hook.body, "metadata": {**metadata, "generateName": hook.generate_name}}
 
 
-def _previous(change: Change, live: Obj) -> Obj:
+def _giving_way(state: PlanningState, goal: Goal, removal: Removal) -> Iterator[Obj]:
+    """What is pruned before its successor is created. A manifest would not bring data back."""
+    successors = grouped(
+        (old, state.changes[new].body) for new, olds in successions(state, removal).items() for old in olds
+    )
+    for ref, bodies in successors.items():
+        if removal.deletions[ref].goal is goal and ref.kind not in kinds.HOLDING_DATA:
+            yield with_successors(_previous(goal, state.snapshot.objects[ref]), bodies)
+
+
+def _previous(goal: Goal, live: Obj) -> Obj:
     """The manifest that the live object was made from, as far as its managed fields tell, and its UID."""
     owned = fields.owned_by(live, {fields.MANAGER, *fields.earlier_appliers(live)})
-    body = normalise(
-        fields.extract(live, owned), change.ref, live["apiVersion"], change.goal.app.stamp(change.ref)
-    )
+    ref = ref_of(live)
+    body = normalise(fields.extract(live, owned), ref, live["apiVersion"], goal.app.stamp(ref))
     body["metadata"]["uid"] = uid_of(live)
     if (replicas := scaled_to(live)) is not None:
         body["status"] = {"replicas": replicas}
-    if change.ref.kind == kinds.SERVICE:  # Clients and firewalls know the addresses that it was given.
+    if ref.kind == kinds.SERVICE:  # Clients and firewalls know the addresses that it was given.
         given = ("clusterIP", "clusterIPs", "healthCheckNodePort", "ports")
         body["spec"] = table(body, "spec") | {k: v for k, v in table(live, "spec").items() if k in given}
-    return reserved(body, live) if change.ref.kind == kinds.VOLUME else body
+    return reserved(body, live) if ref.kind == kinds.VOLUME else body

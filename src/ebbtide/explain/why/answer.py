@@ -27,6 +27,7 @@ class Cause(StrEnum):
     SCALED_TO_ZERO = "scaled-to-zero"
     CRASHING = "crashing"
     NOT_READY = "not-ready"
+    OLD_REVISION = "old-revision"
     NO_RIGHTS = "no-rights"
     MISSING = "missing"
     NO_BACKEND = "no-backend"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ebbtide.explain.why import backends, controllers, references, workloads
 from ebbtide.explain.why.answer import Answer, Cause, Finding, is_trouble, merged
 from ebbtide.explain.why.case import Case
+from ebbtide.explain.why.holdups import held_up
 from ebbtide.health import State
 from ebbtide.lua.verdicts import health_of
 from ebbtide.model import kinds
@@ -13,7 +14,6 @@ from ebbtide.model.need import Need
 from ebbtide.model.objects import every
 from ebbtide.model.refs import Ref
 from ebbtide.needs import infer
-from ebbtide.needs.pods import has_finished
 
 # Kinds whose bodies no rule reads.
 _METADATA_SUFFICES = kinds.CONFIG | kinds.CONTAINERS | {kinds.ENDPOINTS, kinds.LEASE, kinds.NODE}
@@ -28,7 +28,7 @@ def describe(
     health = health_of(case.objects[ref])
     findings = [*backends.broken(case, ref), *backends.refusing(case, ref, "DELETE")]
     findings += filter(is_trouble, finalizers(case, ref))
-    findings += _unwell(case, ref, healthy=health is None or health.state is State.HEALTHY)
+    findings += _unwell(case, ref, healthy=health is None or health.state in (State.HEALTHY, State.SUSPENDED))
     needs = [] if case.wanted else infer(case.index)
     return replace(
         answer,
@@ -43,10 +43,12 @@ def describe(
 def _unwell(case: Case, ref: Ref, *, healthy: bool) -> Iterator[Finding]:
     if healthy:
         return
-    if ref.kind in (*workloads.SERVERS, kinds.POD) and not has_finished(ref, case.objects[ref]):
-        yield from workloads.ailments(case, ref)
+    if ref.kind in kinds.WORKLOADS:
+        yield from workloads.unhealthy(case, ref)
     elif absent := references.missing(case, ref, reports := controllers.reported(case, ref)):
         yield Finding((ref,), Cause.REFERENCE, "it refers to what does not exist", absent, evidence=reports)
+    elif held := held_up(case, ref):
+        yield held if held.because else replace(held, evidence=reports or held.evidence)
 
 
 def _read_around(case: Case, ref: Ref) -> None:

@@ -6,14 +6,17 @@ from datetime import timedelta
 from ebbtide.argo.values import moment
 from ebbtide.explain.why.answer import Cause, Certainty, Finding, merged
 from ebbtide.explain.why.case import Case, once
+from ebbtide.explain.why.holdups import held_up, last_run
 from ebbtide.explain.why.remedies import Command, Remedy, give_up, kubectl, mend
 from ebbtide.health import assess
+from ebbtide.health.pods import all_containers
 from ebbtide.health.status import condition, explain, is_true
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, number, ref_of, tables, terminating, text
+from ebbtide.model.objects import Obj, number, ref_of, terminating, text
 from ebbtide.model.refs import Ref
 from ebbtide.needs import pods, storage
 from ebbtide.needs.index import ObjectIndex
+from ebbtide.needs.pods import has_finished
 
 SERVERS = (kinds.DAEMON_SET, kinds.DEPLOYMENT, kinds.STATEFUL_SET)
 
@@ -47,6 +50,9 @@ def ailments(case: Case, ref: Ref) -> tuple[Finding, ...]:
         return (flapping[0].doubted(Certainty.LIKELY),) if ready and len(flapping) == len(ready) else ()
     if terminating(obj):
         return (Finding((ref,), Cause.CONTROLLER_GONE, "it is being deleted, and has no ready Pods"),)
+    held = held_up(case, ref) if ref.kind == kinds.STATEFUL_SET else None
+    if held and _is_on_old_revision(held):
+        return (held,)
     if crash := next(filter(None, (_crash(case, ref, pod) for pod in own)), None):
         return (crash,)
     if absent := merged(_absent(case, ref)):
@@ -59,6 +65,18 @@ def ailments(case: Case, ref: Ref) -> tuple[Finding, ...]:
     )
 
 
+def unhealthy(case: Case, ref: Ref) -> tuple[Finding, ...]:
+    """Unlike `ailments`, this also tells of a workload that has some ready Pods, and of a Job."""
+    serves = ref.kind in (*SERVERS, kinds.POD) and not has_finished(ref, case.objects[ref])
+    found, held = ailments(case, ref) if serves else (), held_up(case, ref)
+    vague = all(each.cause is Cause.NOT_READY and not each.because for each in found)
+    return (held,) if held and (vague or _is_on_old_revision(held)) else found
+
+
+def _is_on_old_revision(finding: Finding) -> bool:
+    return any(root.cause is Cause.OLD_REVISION for root in finding.roots())
+
+
 def _pods(case: Case, ref: Ref) -> list[Ref]:
     if ref.kind == kinds.POD:
         return [ref]
@@ -69,7 +87,7 @@ def _pods(case: Case, ref: Ref) -> list[Ref]:
 
 def _crash(case: Case, ref: Ref, pod: Obj) -> Finding | None:
     """A termination message is a container's own output, which may hold anything, so it is not shown."""
-    for container in tables(pod, "status.initContainerStatuses") + tables(pod, "status.containerStatuses"):
+    for container in all_containers(pod):
         ended = moment(text(container, "lastState.terminated.finishedAt"))
         restarts = number(container, "restartCount")
         if text(container, "state.waiting.reason") == "CrashLoopBackOff" or (
@@ -78,9 +96,7 @@ def _crash(case: Case, ref: Ref, pod: Obj) -> Finding | None:
             reason = text(container, "lastState.terminated.reason") or "CrashLoopBackOff"
             name, where = text(container, "name"), ref_of(pod)
             evidence = f"container {name} of Pod {where.name} has restarted {restarts} times ({reason})"
-            # kubectl fails at any container that has no earlier run, such as a healthy sidecar.
-            last_run = kubectl("logs", where, f"--container={name}", "--previous", "--tail=50")
-            look = mend(f"See why {ref} crashes", last_run)
+            look = mend(f"See why {ref} crashes", last_run(where, name))
             return Finding(
                 (ref,), Cause.CRASHING, "it keeps crashing", evidence=(evidence,), remedies=(look,)
             )

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ebbtide.health import State, assess, has_check
+from ebbtide.health.checks import IGNORE_HEALTH as IGNORE_HEALTH
+from ebbtide.health.checks import is_ignored
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import RUNNING_HOOK_FINALIZER
 from ebbtide.model.objects import Obj, annotation, dig, ref_of, terminating, text, texts, uid_of
@@ -14,6 +16,7 @@ from ebbtide.model.snapshot import Snapshot
 from ebbtide.plan.changing.changes import Change, Verb, manager_for
 from ebbtide.plan.changing.jobs import digest_of, expires
 from ebbtide.plan.changing.replacing import scaled_to
+from ebbtide.plan.changing.succession import successors_of
 from ebbtide.plan.goals.goal import Desired, Goal
 from ebbtide.plan.goals.hooks import BEFORE_CREATION, SCRATCH, Phase
 from ebbtide.plan.order.graph import Graph
@@ -23,8 +26,6 @@ from ebbtide.plan.removing.data import is_scratch_hook
 from ebbtide.plan.removing.hooks import HookRemoval
 from ebbtide.plan.removing.targets import is_marked_to_stay
 from ebbtide.plan.state import PlanningState
-
-IGNORE_HEALTH = "argocd.argoproj.io/ignore-healthcheck"
 
 # Kinds whose health follows traffic, metrics or the calendar, so that no sync can bring it about.
 _NEVER_AWAITED = frozenset({kinds.AUTOSCALER, kinds.CRON_JOB, kinds.DISRUPTION_BUDGET})
@@ -74,6 +75,7 @@ class Items:
     ) -> None:
         self._state, self._graph, self._removal = state, graph, removal
         self._replaced = {ref_of(old): old for goal in state.goals for old in goal.record.replaced}
+        self._successors = {ref for old in self._replaced.values() for ref in successors_of(old)}
         self.objects = {ref: self._item(change, Phase.SYNC) for ref, change in state.changes.items()}
         self.runs: dict[Ref, list[Item]] = defaultdict(list)
         for goal, hook, phase in hooks:
@@ -174,7 +176,9 @@ class Items:
             strict=not wanted.options.off("Validate"),
             afresh=_runs_afresh(self._state, change, self._removal),
             replicas=self._replicas(change),
-            restores=change.verb is Verb.RECREATE or item.ref in self._replaced,
+            restores=change.verb is Verb.RECREATE
+            or item.ref in self._replaced
+            or item.ref in self._successors,
             hint=change.hint,
         )
         if work.afresh:
@@ -212,7 +216,7 @@ def _is_made_once(goal: Goal, hook: Desired, live: Obj | None) -> bool:
 
 def _has_health(change: Change, snapshot: Snapshot) -> bool:
     kind = change.ref.kind
-    if kind in _NEVER_AWAITED or annotation(change.body, IGNORE_HEALTH).strip().lower() == "true":
+    if kind in _NEVER_AWAITED or is_ignored(change.body):
         return False
     if kind == kinds.SERVICE and kind not in snapshot.judged:
         return text(change.body, "spec.type") == "LoadBalancer"

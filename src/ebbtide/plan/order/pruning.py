@@ -13,15 +13,16 @@ from ebbtide.model.refs import Ref
 from ebbtide.needs.rbac import Rights
 from ebbtide.needs.storage import destroyed_with_claim, volume_of
 from ebbtide.plan.changing.changes import Verb
+from ebbtide.plan.order.delays import Delay
 from ebbtide.plan.order.families import Families
 from ebbtide.plan.order.graph import Graph
 from ebbtide.plan.order.items import Items, await_gone
+from ebbtide.plan.order.new_rights import new_rights
+from ebbtide.plan.order.renaming import make_way, replacements
 from ebbtide.plan.removing.removal import Removal
 from ebbtide.plan.removing.targets import Cause
-from ebbtide.plan.state import PlanningState, by_subject
-
-# A step, the leaving object that must wait for it, why, and how strongly.
-Delay = tuple[str | None, Ref, str, Strength]
+from ebbtide.plan.removing.transitions import is_reference
+from ebbtide.plan.state import PlanningState
 
 _RENAMED = "another Application may be taking its objects over"
 
@@ -31,9 +32,12 @@ def order_pruning(
 ) -> None:
     if not removal.deletions:
         return
+    make_way(state, removal, items, families, graph)
     delays = (
         *_passing(state, removal, items, graph),
         *_updates(state, removal, items),
+        *new_rights(state, removal, items, graph),
+        *replacements(state, removal, items, graph),
         *_successors(state, removal, items, graph),
         *_successor_applications(state, removal, items, graph),
         *_reclaim_policies(state, removal, items),
@@ -64,9 +68,6 @@ def _passing(state: PlanningState, removal: Removal, items: Items, graph: Graph)
 
 def _updates(state: PlanningState, removal: Removal, items: Items) -> Iterator[Delay]:
     """An object that stays needs the old thing until it has been changed not to."""
-    rights = by_subject(
-        n for n in state.needs_after if n.rule == "rbac" and n.target not in removal.deletions
-    )
     for need in state.needs_now:
         item = items.get(need.subject)
         if (
@@ -75,16 +76,8 @@ def _updates(state: PlanningState, removal: Removal, items: Items) -> Iterator[D
             or removal.behind[need.target].cause is Cause.RECREATE
         ):
             continue
-        if need.target in state.vacated:
+        if need.target in state.vacated or need.rule == "rbac":
             continue
-        if need.rule == "rbac":
-            for new in filter(None, (items.get(each.target) for each in rights.get(item.ref, ()))):
-                yield (
-                    new.apply,
-                    need.target,
-                    f"{item.ref} first gets its rights from {new.ref}",
-                    need.strength,
-                )
         # If the rollout fails, its old Pods and any rollback still have their config.
         if (
             item.apply
@@ -96,10 +89,12 @@ def _updates(state: PlanningState, removal: Removal, items: Items) -> Iterator[D
             yield item.ready, need.target, f"{item.ref} must finish its rollout", Strength.CONFIG
         elif need.holds or need.strength is Strength.RUNS_WITH:
             yield item.apply, need.target, f"until it is updated, {need.evidence}", Strength.CONFIG
+        elif is_reference(need) and not item.ref.kind.built_in:
+            yield item.apply, need.target, f"until it is updated, {need.evidence}", Strength.FOREIGN
 
 
 def _successors(state: PlanningState, removal: Removal, items: Items, graph: Graph) -> Iterator[Delay]:
-    """What is pruned may have a successor under a new name, which must not be missing when it goes."""
+    """A pruned controller may have a successor under a new name, which must not be missing when it goes."""
     created = defaultdict(list)
     for item in items:
         if item.change.verb is Verb.CREATE:
@@ -108,10 +103,6 @@ def _successors(state: PlanningState, removal: Removal, items: Items, graph: Gra
         own = removal.by_app.get(goal.app.instance, {})
         pruned = [ref for ref, each in own.items() if each.cause is Cause.PRUNE]
         new = created[goal.app.instance] if pruned else []
-        if faulty := next((item for item in new if item.ref in state.snapshot.faulty), None):
-            state.warnings.append(f"{faulty.ref} fails its dry run; unless it is created, nothing is pruned")
-            why = f"{faulty.ref} may be taking its place"
-            yield from ((faulty.apply, ref, why, Strength.CONTROLLER) for ref in pruned)
         controllers = list(filter(state.now.memoised(Rights).may_write, pruned))
         if controllers and (
             successors := [item for item in new if item.ref in state.after.memoised(Rights).grants]

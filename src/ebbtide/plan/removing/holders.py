@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ebbtide.health import State, assess
 from ebbtide.model import kinds
+from ebbtide.model.grouping import grouped
 from ebbtide.model.need import Need, Strength
 from ebbtide.model.objects import dig, number, terminating, text
 from ebbtide.model.plan import Refusal, RefusalCode
@@ -12,6 +13,7 @@ from ebbtide.model.refs import Ref, some
 from ebbtide.plan.changing.changes import Verb
 from ebbtide.plan.removing.leaving import DeletionSet
 from ebbtide.plan.removing.targets import Cause, Deletion
+from ebbtide.plan.removing.transitions import Straggler, is_awaited, stragglers
 from ebbtide.plan.state import PlanningState, by_subject
 
 # What must be listed, beside every custom kind, before anyone can say that config is unused.
@@ -21,7 +23,7 @@ _PROTECTED = frozenset({kinds.CLAIM, kinds.VOLUME})
 
 
 class TransientNeed(NamedTuple):
-    """A need that a workload's rollout will end, or with no workload, the end of a terminating Pod."""
+    """A need that the rollout of a workload or custom resource may end, or else the end of a Pod."""
 
     need: Need
     workload: Ref | None
@@ -35,14 +37,51 @@ class Holders:
         self._needs = by_subject(state.needs_after)
         self.passing: list[TransientNeed] = []
         self.held: dict[Ref, str] = {}
-        self.in_use: dict[Ref, str] = {}  # Config that collection keeps, which is no cause for a warning.
+        self.in_use: dict[Ref, str] = {}  # What stays until its users have gone, which needs no warning.
         self.refusals: list[Refusal] = []
         self.warnings: list[str] = []
-        for ref, users in self._users().items():
+        self.notes: list[str] = []
+        self.outlasted: set[Ref] = set()  # Those that stay for the children of an updated object.
+
+        def can_stay(ref: Ref) -> bool:
+            return leaving.target_behind(ref).ref in targets and not terminating(state.now.objects[ref])
+
+        found = self._users()
+        ending = {need for need, _ in self.passing}
+        behind = grouped(
+            (each.need.target, each)
+            for each in stragglers(state, leaving, self._needs, ending)
+            if can_stay(each.need.target)
+        )
+        for ref in dict.fromkeys((*found, *behind)):
             target = leaving.target_behind(ref)
-            too_late = target.ref not in targets or terminating(state.now.objects[ref])
-            if not too_late and target.cause is not Cause.RECREATE:
-                self._judge(ref, target, users)
+            if can_stay(ref) and target.cause is not Cause.RECREATE:
+                settled = self._keep_for_children(ref, target, behind[ref])
+                if target.ref in self.outlasted:
+                    continue
+                if users := [user for user in found.get(ref, ()) if user not in settled]:
+                    self._judge(ref, target, users)
+
+    def _keep_for_children(self, ref: Ref, target: Deletion, found: list[Straggler]) -> set[Ref]:
+        """Gives the children whose need this sync will look at again, once their parent is healthy."""
+        state = self._state
+        if not found or state.options(target.goal, target.ref).on("AllowStranding"):
+            return set()
+        found = [each for each in found if not state.options(target.goal, each.child).on("AllowStranding")]
+        names = some(dict.fromkeys(f"{each.child} (of {each.parent})" for each in found))
+        children = list(dict.fromkeys(each.child for each in found))
+        reason = f"{'it' if ref == target.ref else ref} is in use by {names}"
+        # Only the step of the object itself is a gate, so what goes with an owner is not looked at again.
+        if found and ref == target.ref and all(is_awaited(state, each.parent) for each in found):
+            self.passing += [TransientNeed(each.need, each.parent) for each in found]
+            self.notes.append(f"{target.ref} stays until a later sync if, when its turn comes, {reason}")
+            return set(children)
+        if any(self._is_rolling(each.parent) for each in found) and not target.goal.awaits_rollouts:
+            reason += " until a rollout ends, which --no-wait does not wait for"
+        if found:
+            self.in_use[target.ref], state.in_use[target.ref] = reason, children
+            self.outlasted.add(target.ref)
+        return set()
 
     def _users(self) -> dict[Ref, list[Ref]]:
         """For each object that is to go, what will go on needing it. Transient needs are put in `passing`."""

@@ -91,7 +91,8 @@ def settle(state: PlanningState, targets: dict[Ref, Deletion]) -> Removal:
             continue
         holders = Holders(state, leaving, targets)
         if holders.held or holders.in_use:
-            keep(holders.held)
+            needed = _needed_by(state, leaving, targets, holders.outlasted)
+            keep({ref: why for ref, why in needed.items() if ref not in holders.in_use} | holders.held)
             keep({ref: why for ref, why in holders.in_use.items() if ref in targets}, warn=False)
             continue
         losses = list(data.losses(state, leaving))
@@ -102,6 +103,10 @@ def settle(state: PlanningState, targets: dict[Ref, Deletion]) -> Removal:
             continue
         state.refusals += holders.refusals
         state.warnings += holders.warnings
+        state.notes += holders.notes
+        # A gate confirms that these needs have ended before their targets go, so no guard need count them.
+        if ending := {need for need, workload in holders.passing if workload and not workload.kind.built_in}:
+            state.needs_after = [need for need in state.needs_after if need not in ending]
         behind = {ref: leaving.target_behind(ref) for ref in leaving.deletions}
         return Removal(leaving.deletions, behind, holders.passing, losses)
     return Removal()
