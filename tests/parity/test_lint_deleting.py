@@ -9,6 +9,7 @@ from parity.examples import told as told
 from support.appsets import rolling
 from support.examples import EXAMPLES
 from support.kube import KubeError, documents
+from support.linting import stateful_set
 from support.objects import (
     claim,
     config_map,
@@ -248,9 +249,9 @@ def test_a_volume_before_its_claim(app):
     return app.deleted(stuck_on=disk)
 
 
-def provisioned(app, wave):
+def provisioned(app, *users):
     driver = csi_driver(app.name, namespace=app.name, wait=False, cleanup_seconds=SLOW)
-    app.lint([*app.either(driver, kept(driver)), after(claim("", "data", app.name), wave)])
+    app.lint([*app.either(driver, kept(driver)), *users])
     app.install()
     assert app.cloud()
     assert app.deleted() == FINE
@@ -258,14 +259,28 @@ def provisioned(app, wave):
     return LEAKS if outcome == HANGS else outcome
 
 
-@example("warning volume-leaks", LEAKS)
+@example("error volume-leaks", LEAKS)
 def test_a_provisioner_beside_its_claim(app):
-    return provisioned(app, wave=0)
+    return provisioned(app, claim("", "data", app.name))
+
+
+@example("error volume-leaks", LEAKS)
+def test_a_provisioner_beside_the_namespace_of_a_stateful_set(app):
+    home = f"{app.name}-data"
+    return provisioned(app, namespace_object(home), stateful_set(home, "queue", app.name))
+
+
+@example("error needed-too-early", HANGS)
+def test_a_stateful_set_before_its_provisioner(app):
+    driver = kept(csi_driver(app.name, namespace=app.name))
+    late = after(only(driver, "Deployment"))
+    app.lint([*without(driver, "Deployment"), *late, stateful_set("", "queue", app.name)], fix=True)
+    return app.synced(stuck_on="queue")
 
 
 @example("warning volume-leaks", LEAKS)
 def test_a_provisioner_a_wave_behind_its_claim(app):
-    return provisioned(app, wave=1)
+    return provisioned(app, after(claim("", "data", app.name)))
 
 
 @example("error kept-object-lost", LOSES)

@@ -9,6 +9,7 @@ import yaml
 from click.testing import CliRunner
 
 from ebbtide.cli import main
+from support.objects import claim, deployment
 from support.planning import annotated
 
 WAVE = "argocd.argoproj.io/sync-wave"
@@ -68,3 +69,11 @@ def wave(number, manifests):
     if isinstance(manifests, list):
         return [wave(number, each) for each in manifests]
     return annotated(manifests, sync_wave=number)
+
+
+def stateful_set(namespace, name, class_name, **spec):
+    """With a template for one claim."""
+    made = deployment(namespace, name, kind="StatefulSet")
+    template = {"metadata": {"name": "data"}, "spec": claim("", "data", class_name)["spec"]}
+    made["spec"] |= {"serviceName": name, "volumeClaimTemplates": [template], **spec}
+    return made

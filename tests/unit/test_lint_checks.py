@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.linting import brief, report, save, wave, written
+from support.linting import brief, report, run, save, stateful_set, wave, written
 from support.objects import (
     claim,
     config_map,
@@ -38,8 +38,12 @@ API = manifest(
     spec={"group": "api.example.com", "service": {"namespace": "ns", "name": "api"}},
 )
 BACKEND = [service("ns", "api"), deployment("ns", "api")]
+DEPENDS = {"config.kubernetes.io/depends-on": "/namespaces/ns/ConfigMap/settings"}
 FORCED = "Replace=true,Force=true"
 STRANDED = "error controller-goes-first Widget/a Deployment/op"
+DOUBTED = STRANDED.replace("error", "warning")
+CSI, QUEUE = csi_driver("csi"), stateful_set("ns", "queue", "csi")
+KEPT_CSI = [annotated(each, sync_options="Delete=false") for each in CSI]
 
 
 def with_wave(number, manifests, kind):
@@ -60,6 +64,15 @@ def admin(name):
     }
 
 
+def pulling(workload, name):
+    workload["spec"]["template"]["spec"]["imagePullSecrets"] = [{"name": name}]
+    return workload
+
+
+DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+HOOK = annotated(job("ns", "migrate", account="m"), hook="PreSync")
+EARLY_ACCOUNT = annotated(manifest("v1", "ServiceAccount", "ns", "m"), hook="PreSync")
+LATE_RIGHTS = grant("late", "ns", "m", [rule("", "pods", "list")])
 CLEANER = [
     annotated(job("op", "clean", account="clean"), hook="PreDelete"),
     *grant("clean", "op", "clean", [rule("op.example.com", "widgets", "list delete")]),
@@ -93,11 +106,11 @@ ARGO_CD = {
     "the controller is kept": ([[annotated(o, sync_options="Delete=false") for o in OP], WIDGET], [], True),
     "the controller may do anything": (
         [without(OP, "ClusterRole", "ClusterRoleBinding"), admin("op"), WIDGET],
-        [STRANDED],
+        [DOUBTED],
         True,
     ),
     "a bystander may do anything": ([deployment("op", "op", account="op"), admin("op"), WIDGET], [], True),
-    "a hook cleans up": ([OP, CLEANER, WIDGET], [STRANDED.replace("error", "warning")], True),
+    "a hook cleans up": ([OP, CLEANER, WIDGET], [DOUBTED], True),
     "the controller mounts what its resource makes": (
         [
             operator("op", secrets=["made"]),
@@ -128,18 +141,27 @@ ARGO_CD = {
     ),
     "a reference with a finalizer": (
         [finalized(instance("op", "a", tlsSecretName="key")), secret("op", "key")],
-        ["error reference-goes-first Widget/a Secret/key"],
+        ["warning reference-goes-first Widget/a Secret/key"],
+        True,
+    ),
+    "credentials for a part of it": (
+        [wave(-1, OP), instance("op", "a", backup={"credentialsSecret": "key"}), secret("op", "key")],
+        ["warning reference-goes-first Widget/a Secret/key"],
+        True,
+    ),
+    "credentials that are held": (
+        [wave(-1, OP), instance("op", "a", credentialsSecret="key"), finalized(secret("op", "key"))],
+        ["warning reference-goes-first Widget/a Secret/key"],
+        True,
+    ),
+    "depends-on with a finalizer": (
+        [SETTINGS, finalized(annotated(secret("ns", "s"), extra=DEPENDS))],
+        ["error declared-order Secret/s ConfigMap/settings"],
         True,
     ),
     "depends-on": (
-        [
-            SETTINGS,
-            annotated(
-                secret("ns", "s"),
-                extra={"config.kubernetes.io/depends-on": "/namespaces/ns/ConfigMap/settings"},
-            ),
-        ],
-        ["error declared-order Secret/s ConfigMap/settings"],
+        [SETTINGS, annotated(secret("ns", "s"), extra=DEPENDS)],
+        ["warning declared-order Secret/s ConfigMap/settings"],
         True,
     ),
     "config in the same wave": ([WEB, SETTINGS], [], True),
@@ -208,7 +230,7 @@ ARGO_CD = {
     ),
     "a provisioner": (
         [csi_driver("csi"), claim("ns", "data", "csi"), READER],
-        ["warning volume-leaks PersistentVolumeClaim/data Deployment/csi"],
+        ["error volume-leaks PersistentVolumeClaim/data Deployment/csi"],
         True,
     ),
     "a provisioner a wave behind": (
@@ -223,6 +245,115 @@ ARGO_CD = {
             READER,
         ],
         [],
+        True,
+    ),
+    "a StatefulSet ahead of its provisioner": (
+        [with_wave(1, KEPT_CSI, "Deployment"), QUEUE],
+        ["error needed-too-early StatefulSet/queue Deployment/csi"],
+        True,
+    ),
+    "a StatefulSet ahead of the default class": (
+        [
+            wave(1, annotated(storage_class("local"), extra={DEFAULT_CLASS: "true"})),
+            stateful_set("ns", "queue", None),
+        ],
+        ["error needed-too-early StatefulSet/queue StorageClass/local"],
+        True,
+    ),
+    "a StatefulSet's claims go with their Namespace": (
+        [CSI, namespace_object("ns"), wave(2, QUEUE)],
+        ["error volume-leaks Namespace/ns Deployment/csi"],
+        True,
+    ),
+    "a StatefulSet's claims go with it": (
+        [
+            CSI,
+            stateful_set(
+                "ns", "queue", "csi", persistentVolumeClaimRetentionPolicy={"whenDeleted": "Delete"}
+            ),
+        ],
+        ["error volume-leaks StatefulSet/queue Deployment/csi"],
+        True,
+    ),
+    "a StatefulSet's claims stay": (
+        [CSI, QUEUE],
+        ["warning volume-leaks StatefulSet/queue Deployment/csi"],
+        True,
+    ),
+    "a StatefulSet's claims go with the provisioner's Namespace": (
+        [
+            wave(1, without(CSI, "Namespace")),
+            only(CSI, "Namespace"),
+            wave(2, stateful_set("csi", "queue", "csi")),
+        ],
+        ["error volume-leaks StatefulSet/queue Namespace/csi"],
+        False,
+    ),
+    "a StatefulSet's claim stays, and holds a volume": (
+        [volume("disk", "local"), stateful_set("ns", "queue", "local")],
+        ["warning storage-in-use StatefulSet/queue PersistentVolume/disk"],
+        True,
+    ),
+    "a StatefulSet and its Namespace ahead of a volume": (
+        [wave(1, volume("disk", "local")), namespace_object("ns"), stateful_set("ns", "queue", "local")],
+        [
+            "warning needed-too-early StatefulSet/queue PersistentVolume/disk",
+            "warning storage-in-use Namespace/ns PersistentVolume/disk",
+        ],
+        True,
+    ),
+    "a StatefulSet's volumes are retained": (
+        [csi_driver("csi", reclaim="Retain"), namespace_object("ns"), QUEUE],
+        [],
+        True,
+    ),
+    "the controller's config goes first, and its Pod runs on": (
+        [
+            wave(-1, operator("op", config_maps=["settings"])),
+            ignoring(config_map("op", "settings"), "needed-too-early"),
+            WIDGET,
+        ],
+        ["warning controller-goes-first Widget/a ConfigMap/settings"],
+        True,
+    ),
+    "a role that the controller does not finalize with": (
+        [wave(-1, OP), grant("extra", "op", "op", [rule("", "events", "create")]), WIDGET],
+        [
+            "warning controller-goes-first Widget/a ClusterRoleBinding/extra",
+            "warning needed-too-early Deployment/op ClusterRole/extra",
+            "warning needed-too-early Deployment/op ClusterRoleBinding/extra",
+        ],
+        True,
+    ),
+    "a hook with none of its rights": (
+        [HOOK, EARLY_ACCOUNT, LATE_RIGHTS],
+        [f"error needed-too-early Job/migrate {kind}/late" for kind in ("ClusterRole", "ClusterRoleBinding")],
+        False,
+    ),
+    "a hook with some of its rights": (
+        [
+            HOOK,
+            EARLY_ACCOUNT,
+            LATE_RIGHTS,
+            [annotated(o, hook="PreSync") for o in grant("early", "ns", "m", [])],
+        ],
+        [
+            f"warning needed-too-early Job/migrate {kind}/late"
+            for kind in ("ClusterRole", "ClusterRoleBinding")
+        ],
+        True,
+    ),
+    "a hook that borrows a server's account": (
+        [HOOK, EARLY_ACCOUNT, LATE_RIGHTS, deployment("ns", "server", account="m")],
+        [
+            f"warning needed-too-early Job/migrate {kind}/late"
+            for kind in ("ClusterRole", "ClusterRoleBinding")
+        ],
+        True,
+    ),
+    "a late pull Secret": (
+        [pulling(deployment("ns", "web"), "key"), wave(1, secret("ns", "key"))],
+        ["warning needed-too-early Deployment/web Secret/key"],
         True,
     ),
     "a kept claim in a Namespace that goes": (
@@ -362,7 +493,8 @@ def test_argo_cd(case, tmp_path):
     fixed = report(source, "--fix")
     assert bool(fixed["errors"]) != mendable
     assert report(source)["findings"] == fixed["findings"]
-    assert errors or source.read_bytes() == before
+    assert not any(each["fixable"] for each in fixed["findings"] if not each["silenced"]) or not mendable
+    assert expected or source.read_bytes() == before
     assert written(report(source, "--fix")) == {}
 
 
@@ -394,12 +526,52 @@ def test_a_misspelt_namespace_does_not_hide_the_controller_in_silence(namespace,
     assert brief(report(source)) == ["error misspelt-name Deployment/op"]
 
 
-def test_strict_mends_warnings_too(tmp_path):
+def test_a_warning_fails_only_strict_and_a_plain_fix_mends_it(tmp_path):
     source = save(tmp_path / "app.yaml", DATA, wave(1, READER))
-    assert written(report(source, "--fix")) == {}
+    assert "--fix can mend 1 warning." in run("-f", source, code=0).stdout
     assert report(source, "--strict")["errors"] == 1
-    assert len(written(report(source, "--fix", "--strict"))) == 1
+    assert len(written(report(source, "--fix"))) == 1
     assert report(source)["findings"] == []
+
+
+def test_a_fix_gives_the_provisioner_the_time_that_the_claims_namespace_takes(tmp_path):
+    source = save(tmp_path / "app.yaml", CSI, namespace_object("ns"), claim("ns", "data", "csi"))
+    assert written(report(source, "--fix")) == {"Namespace/ns": 1, "PersistentVolumeClaim/data": 1}
+
+
+def test_a_fix_keeps_what_the_controller_calls_and_was_installed_with(tmp_path):
+    caller = deployment("op", "op", account="op", args=["--cache=cache:6379"])
+    cache = wave(3, [service("op", "cache", 6379), deployment("op", "cache")])
+    parts = [wave(-1, [*without(OP, "Deployment"), caller]), cache, wave(5, deployment("op", "agent"))]
+    source = save(tmp_path / "app.yaml", *parts, finalized(WIDGET, "op.example.com/held"))
+    assert brief(report(source)) == ["warning controller-goes-first Widget/a Service/cache"]
+    assert written(report(source, "--fix")) == {"Widget/a": 6}
+
+
+@pytest.mark.parametrize("name", ["made", "a-app"])
+def test_a_fix_leaves_a_workload_no_earlier_than_what_may_make_its_secret(name, tmp_path):
+    widget, user = (
+        instance("op", "a", namespace="ns", outputSecret="made"),
+        deployment("ns", "web", secrets=[name]),
+    )
+    source = save(tmp_path / "app.yaml", OP, widget, user)
+    assert written(report(source, "--fix")) == {"Widget/a": 1, "Deployment/web": 1}
+
+
+def test_a_users_rule_is_taken_at_its_word(tmp_path):
+    rules = {"rules": [{"objects": {"kind": "Secret"}, "needs": {"kind": "ConfigMap"}}]}
+    source = save(tmp_path / "app.yaml", SETTINGS, secret("ns", "s"))
+    found = report(source, "--rules", save(tmp_path / "rules.yaml", rules))
+    assert brief(found) == ["error declared-order Secret/s ConfigMap/settings"]
+
+
+def test_a_shipped_rule_is_an_error_only_with_a_finalizer(tmp_path):
+    user = manifest("kafka.strimzi.io/v1", "KafkaUser", "ns", "u")
+    user["metadata"]["labels"] = {"strimzi.io/cluster": "k"}
+    cluster = manifest("kafka.strimzi.io/v1", "Kafka", "ns", "k")
+    for each, severity in ((user, "warning"), (finalized(user), "error")):
+        found = report(save(tmp_path / "app.yaml", each, cluster))
+        assert brief(found) == [f"{severity} declared-order KafkaUser/u Kafka/k"]
 
 
 def test_many_resources_move_their_operator_with_all_that_it_starts_with(tmp_path):

@@ -20,8 +20,6 @@ from support.planning import annotated
 ROOT = Path(__file__).parents[2]
 INSTALLS = ROOT.parent / "shared" / "installs"
 MANUAL = (ROOT / "docs" / "lint.md").read_text()
-# These ship custom resources in one wave with their own controllers.
-UNSAFE = ("knative-serving", "kube-prometheus", "rook")
 SOURCE = [*operator("op"), instance("op", "a")]
 
 
@@ -175,7 +173,6 @@ def test_bad_input_changes_nothing(arguments, code, words, tools):
     "path", sorted(INSTALLS.glob("*.yaml")) or [None], ids=lambda path: path and path.stem
 )
 def test_real_installs(path):
-    errors = {each["rule"] for each in report(path)["findings"] if each["severity"] == "error"}
-    assert errors == ({"controller-goes-first"} if path.stem in UNSAFE else set())
-    if path.stem == "knative-serving":
-        assert report(shutil.copyfile(path, path.name), "--fix")["errors"] == 0
+    assert report(path)["errors"] == 0
+    if path.stem == "knative-serving":  # It ships custom resources in one wave with their controllers.
+        assert report(path)["warnings"] > report(shutil.copyfile(path, path.name), "--fix")["warnings"]

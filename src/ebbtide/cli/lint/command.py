@@ -24,8 +24,8 @@ def _tool(_: click.Context, __: click.Parameter, given: str) -> str:
     "--as", "tool", default="argocd", metavar="TOOL", callback=_tool, help="Whose order: argocd or helm."
 )
 @flags.checkouts
-@click.option("--fix", is_flag=True, help="Write the fewest sync waves that mend the errors.")
-@click.option("--strict", is_flag=True, help="Take warnings for errors, in --fix too.")
+@click.option("--fix", is_flag=True, help="Write the fewest sync waves that mend errors and warnings.")
+@click.option("--strict", is_flag=True, help="Take warnings for errors.")
 @click.option("-n", "--namespace", help="For objects that name none. [default: default]")
 @click.option("--name", default="release", help="A chart's release name. [default: release]")
 @flags.options_and_rules

@@ -12,6 +12,7 @@ from ebbtide.cli.lint import patch as lint_patch
 from ebbtide.cli.lint import sarif, views
 from ebbtide.explain.lint import fixing
 from ebbtide.explain.lint.bundles import Tool
+from ebbtide.explain.lint.cluster import Declared
 from ebbtide.explain.lint.findings import Severity
 from ebbtide.explain.lint.loading import Input, load
 from ebbtide.explain.lint.review import review
@@ -28,7 +29,7 @@ def run(flags: Flags, repositories: Mapping[str, Path], *, helm: bool, fix: bool
     if options.complaints:
         raise click.UsageError(options.faults[0])
     chart = ChartSettings(app.name, app.namespace, flags.values, flags.settings)
-    rules = (*shipped_rules(), *read_rules(flags.rules))
+    rules = Declared(shipped_rules(), read_rules(flags.rules))
     tool = Tool.HELM if helm else Tool.ARGO_CD
     root, discovery = load(Input(flags.sources, chart, tool, options.spelt(), repositories))
     if not root.members:

@@ -1,5 +1,6 @@
 """Findings as text and as JSON."""
 
+from collections import Counter
 from typing import Any
 
 from ebbtide.cli.plan_text import count
@@ -26,8 +27,10 @@ def text(review: Review, fix: Fix | None, tool: Tool) -> str:
         tally.append(f"{silenced} silenced")
     summary = [paint(f"{count(review.objects, 'object')} in {tool}'s order: {', '.join(tally)}.", bold=True)]
     errors = [each for each in shown if each.severity is Severity.ERROR]
-    if fix is None and (fixable := sum(each.fixable for each in errors)):
-        summary.append(f"--fix can mend {count(fixable, 'error')}.")
+    fixable = Counter(each.severity for each in shown if each.fixable)
+    if fix is None and fixable:
+        mendable = (count(fixable[severity], severity) for severity in Severity if fixable[severity])
+        summary.append(f"--fix can mend {' and '.join(mendable)}.")
     if fix and fix.edits:
         summary.append(f"Wrote {count(len(fix.edits), 'annotation')}.")
     if fix and not fix.fewest:

@@ -12,7 +12,7 @@ from ebbtide.model.annotations import HELM_WEIGHT, RESOURCE_POLICY, WAVE
 from ebbtide.model.discovery import Discovery
 from ebbtide.model.errors import Origin
 from ebbtide.model.manifest import Manifest
-from ebbtide.model.objects import Obj, annotation, kind_of, table, text, version_of
+from ebbtide.model.objects import Obj, annotation, kind_of, number, table, text, version_of
 from ebbtide.model.options import SYNC_OPTIONS
 from ebbtide.model.refs import Ref
 from ebbtide.plan.goals.discovery import find_loosely
@@ -133,6 +133,11 @@ class Member:
         if (policy.lower() if self.bundle.tool is Tool.HELM else policy) == "keep":
             return f"{RESOURCE_POLICY}: keep"
         return "Delete=false" if self.has("Delete=false") else ""
+
+    @cached_property
+    def starts_pods(self) -> bool:
+        idle = self.ref.kind == kinds.CRON_JOB or number(self.body, "spec.replicas", 1) == 0
+        return self.ref.kind in kinds.WORKLOADS and not idle
 
     @property
     def is_templated_crd(self) -> bool:

@@ -35,6 +35,7 @@ class Demand:
     outcome: str = ""
     strict: bool = False  # Together will not do: the one must have finished before the other begins.
     cause: Member | None = None  # Demands with one subject and one cause make one finding.
+    wanted: bool = False  # Though it is never reported, a fix meets it where that costs nothing else.
 
 
 class Gap(NamedTuple):

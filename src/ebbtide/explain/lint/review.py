@@ -1,16 +1,16 @@
 """From bundles to findings, and to the gaps between waves that would mend them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ebbtide.explain.lint.bundles import Bundle, Member
 from ebbtide.explain.lint.checks import CHECKS, pruning
-from ebbtide.explain.lint.cluster import Cluster
+from ebbtide.explain.lint.cluster import Cluster, Declared
 from ebbtide.explain.lint.findings import Finding, Rule, Severity, is_silenced
 from ebbtide.explain.lint.order import NO_WAVES, Demand, Gap, Verdict, judge, meeting, stays
 from ebbtide.explain.lint.waves import compatible
-from ebbtide.model import kinds, rules
+from ebbtide.model import kinds
 from ebbtide.model.discovery import Discovery
 from ebbtide.model.grouping import grouped
 from ebbtide.model.objects import table
@@ -25,7 +25,7 @@ Judged = tuple[Demand, Verdict]
 
 @dataclass(frozen=True, slots=True)
 class Review:
-    """`gaps` can all hold at once. They mend every fixable error, and keep what is right as it is."""
+    """`gaps` can all hold at once. They mend every fixable finding, and keep what is right as it is."""
 
     findings: list[Finding]
     gaps: list[Gap]
@@ -35,9 +35,7 @@ class Review:
         return sum(each.severity is severity and not each.silenced for each in self.findings)
 
 
-def review(
-    root: Bundle, discovery: Discovery, declared: Sequence[rules.Rule], *, strict: bool = False
-) -> Review:
+def review(root: Bundle, discovery: Discovery, declared: Declared, *, strict: bool = False) -> Review:
     """With `strict`, every warning is an error."""
     members = list(root.walk())
     found = [
@@ -58,9 +56,7 @@ def review(
     return Review(list(dict.fromkeys(findings)), gaps, len(members))
 
 
-def _clusters(
-    members: list[Member], discovery: Discovery, declared: Sequence[rules.Rule]
-) -> Iterator[Cluster]:
+def _clusters(members: list[Member], discovery: Discovery, declared: Declared) -> Iterator[Cluster]:
     by_cluster = grouped((member.bundle.cluster, member) for member in members)
     settings = [
         table(each.body, "data")
@@ -85,19 +81,27 @@ def _judged(demand: Demand, strict: bool) -> Judged:
     return replace(demand, severity=Severity.ERROR) if strict and demand.severity else demand, verdict
 
 
+def _is_silenced(demand: Demand) -> bool:
+    return is_silenced(demand.rule, demand.subject, demand.target, demand.cause)
+
+
 def _is_error(demand: Demand) -> bool:
-    concerned = (demand.subject, demand.target, demand.cause)
-    return demand.severity is Severity.ERROR and not is_silenced(demand.rule, *concerned)
+    return demand.severity is Severity.ERROR and not _is_silenced(demand)
 
 
 def _gaps(judged: list[Judged]) -> list[Gap]:
-    """What is safe already comes first, so that a fix never trades one error for another."""
-    ranked: tuple[list[Gap], ...] = ([], [], [], [])
+    """What is safe already comes first, so that a fix never trades one finding for another.
+
+    Warnings are mended too: a wave costs little, and a doubt may prove true.
+    """
+    ranked: tuple[list[Gap], ...] = ([], [], [], [], [], [])
     for demand, verdict in judged:
         if verdict.gap and _is_error(demand):
             ranked[0 if verdict.met else 1].append(verdict.gap)
         elif verdict.gap and verdict.met:
             ranked[2 if demand.severity else 3].append(verdict.gap)
+        elif verdict.gap and (demand.severity or demand.wanted) and not _is_silenced(demand):
+            ranked[4 if demand.severity else 5].append(verdict.gap)
     gaps = list(dict.fromkeys(gap for rank in ranked for gap in rank))
     edges = [(gap.high.place, gap.low.place, gap.size) for gap in gaps]
     kept = set(compatible(edges))
@@ -108,15 +112,15 @@ def _unmet(judged: list[Judged], attainable: set[Gap]) -> Iterator[Finding]:
     groups = defaultdict(list)
     for demand, verdict in judged:
         if demand.severity and not verdict.met:
-            silenced = is_silenced(demand.rule, demand.subject, demand.target, demand.cause)
             cause = None if demand.rule in _ONCE else demand.cause or demand.target
-            groups[demand.rule, demand.severity, demand.subject, cause, silenced].append((demand, verdict))
-    for (rule, severity, subject, _, silenced), group in groups.items():
-        mending = severity is Severity.ERROR and not silenced
-        beyond = [each for each in group if not each[1].gap or (mending and each[1].gap not in attainable)]
-        demand, verdict = (beyond or group)[0]
+            groups[demand.rule, demand.subject, cause, _is_silenced(demand)].append((demand, verdict))
+    for (rule, subject, _, silenced), group in groups.items():
+        errors = [each for each in group if each[0].severity is Severity.ERROR]
+        severity, worst = (Severity.ERROR, errors) if errors else (Severity.WARNING, group)
+        beyond = [each for each in worst if not each[1].gap or not (silenced or each[1].gap in attainable)]
+        demand, verdict = (beyond or worst)[0]
         reason = f"{demand.why}. {verdict.order}"
-        if others := len({each.target for each, _ in group}) - 1:
+        if others := len({each.target for each, _ in worst}) - 1:
             reason += f", and the same holds for {others} more that it needs"
         remedy = verdict.remedy
         if beyond and verdict.gap:

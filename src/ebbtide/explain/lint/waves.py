@@ -17,6 +17,7 @@ N = TypeVar("N", bound=Hashable)
 Edge = tuple[N, N, int]
 
 MAX_STEPS = 2_000_000  # Of the search for clashes, which is quadratic for one very long chain.
+MAX_HALVING_STEPS = 200_000  # Of the search for contradictions, which is quadratic where they are many.
 
 
 class TooTangled(Exception):
@@ -24,19 +25,24 @@ class TooTangled(Exception):
 
 
 def compatible(edges: Sequence[Edge[N]]) -> list[Edge[N]]:
-    """The edges, less each that contradicts those before it."""
+    """The edges, less each that contradicts those before it. A huge knot may lose more than it must."""
     dropped = set()
     for tangle in _tangles(edges):
         kept: list[Edge[N]] = []
-        pending = [tangle]
-        while pending:  # Halving finds a few culprits among many edges quickly.
-            batch = pending.pop()
+        pending, steps = [tangle], 0
+        while pending and steps <= MAX_HALVING_STEPS + 30 * len(tangle):
+            batch = pending.pop()  # Halving finds a few culprits among many edges quickly.
+            steps += len(kept) + len(batch)
             if not _tangles(kept + batch):
                 kept += batch
             elif len(batch) == 1:
                 dropped.add(batch[0])
             else:
                 pending += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+        if pending:  # Of the rest, those stay that hold for one numbering which suits the edges so far.
+            values = defaultdict(int, by_raising(kept, defaultdict(int)))
+            rest = (edge for batch in pending for edge in batch)
+            dropped |= {(high, low, size) for high, low, size in rest if values[high] - values[low] < size}
     return [edge for edge in edges if edge not in dropped]
 
 

@@ -6,7 +6,9 @@ from ebbtide.explain.lint.checks import (
     backends,
     controllers,
     declared,
+    health,
     keeping,
+    provisioning,
     pruning,
     reading,
     references,
@@ -20,7 +22,9 @@ from ebbtide.explain.lint.order import Demand
 
 CHECKS: tuple[Callable[[Cluster], Iterable[Demand | Finding]], ...] = (
     starting.check,
+    health.check,
     storage.check,
+    provisioning.check,
     controllers.check,
     declared.check,
     references.check,

@@ -1,113 +1,110 @@
 """An object must be gone before the controller that clears its finalizer, and all that this runs with."""
 
-import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
 
-from ebbtide.explain.lint.bundles import Member
+from ebbtide.explain.lint.bundles import Bundle, Member
 from ebbtide.explain.lint.cluster import Cluster
+from ebbtide.explain.lint.fanout import Lineup, fan_out
 from ebbtide.explain.lint.findings import Rule, Severity
-from ebbtide.explain.lint.order import Demand, Way
-from ebbtide.model import kinds
-from ebbtide.model.finalizers import added_finalizers
-from ebbtide.model.objects import text
-from ebbtide.needs.controllers import Candidate, Controllers, Standing
-from ebbtide.needs.rbac import Rights
+from ebbtide.explain.lint.order import Demand, Way, judge
+from ebbtide.explain.lint.reconcilers import Reconcilers, Suspects
+from ebbtide.explain.lint.supports import Support, Supports
+from ebbtide.model.grouping import grouped
+from ebbtide.model.refs import Kind
+from ebbtide.needs.companions import installed_with
 from ebbtide.plan.goals.hooks import Phase
 
-# Users write these kinds' finalizers themselves, so here the manifest does show them.
-_EXPLICIT = {("argoproj.io", name) for name in ("Application", "ApplicationSet", "AppProject")}
-_NAMED = re.compile("controller|manager|operator")
+_RULE = Rule.CONTROLLER_GOES_FIRST
 
 
 def check(cluster: Cluster) -> Iterator[Demand]:
-    cleaners = [each for each in cluster.members if each.hook and Phase.PRE_DELETE in each.hook.phases]
-    for member in cluster.members:
-        candidates = controllers_of(cluster, member)
-        for controller, severity in candidates:
-            outcome = "A finalizer on it would never be removed"
-            if cleaner := next((each for each in cleaners if _may_delete(cluster, each, member)), None):
-                severity, outcome = Severity.WARNING, f"{outcome}, unless the hook {cleaner} deletes it first"
-            sure = severity is Severity.ERROR and len(candidates) == 1
-            why = f"{member} {'is' if sure else 'may be'} reconciled by {controller}"
-            rule = Rule.CONTROLLER_GOES_FIRST
-            demand = Demand(rule, severity, Way.DOWN, member, controller, why, outcome, True, controller)
-            yield from outliving(cluster, demand)
+    yield from _Check(cluster).demands()
+    yield from _companions(cluster)
 
 
-def outliving(cluster: Cluster, demand: Demand) -> Iterator[Demand]:
-    """The demand on a workload, and the same on all that it runs with."""
-    yield from cluster.with_sweeps(demand)
-    for part in cluster.runs_with(demand.target):
-        if part is not demand.subject:
-            why = f"{demand.why}, which cannot work without {part}"
-            yield from cluster.with_sweeps(replace(demand, target=part, why=why))
+def _companions(cluster: Cluster) -> Iterator[Demand]:
+    """Nothing shows that clean-up needs the rest of a controller's installation, but a fix keeps it."""
+
+    def demand(member: Member, companion: Member) -> Demand:
+        return Demand(_RULE, None, Way.DOWN, member, companion, strict=True, wanted=True)
+
+    for group in installed_with(cluster.index):
+        yield from fan_out(_RULE, Way.DOWN, cluster.all(group.subjects), cluster.all(group.targets), demand)
 
 
-def controllers_of(cluster: Cluster, member: Member) -> list[tuple[Member, Severity]]:
-    """The workloads that may keep a finalizer on it, and how sure that is."""
-    kind = member.ref.kind
-    shown = bool(added_finalizers(member.body) or (member.child and member.child.reverse))
-    balanced = kind == kinds.INGRESS or (
-        kind == kinds.SERVICE and text(member.body, "spec.type") == "LoadBalancer"
-    )
-    if not shown and (kind in _EXPLICIT or (kind.built_in and not balanced)):
-        return []
-    found = {
-        workload: candidate
-        for candidate in cluster.index.memoised(Controllers).of(kind, member.ref.namespace)
-        if candidate.standing is not Standing.FOREIGN
-        and candidate.workload.kind not in (kinds.JOB, kinds.CRON_JOB)
-        and (workload := cluster.find(candidate.workload, member))
-        and workload is not member
-    }
-    if kind.built_in:
-        return _of_built_in(cluster, member, found, shown)
-    named = [each for each, candidate in found.items() if candidate.standing is Standing.NAMED]
-    if able := [
-        each for each in named if found[each].can_finalize or may(cluster, each, member, "/finalizers")
-    ]:
-        # The name only decides which of them a finding shows.
-        return [
-            (each, Severity.ERROR) for each in sorted(able, key=lambda it: not _NAMED.search(it.ref.name))
-        ]
-    # A workload that may do anything is taken for the controller only where it ships with the CRD.
-    crd = cluster.find(cluster.index.crd_of(kind), member)
-    shipped = [each for each in found if shown or (crd and each.bundle is crd.bundle)]
-    if len(shipped) == 1 and not named:
-        return [(shipped[0], Severity.ERROR)]
-    return [(each, Severity.WARNING) for each in named or shipped]
+class _Check:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._reconcilers = cluster.memoised(Reconcilers)
+        self._supports = cluster.memoised(Supports)
+        self._hooks = grouped(
+            (each.bundle, each)
+            for each in cluster.members
+            if each.hook and Phase.PRE_DELETE in each.hook.phases
+        )
+        self._cleaner = cache(self._find_cleaner)
+        self._weakest = cache(self._find_weakest)
 
+    def demands(self) -> Iterator[Demand]:
+        doubtful: dict[Suspects, list[Member]] = defaultdict(list)
+        certain: dict[Suspects, list[Member]] = defaultdict(list)
+        for member in self._cluster.members:
+            sides = self._reconcilers.of(member)
+            sure = sides and self._is_sure(member, sides)
+            for side in sides:
+                doubtful[side].append(member)
+                if sure:
+                    certain[side].append(member)
+        for side, members in certain.items():
+            vital = self._supports.vital(side.likely, side.kind, side.namespace)
+            yield from self._outliving(members, vital, Severity.ERROR)
+        # One operator often serves many kinds and namespaces.
+        for workloads, sides_served in grouped((side.workloads, side) for side in doubtful).items():
+            members = [member for side in sides_served for member in doubtful[side]]
+            yield from self._outliving(members, self._supports.all(workloads), Severity.WARNING)
 
-def _of_built_in(
-    cluster: Cluster, member: Member, found: dict[Member, Candidate], shown: bool
-) -> list[tuple[Member, Severity]]:
-    """Many workloads may write Ingresses and Services. The one that gives them an address finalizes them."""
-    able = [each for each, it in found.items() if it.can_finalize and it.standing is Standing.NAMED]
-    if shown:
-        return [(each, Severity.ERROR if len(able) == 1 else Severity.WARNING) for each in able]
-    return [
-        (each, Severity.ERROR if serves_class(cluster, each, member) else Severity.WARNING)
-        for each in able
-        if may(cluster, each, member, "/status")
-    ]
+    def _is_sure(self, member: Member, sides: Sequence[Suspects]) -> bool:
+        """It has a finalizer. Where one of several workloads removes that, none of them outlives it."""
+        if not self._reconcilers.sign(member) or self._cleaner(member.bundle, *member.ref[:2]):
+            return False
+        if sum(len(side.likely) for side in sides) == 1:
+            return True
+        demands = (
+            self._cluster.or_swept(Demand(_RULE, None, Way.DOWN, member, target, strict=True))
+            for side in sides
+            for target in self._weakest(side).lowest(member)
+        )
+        verdicts = [judge(each) for each in demands]
+        return bool(verdicts) and not any(each.met or each.close for each in verdicts)
 
+    def _find_weakest(self, side: Suspects) -> Lineup:
+        return Lineup(self._supports.weakest(each, side.kind, side.namespace) for each in side.likely)
 
-def serves_class(cluster: Cluster, workload: Member, ingress: Member) -> bool:
-    """Whether the workload ships with the IngressClass that the object names."""
-    named = kinds.INGRESS_CLASS.ref("", text(ingress.body, "spec.ingressClassName"))
-    return any(each.bundle is workload.bundle for each in cluster.copies(named))
+    def _find_cleaner(self, bundle: Bundle, kind: Kind, namespace: str) -> Member | None:
+        hooks = self._hooks.get(bundle, ())
+        able = (each for each in hooks if self._cluster.may(each, "delete deletecollection", kind, namespace))
+        return next(able, None)
 
+    def _outliving(
+        self, members: list[Member], supports: dict[Member, Support], severity: Severity
+    ) -> Iterator[Demand]:
+        def demand(member: Member, target: Member) -> Demand:
+            controller, how = supports[target]
+            why, outcome = self._words(member, controller, severity)
+            made = Demand(_RULE, severity, Way.DOWN, member, target, why + how, outcome, True, controller)
+            return self._cluster.or_swept(made)
 
-def may(cluster: Cluster, workload: Member, member: Member, part: str, verbs: str = "update patch") -> bool:
-    """Whether the workload may write the object, or a `part` of it such as `/status`."""
-    kind, rights = member.ref.kind, cluster.index.memoised(Rights)
-    resource = cluster.index.discovery.find(kind)
-    return resource is not None and any(
-        rights.may(workload.ref, verb, kind.group, resource.plural + part, member.ref.namespace)
-        for verb in verbs.split()
-    )
+        return fan_out(_RULE, Way.DOWN, members, supports, demand)
 
-
-def _may_delete(cluster: Cluster, hook: Member, member: Member) -> bool:
-    return hook.bundle is member.bundle and may(cluster, hook, member, "", "delete deletecollection")
+    def _words(self, member: Member, controller: Member, severity: Severity) -> tuple[str, str]:
+        if severity is Severity.ERROR:
+            number = sum(len(side.likely) for side in self._reconcilers.of(member))
+            who = controller if number == 1 else f"one of {number} workloads, such as {controller}"
+            outcome = f"Its finalizer would never be removed ({self._reconcilers.sign(member)})"
+            return f"{member} is finalized by {who}", outcome
+        outcome = "If it has a finalizer, that might never be removed"
+        if cleaner := self._cleaner(member.bundle, *member.ref[:2]):
+            outcome += f", unless the hook {cleaner} deletes it first"
+        return f"{member} may be finalized by {controller}", outcome

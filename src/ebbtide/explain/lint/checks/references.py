@@ -4,36 +4,42 @@ import re
 from collections.abc import Iterator
 
 from ebbtide.explain.lint.bundles import Member
-from ebbtide.explain.lint.checks.controllers import controllers_of
 from ebbtide.explain.lint.cluster import Cluster
+from ebbtide.explain.lint.finalizers import shown
 from ebbtide.explain.lint.findings import Rule, Severity
 from ebbtide.explain.lint.order import Demand, Way
+from ebbtide.explain.lint.reconcilers import Reconcilers
 from ebbtide.model import kinds
-from ebbtide.model.finalizers import added_finalizers
+from ebbtide.model.objects import table
 
 _SIGNS_IN = re.compile(r"provider|cred", re.IGNORECASE)
 _OUTCOME = "Clean-up that reads it would never finish"
 
 
 def check(cluster: Cluster) -> Iterator[Demand]:
+    reconcilers = cluster.memoised(Reconcilers)
     for member in cluster.members:
         links = (
             [] if member.ref.kind.built_in or member.child else list(cluster.needs(member, "configuration"))
         )
         if not links:
             continue
-        shown = bool(added_finalizers(member.body))
-        controllers = controllers_of(cluster, member)
-        if not (shown or controllers) and cluster.copies(cluster.index.crd_of(member.ref.kind)):
+        finalized, reconciled = bool(reconcilers.sign(member)), bool(reconcilers.of(member))
+        if not (finalized or reconciled) and cluster.copies(cluster.index.crd_of(member.ref.kind)):
             continue  # The kind's product is in sight, and only reads the object.
-        finalized = shown or any(sure is Severity.ERROR for _, sure in controllers)
         for need, first in links:
-            if first.ref.kind == kinds.SERVICE_ACCOUNT and not shown:  # The account is for the object's Pods.
+            # The account is for the object's Pods.
+            if first.ref.kind == kinds.SERVICE_ACCOUNT and not shown(member):
                 continue
-            # Most references are not read in clean-up. The way to sign in to a cloud always is.
-            signs = [finalized, shown or bool(_SIGNS_IN.search(f"{need.because} {first.ref.name}"))]
-            severity = Severity.ERROR if all(signs) else Severity.WARNING if any(signs) else None
-            for target, why in _onward(cluster, member, first, need.evidence).items() if severity else ():
+            if not (finalized or reconciled or _SIGNS_IN.search(f"{need.because} {first.ref.name}")):
+                continue
+            # Most references are not read in clean-up. The object's own way to sign in to a cloud always is.
+            sure = finalized and _SIGNS_IN.search(need.because) and need.because in table(member.body, "spec")
+            for target, why in _onward(cluster, member, first, need.evidence).items():
+                # What has a finalizer of its own, or may get one, may be held for as long as it is in use.
+                unguarded = target is first and reconciled and not reconcilers.of(target)
+                read = sure and not shown(target) and (unguarded or target.ref.kind == kinds.SECRET)
+                severity = Severity.ERROR if read else Severity.WARNING
                 rule = Rule.REFERENCE_GOES_FIRST
                 yield from cluster.with_sweeps(
                     Demand(rule, severity, Way.DOWN, member, target, why, _OUTCOME, True, first)

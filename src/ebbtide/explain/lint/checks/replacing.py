@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from ebbtide.explain.lint.bundles import Member, Tool
-from ebbtide.explain.lint.checks.controllers import controllers_of
-from ebbtide.explain.lint.checks.starting import starts_pods
 from ebbtide.explain.lint.checks.storage import holdings
 from ebbtide.explain.lint.cluster import Cluster
 from ebbtide.explain.lint.findings import Finding, Rule, Severity
 from ebbtide.explain.lint.order import NO_WAVES
+from ebbtide.explain.lint.reconcilers import Reconcilers
 from ebbtide.model import kinds
 from ebbtide.model.objects import dig, text
 from ebbtide.needs.storage import volume_of
@@ -20,7 +19,7 @@ def check(cluster: Cluster) -> Iterator[Finding]:
     holders = {
         held: (holder, evidence)
         for holder, held, evidence in holdings(cluster)
-        if holder.ref.kind == kinds.CLAIM or starts_pods(holder)
+        if holder.ref.kind == kinds.CLAIM or holder.starts_pods
     }
     for member in cluster.members:
         # Force counts only on the object, and Replace=false there does not undo the app's Replace.
@@ -49,7 +48,7 @@ def check(cluster: Cluster) -> Iterator[Finding]:
         elif text(member.body, "spec.persistentVolumeClaimRetentionPolicy.whenDeleted") == "Delete":
             yield _finding(severity, member, None, f"{deletes}, and its claims and their data go with it")
         elif always and not member.ref.kind.built_in:
-            controller = next((each for each, _ in controllers_of(cluster, member)), None)
+            controller = next((side.workloads[0] for side in cluster.memoised(Reconcilers).of(member)), None)
             reason = f"{deletes}, and with it whatever {controller or 'its controller'} has made for it"
             yield _finding(Severity.WARNING, member, controller, reason)
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from ebbtide.explain.lint.bundles import Member, Tool
-from ebbtide.explain.lint.checks.controllers import may, serves_class
-from ebbtide.explain.lint.cluster import Cluster
+from ebbtide.explain.lint.cluster import Cluster, Group
+from ebbtide.explain.lint.fanout import fan_out
 from ebbtide.explain.lint.findings import Finding, Rule, Severity
-from ebbtide.explain.lint.order import NO_WAVES, Demand, Way, meeting, phase_of, stays
+from ebbtide.explain.lint.order import NO_WAVES, Demand, Way, judge, meeting, phase_of, stays
 from ebbtide.model import kinds
-from ebbtide.model.grouping import grouped
 from ebbtide.model.need import Need, Up
-from ebbtide.model.objects import number, text
-from ebbtide.needs.controllers import Controllers, Standing
+from ebbtide.model.objects import text
+from ebbtide.model.refs import Ref
+from ebbtide.needs.pods import PULLS_IMAGES, account_of
 from ebbtide.needs.rbac import Rights
 from ebbtide.plan.goals.hooks import Phase
 
@@ -20,19 +20,30 @@ _OUTCOME = "The first sync would wait for ever, or fail"
 
 
 def check(cluster: Cluster) -> Iterator[Demand | Finding]:
-    config = grouped((each.ref.namespace, each) for each in cluster.members if each.ref.kind in kinds.CONFIG)
     for member in cluster.members:
         for need, target in cluster.needs(member):
             if need.rule in ("namespace", "crd"):
                 yield from _container(cluster, member, target, need)
             elif need.up is not Up.NOTHING:
-                severity = _severity(member, need)
-                if severity and phase_of(member) is Phase.POST_DELETE:
+                severity = _severity(cluster, member, need)
+                if phase_of(member) is Phase.POST_DELETE:
                     yield from _after_deletion(member, target, need, severity)
                 yield waiting(cluster, severity, member, target, need.evidence)
-        yield from _reported_on(cluster, member)
-        if member.ref in cluster.index.memoised(Rights).grants:
-            yield from _read_at_start(cluster, member, config[member.ref.namespace])
+    for group in cluster.groups:
+        if group.needs.up is not Up.NOTHING:
+            yield from _of_group(cluster, group)
+
+
+def _of_group(cluster: Cluster, group: Group) -> Iterator[Demand | Finding]:
+    def demand(member: Member, target: Member) -> Demand:
+        need = group.needs.need(member.ref, target.ref)
+        return waiting(cluster, _severity(cluster, member, need), member, target, need.evidence)
+
+    yield from fan_out(Rule.NEEDED_TOO_EARLY, Way.UP, group.subjects, group.targets, demand)
+    for hook in (each for each in group.subjects if phase_of(each) is Phase.POST_DELETE):
+        if target := next((each for each in group.targets if _has_gone(hook, each)), None):
+            need = group.needs.need(hook.ref, target.ref)
+            yield from _after_deletion(hook, target, need, _severity(cluster, hook, need))
 
 
 def waiting(
@@ -54,21 +65,50 @@ def waiting(
     return Demand(rule, severity, Way.UP, subject, target, why, outcome)
 
 
-def starts_pods(member: Member) -> bool:
-    idle = member.ref.kind == kinds.CRON_JOB or number(member.body, "spec.replicas", 1) == 0
-    return member.ref.kind in kinds.WORKLOADS and not idle
-
-
-def _severity(member: Member, need: Need) -> Severity | None:
-    if not need.strength.hard or not (starts_pods(member) or member.ref.kind == kinds.CLAIM):
+def _severity(cluster: Cluster, member: Member, need: Need) -> Severity | None:
+    if not need.strength.hard or not (member.starts_pods or member.ref.kind == kinds.CLAIM):
         return None
     if need.rule == "rbac":  # Many a server is ready before it has used its rights, but a Job is not done.
-        return Severity.ERROR if member.ref.kind == kinds.JOB else Severity.WARNING
+        sure = member.ref.kind == kinds.JOB and cluster.memoised(_JobRights).lacks_all(member)
+        return Severity.ERROR if sure else Severity.WARNING
     if need.rule == "account" and not need.holds:  # Kubernetes makes the default one.
         return None
     if need.rule == "class" and text(member.body, "spec.volumeName"):
         return None
+    # An image may need no credentials, and a claim that selects several volumes needs only one.
+    if need.verb.startswith(PULLS_IMAGES) or (need.rule == "volume" and not need.holds):
+        return Severity.WARNING
     return Severity.ERROR if need.rule in _BLOCKING else None
+
+
+class _JobRights:
+    """A Job is sure to fail only if it has an account for itself, and none of that account's rights."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._accounts = {
+            ref: account_of(ref, cluster.index.templates[ref]) for ref in cluster.index.workloads
+        }
+        self._shared = {account for ref, account in self._accounts.items() if ref.kind != kinds.JOB}
+        self._lacks: dict[object, bool] = {}
+
+    def lacks_all(self, job: Member) -> bool:
+        account = self._accounts.get(job.ref)
+        if account is None or account in self._shared:
+            return False
+        if (key := (account, job.bundle, job.hook, job.wave)) not in self._lacks:
+            rights = self._cluster.index.memoised(Rights)
+            self._lacks[key] = not any(
+                all(self._is_there(job, ref) for ref in (binding, *rights.roles(binding)[:1]))
+                for binding in rights.bindings(account)
+            )
+        return self._lacks[key]
+
+    def _is_there(self, job: Member, ref: Ref) -> bool:
+        if (source := self._cluster.find(ref, job)) is None:
+            return True
+        gone = phase_of(job) is Phase.POST_DELETE and _has_gone(job, source)
+        return not gone and judge(Demand(Rule.NEEDED_TOO_EARLY, None, Way.UP, job, source)).met
 
 
 def _container(cluster: Cluster, member: Member, target: Member, need: Need) -> Iterator[Demand | Finding]:
@@ -100,41 +140,15 @@ def _container(cluster: Cluster, member: Member, target: Member, need: Need) -> 
     yield waiting(cluster, Severity.ERROR, member, target, need.evidence)
 
 
-def _after_deletion(hook: Member, target: Member, need: Need, severity: Severity) -> Iterator[Finding]:
+def _has_gone(hook: Member, target: Member) -> bool:
     again = target.hook and Phase.POST_DELETE in target.hook.phases
-    if target.bundle is hook.bundle and not again and not stays(target, hook.bundle):
+    return target.bundle is hook.bundle and not again and not stays(target, hook.bundle)
+
+
+def _after_deletion(hook: Member, target: Member, need: Need, severity: Severity | None) -> Iterator[Finding]:
+    if severity and _has_gone(hook, target):
         reason = f"the PostDelete hook {need.evidence}, which has gone by then. The deletion would not finish"
         remedy = f"{NO_WAVES}: give the hook a copy of its own, as a PostDelete hook too"
         if target.ref.kind == kinds.NAMESPACE:
             remedy = f"{NO_WAVES}: keep {target}, or run the hook in another namespace"
         yield Finding(Rule.HOOK_TOO_LATE, severity, hook, target, reason, remedy)
-
-
-def _reported_on(cluster: Cluster, member: Member) -> Iterator[Demand]:
-    """Argo CD waits for an address, and takes an autoscaler with nothing to scale for degraded."""
-    kind = member.ref.kind
-    if kind == kinds.AUTOSCALER:
-        for need, target in cluster.needs(member, "reference"):
-            if need.because == "scaleTargetRef":
-                yield waiting(cluster, Severity.ERROR, member, target, f"{member} scales {target}")
-    elif kind == kinds.INGRESS:
-        givers = [
-            workload
-            for each in cluster.index.memoised(Controllers).of(kind, member.ref.namespace)
-            if each.standing is Standing.NAMED
-            and (workload := cluster.find(each.workload, member))
-            and may(cluster, workload, member, "/status")
-        ]
-        for giver in givers:
-            sure = len(givers) == 1 and serves_class(cluster, giver, member)
-            why = f"{member} is healthy only once {giver} has given it an address"
-            yield waiting(cluster, Severity.ERROR if sure else None, member, giver, why)
-
-
-def _read_at_start(cluster: Cluster, workload: Member, config: list[Member]) -> Iterator[Demand]:
-    """A controller may read its settings through the API, so a fix does not move it ahead of them."""
-    rights = cluster.index.memoised(Rights)
-    for each in config:
-        plural = f"{each.ref.kind.name.lower()}s"
-        if each.bundle is workload.bundle and rights.may(workload.ref, "get", "", plural, each.ref.namespace):
-            yield Demand(Rule.NEEDED_TOO_EARLY, None, Way.UP, workload, each)
