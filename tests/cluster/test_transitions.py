@@ -6,7 +6,7 @@ import pytest
 
 from ebbtide.sandbox.samples.definitions import custom_resource, definition
 from support.kube import KubeError
-from support.objects import config_map, deployment, manifest
+from support.objects import config_map, deployment, manifest, service
 from support.servers import admission
 from support.trial import HOLD, finish, read_until
 
@@ -234,3 +234,39 @@ def test_under_a_full_quota_the_old_one_goes_only_if_that_makes_room(app, kube, 
 
     app.install([new], "--prune", code=0 if renamed else 1)
     assert (kube.exists(old), kube.exists(new)) == (not renamed, renamed)
+
+
+@pytest.mark.thorough
+def test_a_rename_that_is_killed_half_way_is_undone_by_the_next_sync_that_fails(app, kube, custom, webhook):
+    old, new = (custom("Scaler", name, target="web") for name in ("first", "second"))
+    app.install([old])
+    with webhook(fails_late):
+        syncing = app.start([new], "--prune")
+        read_until(syncing, "out of order")
+        app.kill(syncing)
+        assert not kube.exists(old)
+        assert app.fail([new], "--prune").says("first was put back")
+    assert kube.get(old)["spec"] == old["spec"]
+
+
+def test_the_old_one_outlasts_a_webhook_that_is_down_though_the_plan_is_made_again(app, kube, namespace):
+    """Pruning config is a gate, so a new plan is made while the creation is being retried."""
+    old, new = service(namespace, "first"), service(namespace, "second")
+    app.install([old, config_map(namespace, "spare")])
+    down = {
+        "name": "down.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {"service": {"namespace": namespace, "name": "absent"}},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+        "rules": [
+            {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["services"], "operations": ["CREATE"]}
+        ],
+    }
+    api = "admissionregistration.k8s.io/v1"
+    app.beside([manifest(api, "ValidatingWebhookConfiguration", "", namespace, webhooks=[down])])
+    kube.wait_until(lambda: refusal(kube, new))
+
+    failed = app.fail([new], "--prune", "--timeout=4")
+
+    assert failed.says("failed calling webhook") and failed.deleted == ["configmaps/spare"]
