@@ -42,6 +42,7 @@ def installed(kube, argocd, ebbtide, repository):
     kube.apply([namespace_object(SHOP)])
     trial = Trial(kube, ebbtide, NAMESPACE)
     trial.sync([*install(), hooked, parent], "--timeout=120")
+    kube.sandbox.refresh_garbage_collector()  # Argo CD deletes a child in the foreground.
     argocd.wait_all_settled(hooked, parent, child)
     kube.wait_until(lambda: len(argocd.get("hooked")["metadata"]["finalizers"]) > 1, "the hook's finalizer")
     return trial
@@ -61,6 +62,8 @@ def test_argo_cd_goes_with_its_applications(kube, argocd, installed):
     assert not kube.exists("ConfigMap", SHOP, "child")
     hooks = [write for write in kube.writes(mark) if write.target == f"jobs/{SHOP}/farewell"]
     assert APPLICATION_CONTROLLER in hooks[0].user, "Argo CD itself must have run the hook"
+    resources = [write.resource for write in kube.writes(mark) if write.name]
+    assert "applications" not in resources[resources.index("deployments") :]
     own = [write for write in kube.writes(mark, agent=EBBTIDE) if write.resource == "applications"]
     assert {write.verb for write in own} == {"delete"}, "it must strip no finalizer"
 
