@@ -8,6 +8,7 @@ from ebbtide.explain.lint.cluster import Cluster
 from ebbtide.explain.lint.findings import Finding, Rule, Severity
 from ebbtide.explain.lint.order import NO_WAVES, is_transient, meeting, stays
 from ebbtide.model import kinds
+from ebbtide.model.grouping import grouped
 from ebbtide.needs.storage import destroyed_with_claim
 
 _HOLDS_DATA = {kinds.SECRET, kinds.CLAIM, kinds.VOLUME, kinds.STATEFUL_SET}
@@ -31,11 +32,11 @@ def check(cluster: Cluster) -> Iterator[Finding]:
 
 def taken_along(cluster: Cluster) -> Iterator[tuple[Member, Member]]:
     """Each object, with one whose deletion makes Kubernetes delete it."""
+    # Only a CRD among a chart's templates is ever deleted.
+    crds = grouped((each.ref, each) for each in cluster.members if each.is_templated_crd)
     for member in cluster.members:
-        for container in (
-            *cluster.namespaces(member),
-            *cluster.copies(cluster.index.crd_of(member.ref.kind)),
-        ):
+        crd = cluster.index.crd_of(member.ref.kind)
+        for container in (*cluster.namespaces(member), *(crds.get(crd, ()) if crd else ())):
             yield member, container
     for claim, volume, _ in holdings(cluster):
         if volume.ref.kind == kinds.VOLUME and destroyed_with_claim(volume.body):
