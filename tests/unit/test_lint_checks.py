@@ -154,6 +154,11 @@ ARGO_CD = {
         ["warning reference-goes-first Widget/a Secret/key"],
         True,
     ),
+    "what the product holds goes before its resources": (
+        [wave(-1, OP), WIDGET, wave(1, finalized(secret("op", "key"), "op.example.com/in-use"))],
+        ["warning reference-goes-first Widget/a Secret/key"],
+        True,
+    ),
     "depends-on with a finalizer": (
         [SETTINGS, finalized(annotated(secret("ns", "s"), extra=DEPENDS))],
         ["error declared-order Secret/s ConfigMap/settings"],

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 from ebbtide.explain.lint.bundles import Member
 from ebbtide.explain.lint.cluster import Cluster
+from ebbtide.explain.lint.fanout import fan_out
 from ebbtide.explain.lint.finalizers import shown
 from ebbtide.explain.lint.findings import Rule, Severity
 from ebbtide.explain.lint.order import Demand, Way
 from ebbtide.explain.lint.reconcilers import Reconcilers
 from ebbtide.model import kinds
+from ebbtide.model.grouping import grouped
 from ebbtide.model.objects import table
 
 _SIGNS_IN = re.compile(r"provider|cred", re.IGNORECASE)
@@ -17,6 +19,30 @@ _OUTCOME = "Clean-up that reads it would never finish"
 
 
 def check(cluster: Cluster) -> Iterator[Demand]:
+    yield from _read(cluster)
+    yield from _held(cluster)
+
+
+def _held(cluster: Cluster) -> Iterator[Demand]:
+    """A product puts its finalizer on a Secret or a role to hold it for its own resources there."""
+    held = grouped(
+        ((each.ref.namespace, name.partition("/")[0]), each)
+        for each in cluster.members
+        if each.ref.kind.built_in
+        for name in shown(each)
+    )
+    custom = (each for each in cluster.members if not each.ref.kind.built_in)
+
+    def demand(member: Member, target: Member) -> Demand:
+        why = f"{target} has a finalizer of {member.ref.kind.group}, and may be held for {member}"
+        outcome = "The deletion would then wait for ever"
+        return Demand(Rule.REFERENCE_GOES_FIRST, Severity.WARNING, Way.DOWN, member, target, why, outcome)
+
+    for key, members in grouped(((each.ref.namespace, each.ref.kind.group), each) for each in custom).items():
+        yield from fan_out(Rule.REFERENCE_GOES_FIRST, Way.DOWN, members, held.get(key, []), demand)
+
+
+def _read(cluster: Cluster) -> Iterator[Demand]:
     reconcilers = cluster.memoised(Reconcilers)
     for member in cluster.members:
         links = (
