@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without bytecode, each worker would compile every test file for itself.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo unit test test-all soak bench lint check-install install lock
+.PHONY: demo unit test test-all soak score bench lint check-install install lock
 
 demo: install
 	$(BIN)/ebbtide demo
@@ -26,6 +26,10 @@ test-all: install
 # For example: make soak SOAK="-k 'test_kills and platform'"
 soak: install
 	$(BIN)/pytest tests/faults --soak --thorough -n 6 --maxschedchunk 1 $(SOAK)
+
+# Inference, on the real operator installs in ../shared/installs.
+score: install
+	$(BIN)/python tests/score.py
 
 # For example: make bench BENCH="--rounds 5 kubectl helm", or BENCH="--apps 100 argocd". BENCH=--help lists the rest.
 bench: install

@@ -87,7 +87,7 @@ def main():
     print(f"{len(every)} installs, whose truth is model-labelled")
     for row, total in totals.items():
         print(f"{row:<80}{faults[row]:>3} of {total}")
-    sys.exit(any(faults[row] for row in (REFUSED, PRUNABLE, KEPT, LINT)))
+    sys.exit(any(faults.values()))
 
 
 if __name__ == "__main__":

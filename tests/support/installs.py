@@ -29,6 +29,17 @@ NAMES = [*EXPECTED, *TRUTH]
 
 # The twenty have no labels for field managers. Kubebuilder's default is the one that tells least.
 _UNTELLING = "manager"
+# Lint reads these kinds, and so rightly objects to an empty one.
+_APPLICATION = {
+    "project": "default",
+    "source": {"repoURL": "https://git.example.com/probe", "path": "."},
+    "destination": {"server": "https://kubernetes.default.svc"},
+}
+_SET = {
+    "generators": [{"list": {"elements": []}}],
+    "template": {"metadata": {"name": "x"}, "spec": _APPLICATION},
+}
+_VALID_SPECS = {"Application": {"spec": _APPLICATION}, "ApplicationSet": {"spec": _SET}}
 
 
 @dataclass
@@ -128,7 +139,7 @@ def _with_probes(name):
             probe = manifest(
                 resource.api_version, resource.kind.name, namespace, f"probe.{body['metadata']['name']}"
             )
-            install.bodies.append(probe)
+            install.bodies.append(probe | _VALID_SPECS.get(resource.kind.name, {}))
             install.finalizers += [
                 {"object": str(ref_of(probe)), "finalizer": finalizer, "removed_by": controller}
                 for finalizer in labelled["finalizers"][:1]

@@ -194,12 +194,13 @@ UNRENDERED = {
 
 
 @pytest.mark.parametrize("cause", UNRENDERED, ids=without_port)
-def test_what_cannot_be_rendered_is_an_error(cause, tools):
+def test_what_cannot_be_rendered_is_an_error_only_if_argo_cd_could_not_either(cause, tools):
     owner, files = UNRENDERED[cause]
     for name, content in files.items():
         save(Path("x", name), content)
     [finding] = lint(owner)["findings"]
-    assert (finding["rule"], finding["severity"]) == ("not-rendered", "error")
+    severity = "error" if cause in ("does not exist", "x/a.json:1") else "warning"
+    assert (finding["rule"], finding["severity"]) == ("not-rendered", severity)
     assert cause in finding["reason"]
 
 

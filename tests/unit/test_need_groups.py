@@ -6,28 +6,9 @@ import pytest
 
 from ebbtide.model import need
 from support import objects as make
-from support.operators import instance, operator
+from support.crowds import one_account, tenants
 from support.planning import annotated, creation, deletion, finalized, pruning
 from support.random_apps import random_app
-
-
-def tenants(count, prepare=dict):
-    """Each tenant has its own copy of one operator, with rights in every namespace."""
-    manifests = make.only(operator("op"), "CustomResourceDefinition")
-    for name in (f"t{index}" for index in range(count)):
-        rules = [make.rule("op.example.com", "*", "*")]
-        manifests += [make.deployment(name, "op", account="op"), *make.grant(name, name, "op", rules)]
-        manifests += [prepare(instance("op", f"w{index}", namespace=name)) for index in range(2)]
-    return manifests
-
-
-def one_account(count):
-    manifests = []
-    for name in (f"s{index}" for index in range(count)):
-        rules = [make.rule("", "configmaps", "get patch")]
-        manifests += [make.deployment("ns", name, account="app")]
-        manifests += make.grant(name, "ns", "app", rules, namespace="ns")
-    return manifests
 
 
 def edges(order):

@@ -58,6 +58,7 @@ def test_the_fields_that_format_1_has_gained_open_whole():
         "jobRuns": {"batch/Job:shop/seed": {"uid": "u1", "digest": "0123456789abcdef", "outcome": "failed"}},
         "selectors": {"/Service:shop/web": ["spec.selector app"]},
         "attempt": "fedcba9876543210",
+        "settling": ["u3"],
         "hookRuns": {"a1b2c3 PreSync batch/Job:shop/migrate": {"uid": "u2", "outcome": "succeeded"}},
     }
     assert (

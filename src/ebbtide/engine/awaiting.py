@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import aclosing
 
+from ebbtide.engine.made import is_left_behind
 from ebbtide.engine.run import Run, StepError, back_off
 from ebbtide.health import Health, State, assess
 from ebbtide.health.status import UNSEEN
@@ -136,6 +137,8 @@ async def _vanished(run: Run, last: Obj | None) -> str:
 
 async def await_gone(run: Run, step: Step) -> str:
     assert step.ref is not None
+    if step.seconds and await is_left_behind(run, step):
+        return "left"
     await until_gone(run, step, run.resource(step), step.ref, step.uid)
     return "gone"
 

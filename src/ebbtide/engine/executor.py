@@ -10,6 +10,7 @@ from ebbtide.engine.applying import apply, release, scale
 from ebbtide.engine.awaiting import await_gone, await_kind, await_ready
 from ebbtide.engine.deleting import delete, releasing
 from ebbtide.engine.frontier import Frontier
+from ebbtide.engine.made import disown
 from ebbtide.engine.pausing import await_pods, settle
 from ebbtide.engine.run import Obstructed, Outdated, Run, StepError
 from ebbtide.model.errors import ApiError
@@ -28,6 +29,7 @@ _PERFORM: dict[Action, Callable[[Run, Step], Awaitable[str]]] = {
     Action.STOP: scale,
     Action.START: scale,
     Action.RELEASE: release,
+    Action.DISOWN: disown,
 }
 _REMOVING = (Action.DELETE, Action.AWAIT_GONE)
 _PLANNED = ""  # In the queue of ended steps, a new plan.

@@ -49,6 +49,13 @@ class InputError(EbbtideError):
         return InputError(replace(each, message=change(each.message)) for each in self.problems)
 
 
+class OutOfSight(InputError):
+    """The input may be sound, but reading it takes what this command does not use, such as the network."""
+
+    def __init__(self, message: str, origin: Origin | None = None) -> None:
+        super().__init__([Problem(message, origin)])
+
+
 class ClusterError(EbbtideError):
     """The cluster cannot be used: no credentials, no connection, or a request that it refused."""
 

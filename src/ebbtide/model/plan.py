@@ -19,12 +19,13 @@ class Action(StrEnum):
     STOP = "stop"
     START = "start"
     RELEASE = "release"
+    DISOWN = "disown"  # The object stays, and is no longer the app's.
     BARRIER = "barrier"
     CHECKPOINT = "checkpoint"
 
     @property
     def writes(self) -> bool:
-        return self in (Action.APPLY, Action.DELETE, Action.STOP, Action.START, Action.RELEASE)
+        return self in (Action.APPLY, Action.DELETE, Action.STOP, Action.START, Action.RELEASE, Action.DISOWN)
 
 
 class Wait(NamedTuple):
@@ -76,6 +77,7 @@ class Work:
     run_key: str = ""  # Under which the record notes this run of a hook, or of a Job with a TTL.
     digest: str = ""  # Of such a Job's manifest.
     finished: bool = False  # A hook that had already succeeded when the plan was made.
+    strands: str = ""  # What is leaving, and the object could not be finalized without.
     hint: str = ""  # What to tell the user if the step fails or stalls.
 
 
@@ -94,7 +96,7 @@ class Step:
     incidental: bool = False  # Kubernetes would do this anyway, once an earlier step is done.
     recheck: bool = False  # A gate: the plan is made again from live state just before it.
     refusal: str = ""  # The step cannot work, and fails with this.
-    seconds: int = 0  # How long a `settle` step lasts.
+    seconds: int = 0  # How long it settles, or waits for a controller to begin deleting the object.
     work: Work = field(default_factory=Work, repr=False, compare=False)
 
     def __str__(self) -> str:

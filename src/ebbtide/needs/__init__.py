@@ -46,6 +46,8 @@ def large_groups(index: ObjectIndex) -> list[NeedGroup]:
 
 def needs_of(index: ObjectIndex, subjects: Set[Ref]) -> Iterator[Need]:
     """Every need of a few objects."""
+    if not subjects:
+        return
     yield from (need for need in infer(index) if need.subject in subjects)
     for group in large_groups(index):
         yield from group._replace(subjects=[ref for ref in group.subjects if ref in subjects]).pairs()
@@ -53,6 +55,8 @@ def needs_of(index: ObjectIndex, subjects: Set[Ref]) -> Iterator[Need]:
 
 def needs_for(index: ObjectIndex, targets: Set[Ref]) -> Iterator[Need]:
     """Every need for a few objects."""
+    if not targets:
+        return
     yield from (need for need in infer(index) if need.target in targets)
     for group in large_groups(index):
         yield from group._replace(targets=[ref for ref in group.targets if ref in targets]).pairs()

@@ -11,9 +11,10 @@ from ebbtide.needs.pods import config_maps_of, containers_of
 
 # A host follows a URL's scheme or user or a setting that is named for one, or has a port or `.svc` after it.
 _HOST = re.compile(
-    r"""(?: ://|@|(?:addr|address|endpoint|host|hostname|server|service|ur[il])(?:e?s)?["']?[=:\ ]++["']? )
+    r"""(?: :// | @ | (?:addr|address|endpoint|host|hostname|nslookup|server|service|ur[il]|-h) (?:e?s)?
+                      ["']? [=:\ ]++ ["']? )
         ([\w.-]++) (?!://)
-    | (?<![\w.-]) ( [\w.-]++(?=:\d) | [\w.-]+?(?=\.svc\b) )""",
+    | (?<![\w.-]) ( [\w.-]++(?=[:\ ]\d) | [\w.-]+?(?=\.svc\b) )""",
     re.VERBOSE,
 )
 
@@ -36,6 +37,10 @@ def services_in(config_map: Ref, obj: Obj) -> Iterator[Ref]:
     return _services((f"{key}={value}" for key, value in table(obj, "data").items()), config_map.namespace)
 
 
+def hosts_in(settings: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(one or other for one, other in _HOST.findall("\n".join(settings).lower())))
+
+
 def _settings(template: Obj) -> Iterator[str]:
     for container in containers_of(template):
         yield " ".join((*texts(container, "command"), *texts(container, "args")))
@@ -43,7 +48,7 @@ def _settings(template: Obj) -> Iterator[str]:
 
 
 def _services(settings: Iterable[str], namespace: str) -> Iterator[Ref]:
-    for host in dict.fromkeys(one or other for one, other in _HOST.findall("\n".join(settings).lower())):
+    for host in hosts_in(settings):
         labels = host.partition(".svc")[0].split(".")
         # A host is SERVICE or SERVICE.NAMESPACE, perhaps after the name of one of its Pods.
         for name, *rest in (labels, labels[1:]) if len(labels) > 1 else (labels,):

@@ -189,20 +189,19 @@ def needs(index: ObjectIndex) -> Iterator[NeedGroup]:
     """A finalized object needs its likeliest controllers, and where those are a guess, all who could be."""
     attributions = index.memoised(Attributions)
     # Objects that are alike share their lists and tables of workloads, which are told apart by identity.
-    likely: dict[tuple[int, str, bool], tuple[Attribution, list[Ref]]] = {}
-    possible: dict[tuple[int, str], tuple[dict[Ref, Finalizing], list[Ref]]] = {}
+    likely: dict[tuple[int, str, bool], tuple[Sequence[Finalizing], list[Ref]]] = {}
+    possible: dict[int, tuple[dict[Ref, Finalizing], list[Ref]]] = {}
     for ref in index.memoised(finalized_objects):
-        for found in attributions.of(ref):
-            likely.setdefault((id(found.likely), found.finalizer, found.sure), (found, []))[1].append(ref)
-            for able in () if found.sure else attributions.able(ref, found.marks):
-                possible.setdefault((id(able), found.finalizer), (able, []))[1].append(ref)
-    for (finalizer, _, controllers, sure), refs in likely.values():
+        for finalizer, marks, controllers, sure in attributions.of(ref):
+            named = finalizer if len(controllers) <= _MOST_NAMED else ""
+            likely.setdefault((id(controllers), named, sure), (controllers, []))[1].append(ref)
+            for able in () if sure else attributions.able(ref, marks):
+                possible.setdefault(id(able), (able, []))[1].append(ref)
+    for (_, finalizer, sure), (controllers, refs) in likely.items():
         verb = "is finalized by" if sure else "may be finalized by"
         for tier in [[each] for each in controllers] if len(controllers) <= _MOST_NAMED else [controllers]:
             because = ": ".join(filter(None, (finalizer, tier[0].because)))
             workloads = [each.workload for each in tier]
             yield NeedGroup(refs, workloads, "finalizer", Strength.FINALIZER, verb, Up.NOTHING, because)
-    for (_, finalizer), (able, refs) in possible.items():
-        yield NeedGroup(
-            refs, [*able], "finalizer", Strength.CONTROLLER, "may be finalized by", Up.NOTHING, finalizer
-        )
+    for able, refs in possible.values():
+        yield NeedGroup(refs, [*able], "finalizer", Strength.CONTROLLER, "may be finalized by", Up.NOTHING)

@@ -136,28 +136,23 @@ def needs(index: ObjectIndex) -> Iterator[Need | NeedGroup]:
     if not index.memoised(Rights).grants:
         return
     controllers = index.memoised(Controllers)
-    # By the identity of a list of candidates, and by finalizers if there are any: that list, and the objects.
-    groups: dict[tuple[int, str | None], tuple[list[Candidate], list[Ref]]] = {}
+    # By the identity of a list of candidates, and by being finalized or not: that list, and the objects.
+    groups: dict[tuple[int, bool], tuple[list[Candidate], list[Ref]]] = {}
     for kind, refs in index.by_kind.items():
         for ref in refs:
             obj = index.objects[ref]
-            if awaits_controller(ref, obj):
-                finalizers = ", ".join(added_finalizers(obj))
-            elif _LOAD_BALANCER in texts(obj, "metadata.finalizers"):
+            finalized = awaits_controller(ref, obj)
+            if not finalized and _LOAD_BALANCER in texts(obj, "metadata.finalizers"):
                 yield from _load_balancers(index, ref)
-                continue
-            elif not kind.built_in or kind in _OFTEN_FINALIZED:
-                finalizers = None
-            else:
-                continue
-            for half in filter(None, controllers.halves(kind, ref.namespace)):
-                groups.setdefault((id(half), finalizers), (half, []))[1].append(ref)
-    for (_, finalizers), (candidates, refs) in groups.items():
+            elif finalized or not kind.built_in or kind in _OFTEN_FINALIZED:
+                for half in filter(None, controllers.halves(kind, ref.namespace)):
+                    groups.setdefault((id(half), finalized), (half, []))[1].append(ref)
+    for (_, finalized), (candidates, refs) in groups.items():
         for standing, workloads in grouped((each.standing, each.workload) for each in candidates).items():
             foreign = Strength.FOREIGN if standing is Standing.FOREIGN else None
-            if finalizers is not None:
+            if finalized:
                 strength, verb = foreign or Strength.FINALIZER, "may be finalized by"
-                yield NeedGroup(refs, workloads, "finalizer", strength, verb, Up.NOTHING, finalizers)
+                yield NeedGroup(refs, workloads, "finalizer", strength, verb, Up.NOTHING)
             elif standing is not Standing.WILDCARD:
                 strength, verb = foreign or Strength.CONTROLLER, "is reconciled by"
                 yield NeedGroup(refs, workloads, "controller", strength, verb, Up.NOTHING)

@@ -35,7 +35,7 @@ class Marks(NamedTuple):
     kind: Kind
     writer: str  # The field manager that added the finalizer, unless that was a person's tool.
     domains: tuple[str, ...]
-    purpose: str = ""  # The finalizer's name, after its domain.
+    purpose: frozenset[str] = frozenset()  # The words after the finalizer's domain that name some workload.
     reporters: tuple[str, ...] = ()  # The field managers of the status.
     installer: tuple[str, str] = (
         "",
@@ -113,7 +113,9 @@ def marks_of(index: ObjectIndex, ref: Ref, obj: Obj, finalizer: str) -> Marks:
     if ref.kind == kinds.VOLUME and driver:  # Every driver has the same sidecars, and so the same finalizers.
         storage_class = kinds.STORAGE_CLASS.ref("", text(obj, "spec.storageClassName"))
         return Marks(ref.kind, "", (driver,), installer=(index.app_of(storage_class), str(storage_class)))
-    domain, _, purpose = finalizer.partition("/")
+    domain, _, rest = finalizer.partition("/")
+    # A finalizer may have its object's name in it, and objects that differ only so must have the same marks.
+    purpose = frozenset(words_in(rest)) & index.memoised(_words_of_workloads)
     domains = tuple(dict.fromkeys(filter(None, (domain, "" if ref.kind.built_in else ref.kind.group))))
     # Whoever gives a Service or an Ingress its address need not be who put a finalizer on it.
     reporters = () if ref.kind.built_in else status_writers(obj)
@@ -135,7 +137,7 @@ def weigh(index: ObjectIndex, marks: Marks, workload: Ref) -> Suspect:
         marks.kind.name in told or any(spells(n, marks.kind.name) for n in names)
     ):
         clues.append(Clue(1, f"it is named after {marks.kind.name}, or given that name"))
-    elif words := _echoes({*filter(is_telling, words_in(marks.purpose))} - marks.words, [workload.name]):
+    elif words := sorted(marks.purpose.intersection(words_in(workload.name)) - marks.words):
         clues.append(Clue(1, f"the finalizer has {words[0]} from its name"))
     if marks.installer[0] and marks.installer[0] == index.app_of(workload):
         clues.append(Clue(1, f"it was installed with {marks.installer[1]}"))
@@ -186,6 +188,10 @@ def _echoes(words: set[str], names: Iterable[str]) -> list[str]:
     parts = {part for name in names for part in words_in(name)}
     joined = " ".join(map(squashed, names))
     return sorted(word for word in words if word in parts or (len(word) > 4 and word in joined))
+
+
+def _words_of_workloads(index: ObjectIndex) -> frozenset[str]:
+    return frozenset(word for ref in index.workloads for word in words_in(ref.name) if is_telling(word))
 
 
 def _leases(index: ObjectIndex) -> dict[Ref, list[Ref]]:

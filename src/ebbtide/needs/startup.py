@@ -16,6 +16,7 @@ from ebbtide.model.need import Up
 from ebbtide.model.objects import Obj, dig, table, texts
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.needs import infer, pods
+from ebbtide.needs.addresses import hosts_in
 from ebbtide.needs.admission import Admission
 from ebbtide.needs.agents import Agent, agents, on_host_network
 from ebbtide.needs.backends import behind
@@ -23,16 +24,7 @@ from ebbtide.needs.controllers import Controllers, Standing
 from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.rbac import Rights
 
-_NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
-# A host name: in a URL, before a port, as the value of a setting for one, or as the whole of a value.
-_HOSTS = (
-    re.compile(rf"(?://|@)({_NAME})"),
-    re.compile(rf"(?<![\w.-])({_NAME})(?::| )\d"),
-    re.compile(
-        rf"(?i:host|hostname|addr|address|server|endpoint|nslookup|-h)s?[\"']?[ :=]{{1,3}}[\"']?({_NAME})"
-    ),
-    re.compile(rf"\A(?:-[\w.-]+=)?({_NAME})\s*\Z"),
-)
+_BARE_NAME = re.compile(r"(?:-[\w.-]+=)?([a-z0-9][a-z0-9.-]{0,252})\s*")
 
 
 class Startup:
@@ -117,7 +109,7 @@ class Startup:
             written += [*words, " ".join(words), *texts(container, "env.value")]
         for config in self._config.get(workload, ()):
             written += _values(index.objects.get(config, {}))
-        hosts = {host for value in written for pattern in _HOSTS for host in pattern.findall(value)}
+        hosts = {*hosts_in(written), *(bare[1] for value in written if (bare := _BARE_NAME.fullmatch(value)))}
         found = {server for host in hosts for server in self._servers(host, workload.namespace)}
         return {server for server in found if workload not in behind(index, server)}
 

@@ -75,7 +75,8 @@ def journal(
     changes = state.changes_by_app[goal.app.instance]
     objects = tuple(ref for ref, wanted in goal.objects.items() if wanted.tracked)
     present = [*extras(goal, state.snapshot), *(hook.ref for hook in goal.hooks if _may_linger(hook, hooks))]
-    cleared = spent - {hook.ref for hook in goal.hooks}  # Earlier runs, whose names never come again.
+    # Earlier runs of hooks, whose names never come again, and what a controller has taken over.
+    cleared = (spent - {hook.ref for hook in goal.hooks}) | state.released.keys()
     # What could not be looked for is not forgotten.
     unseen = [ref for ref in goal.recorded if _is_unseen(state, ref)]
     after = Record(

@@ -30,6 +30,7 @@ from ebbtide.plan.order.hook_runs import clear_spent_hooks, deletable_hooks, hoo
 from ebbtide.plan.order.injectors import gate_on_pod_webhooks
 from ebbtide.plan.order.items import Items
 from ebbtide.plan.order.pruning import order_pruning
+from ebbtide.plan.order.releasing import release_taken_over
 from ebbtide.plan.order.schedule import Schedule
 from ebbtide.plan.order.settling import order_settling, with_settling
 from ebbtide.plan.order.two_passes import TwoPasses
@@ -93,6 +94,7 @@ def decide(
     stop_agents_last(state, removal, families, graph)
     settling = order_settling(state, removal, families, graph)
     order_pruning(state, removal, items, families, graph)
+    release_taken_over(state, items, graph)
     spent = clear_spent_hooks(state, hooks, hook_removal, graph, schedule)
     schedule.add_barriers(graph)
     precedences = order_apps(state, graph)

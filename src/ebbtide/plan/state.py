@@ -40,7 +40,8 @@ class PlanningState:
         self.opted_out: set[Ref] = set()  # Kept by a Prune=false or Delete=false that is spelt correctly.
         self.in_use: dict[Ref, list[Ref]] = {}  # Config that collection keeps, and its users.
         self.unconcerned: set[Ref] = set()  # Extra objects that the app is not the one to remove.
-        self.released: dict[Ref, Ref] = {}  # Extra objects, and the resource whose controller has each now.
+        # Extra objects that a controller has taken over, each with its app and the resource that it is for.
+        self.released: dict[Ref, tuple[Goal, Ref]] = {}
 
     def refuse(self, code: RefusalCode, goal: Goal, ref: Ref | None, message: str) -> None:
         self.refusals.append(Refusal(code, message, ref, str(goal.app)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
 
-from ebbtide.model.errors import InputError, Origin, Problem
+from ebbtide.model.errors import InputError, Origin, OutOfSight
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj
 from ebbtide.sources import helm
@@ -22,7 +22,7 @@ from ebbtide.sources.urls import repository_key, shown
 
 
 def no_checkout(url: str) -> InputError:
-    return InputError([Problem(f"no folder stands in for its repository; pass --repo {shown(url)}=FOLDER")])
+    return OutOfSight(f"no folder stands in for its repository; pass --repo {shown(url)}=FOLDER")
 
 
 class Checkouts:
@@ -64,21 +64,21 @@ class _LocalFetcher(Fetcher):
     checkouts: Checkouts = field(kw_only=True)
 
     def access(self, url: str, schemes: tuple[str, ...]) -> NoReturn:
-        raise InputError([Problem(f"it needs {shown(url)}, {NO_NETWORK}; run helm dependency build")])
+        raise OutOfSight(f"it needs {shown(url)}, {NO_NETWORK}; run helm dependency build")
 
     async def tree(self, source: Source, revision: str) -> Tree:
         tree = self.checkouts.tree(source.repo_url, source.chart)
         # Kustomize would download these itself, where a base is fetched by way of `git_tree`.
         folder = tree.root / source.path.strip("/")
         for path, address in remote_entries(folder, bases=False) if source.path else ():
-            raise refusal(f"it needs {shown(address)}, {NO_NETWORK}", tree.show(path))
+            raise OutOfSight(f"it needs {shown(address)}, {NO_NETWORK}", Origin(tree.show(path)))
         return tree
 
     async def git_tree(self, url: str, revision: str, *, named_in: str = "") -> Tree:
         return self.checkouts.tree(url)
 
     async def download(self, url: str) -> NoReturn:
-        raise InputError([Problem(f"it needs {shown(url)}, {NO_NETWORK}")])
+        raise OutOfSight(f"it needs {shown(url)}, {NO_NETWORK}")
 
 
 def _inner_links(root: Path) -> tuple[Path, ...]:

@@ -7,11 +7,11 @@ from ebbtide.argo.application import Application
 from ebbtide.argo.status import filled, one_or_many
 from ebbtide.controller.refreshes.summary import NOTHING, Summary
 from ebbtide.health import Health, State, worst
+from ebbtide.health.checks import IGNORE_HEALTH
 from ebbtide.model.objects import Obj, annotation, every, table, tables, text
 from ebbtide.model.plan import Plan
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.plan.comparison import Compared
-from ebbtide.plan.order.items import IGNORE_HEALTH
 
 LONGEST_MESSAGE = 4000
 

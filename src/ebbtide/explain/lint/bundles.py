@@ -10,7 +10,7 @@ from ebbtide.explain.lint.hooks import argo_hook_of
 from ebbtide.model import kinds
 from ebbtide.model.annotations import HELM_WEIGHT, RESOURCE_POLICY, WAVE
 from ebbtide.model.discovery import Discovery
-from ebbtide.model.errors import Origin
+from ebbtide.model.errors import EbbtideError, Origin
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, annotation, kind_of, number, table, text, version_of
 from ebbtide.model.options import SYNC_OPTIONS
@@ -80,7 +80,7 @@ class Member:
     origin: Origin
     bundle: Bundle = field(repr=False)
     child: Bundle | None = field(default=None, repr=False)  # What an Application or a set deploys.
-    unrendered: Sequence[str] = ()  # Why there is no child.
+    unrendered: EbbtideError | None = None  # Why there is no child.
     step: int | None = None  # The app's step in a rolling set, from 1.
 
     def __str__(self) -> str:

@@ -15,7 +15,7 @@ from ebbtide.explain.lint import sets
 from ebbtide.explain.lint.bundles import Bundle, Member, Tool
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Discovery
-from ebbtide.model.errors import EbbtideError, InputError, Problem
+from ebbtide.model.errors import EbbtideError, InputError, OutOfSight, Problem
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, kind_of, ref_of, table, text, texts
 from ebbtide.model.refs import Ref
@@ -42,7 +42,7 @@ class _Family:
         self._checkouts = checkouts
         self._objects: list[Obj] = []
         self._made: dict[Ref, list[Manifest]] = {}
-        self._failed: dict[Ref, list[str]] = {}
+        self._failed: dict[Ref, EbbtideError] = {}
         self._placed: set[Ref] = set()
         self._servers: dict[str, str] = {}
         self._helm_version = DEFAULT_HELM_VERSION
@@ -70,7 +70,7 @@ class _Family:
                     raise EbbtideError(f"Applications are nested more than {MAX_DEPTH} deep")
                 self._made[key] = await self._render_one(owner)
             except EbbtideError as error:
-                self._failed[key] = str(error).splitlines()
+                self._failed[key] = error
             else:
                 note(self._made[key], depth + 1)
 
@@ -81,6 +81,8 @@ class _Family:
             generated = await sets.applications(owner.body, namespace, settings, self._checkouts.folders)
             return [replace(owner, body=body) for body in generated]
         app = Application(owner.body, _key(owner.body).namespace)
+        if any("plugin" in source for source in app.sources):
+            raise OutOfSight("its plugin is not supported, since Ebbtide runs no config management plugins")
         if app.problems:
             raise InputError(map(Problem, app.problems))
         context = Context(
@@ -116,7 +118,7 @@ class _Family:
         self._placed.update(_key(each.body) for each in owners)
         for member in owners:
             key = _key(member.body)
-            member.unrendered = self._failed.get(key, ())
+            member.unrendered = self._failed.get(key)
             if key in self._made:
                 is_app = key.kind == RESOURCE.kind
                 member.child = self._app(member) if is_app else sets.bundle_of(member)

@@ -11,7 +11,7 @@ from ebbtide.argo.sets.generators.tree import walk
 from ebbtide.argo.sets.offline import surroundings_from
 from ebbtide.argo.sets.strategy import Order, Strategy, step_of
 from ebbtide.explain.lint.bundles import Bundle, Member, Tool
-from ebbtide.model.errors import EbbtideError, InputError, Problem
+from ebbtide.model.errors import InputError, OutOfSight, Problem
 from ebbtide.model.objects import Obj, labels_of, table
 from ebbtide.sources.checkouts import no_checkout
 from ebbtide.sources.offline import NO_NETWORK
@@ -33,7 +33,7 @@ async def applications(
     """`settings` has the Secrets and ConfigMaps of the sources."""
     used = [name for name, _ in walk(table(appset, "spec"))]
     if remote := [name for name in used if name not in _LOCAL]:
-        raise EbbtideError(f"its {remote[0]} generator asks a server, {NO_NETWORK}")
+        raise OutOfSight(f"its {remote[0]} generator asks a server, {NO_NETWORK}")
     view = ApplicationSet(appset)
     if problems := view.strategy.rollout_problems:
         raise InputError(map(Problem, problems))
@@ -41,7 +41,7 @@ async def applications(
         generated = await generate(appset, replace(around, repositories=_NoRepositories(Path())))
     if not generated.applications:
         advice = "; give the clusters' Secrets with -f" if "clusters" in used else ""
-        raise EbbtideError(f"it generates no Application from these files{advice}")
+        raise OutOfSight(f"it generates no Application from these files{advice}")
     # The Applications keep their automation as generated, since a rollout prunes where that would.
     return generated.applications
 

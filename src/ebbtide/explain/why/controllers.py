@@ -129,7 +129,7 @@ def _states(
     """How the likeliest controllers are. Of several, any that is down may be the one that matters."""
     ailing = {each: found for each in best if (found := troubles(case, each.workload))}
     running = [each.workload for each in best if each not in ailing]
-    basis = f"it is {'the only' if alone else 'a'} likely controller that may watch and update {marks.kind}"
+    basis = f"it is {'the only' if alone else 'a'} likely controller that may update {marks.kind}"
     if not ailing:
         plausible = best[0].marked or (best[0].controls and (alone or len(best) == 1))
         sure = Certainty.LIKELY if not doubts and plausible else Certainty.UNSURE

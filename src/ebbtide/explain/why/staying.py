@@ -13,7 +13,7 @@ from ebbtide.model import kinds
 from ebbtide.model.need import Need
 from ebbtide.model.objects import every
 from ebbtide.model.refs import Ref
-from ebbtide.needs import infer
+from ebbtide.needs import needs_for, needs_of
 
 # Kinds whose bodies no rule reads.
 _METADATA_SUFFICES = kinds.CONFIG | kinds.CONTAINERS | {kinds.ENDPOINTS, kinds.LEASE, kinds.NODE}
@@ -29,14 +29,14 @@ def describe(
     findings = [*backends.broken(case, ref), *backends.refusing(case, ref, "DELETE")]
     findings += filter(is_trouble, finalizers(case, ref))
     findings += _unwell(case, ref, healthy=health is None or health.state in (State.HEALTHY, State.SUSPENDED))
-    needs = [] if case.wanted else infer(case.index)
+    asked = set() if case.wanted else {ref}
     return replace(
         answer,
         findings=merged(findings),
         deleting=False,
         health=health,
-        needs=_strongest((need.target, need) for need in needs if need.subject == ref),
-        needed_by=_strongest((need.subject, need) for need in needs if need.target == ref),
+        needs=_strongest((need.target, need) for need in needs_of(case.index, asked)),
+        needed_by=_strongest((need.subject, need) for need in needs_for(case.index, asked)),
     )
 
 

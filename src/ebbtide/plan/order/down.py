@@ -202,7 +202,7 @@ def _needed_by_last_hooks(state: PlanningState, families: Families) -> set[Famil
         if phase is Phase.POST_DELETE
     ]
     hooks = {ref for _, ref in last}
-    needed = {n.target for n in (needs_of(state.after, hooks) if hooks else ()) if n.strength.hard or n.holds}
+    needed = {n.target for n in needs_of(state.after, hooks) if n.strength.hard or n.holds}
     return {
         family for ref in (*hooks, *needed, *(goal.home for goal, _ in last)) for family in families.of(ref)
     }

@@ -23,6 +23,8 @@ from ebbtide.plan.removing.targets import Cause, Deletion
 from ebbtide.plan.state import PlanningState
 
 _RUN_WITH = kinds.RBAC | {kinds.SERVICE_ACCOUNT}
+# In seconds: how long a controller gets to begin deleting what it made for something that has gone.
+_PATIENCE, _AFTER_APPLICATION = 15, 2
 _HELD_BY = {
     kinds.CLAIM: "Kubernetes removes that once no Pod names the claim, so delete any Pod that does",
     kinds.VOLUME: "Kubernetes removes that once no claim is bound to the volume, so delete any claim that is",
@@ -97,7 +99,7 @@ class Families:
         finalized = {
             ref for ref in self._deletions if ref.kind in _RUN_WITH and added_finalizers(index.objects[ref])
         }
-        for workload, held, _, strength, *_ in needs_for(index, finalized) if finalized else ():
+        for workload, held, _, strength, *_ in needs_for(index, finalized):
             if strength is Strength.RUNS_WITH and workload.kind in kinds.WORKLOADS:
                 candidates = index.memoised(Controllers).of(held.kind, held.namespace)
                 named = [each.workload for each in candidates if each.standing is Standing.NAMED]
@@ -145,15 +147,33 @@ class Families:
             incidental=incidental,
             recheck=not incidental and self._is_gate(leaving),
             refusal=leaving.refusal,
+            seconds=self._patience(leaving) if leaving.cause is Cause.MADE else 0,
             work=Work(
                 live=obj,
                 lingers=awaited,
                 releases=releases,
                 propagation=leaving.propagation,
                 owners=owners,
+                strands=self._lost_to(leaving) if leaving.cause is Cause.MADE and awaited else "",
                 hint=self._who_finalizes(ref) if awaited or not releases else "",
             ),
         )
+
+    def _patience(self, made: Deletion) -> int:
+        """An Application's finalizer has waited for its objects already."""
+        return _AFTER_APPLICATION if made.via and made.via.kind == kinds.APPLICATION else _PATIENCE
+
+    def _lost_to(self, made: Deletion) -> str:
+        """The controllers that go, and that the object would lack if it stayed."""
+        if self._state.options(made.goal, made.ref).on("AllowStranding"):
+            return ""
+        sure = (
+            each
+            for found in self._index.memoised(Attributions).of(made.ref)
+            if found.sure
+            for each in found.likely
+        )
+        return some((each.workload for each in sure if each.workload in self._deletions), 3)
 
     def _is_gate(self, leaving: Deletion) -> bool:
         """Whether something that appeared after the snapshot could make this deletion harmful."""

@@ -64,7 +64,7 @@ def _backend(state: PlanningState, items: Items, webhook: PodWebhook) -> _Backen
     index, (configuration, service, _) = state.after, webhook
     startup, servers = index.memoised(Startup), behind(index, service)
     refs = [configuration, service, *servers]
-    if not any(item.apply or item.ready for ref in refs for item in _items_of(items, ref)):
+    if not any(item.apply or item.ready for ref in refs for item in items.of(ref)):
         return _Backend([], set())
     # A Job beside the backend may write a certificate that the backend reads through the API.
     helpers = [ref for ref in startup.writers(kinds.SECRET, service.namespace) if ref.kind == kinds.JOB]
@@ -75,16 +75,12 @@ def _backend(state: PlanningState, items: Items, webhook: PodWebhook) -> _Backen
             helpers += patchers
             refs += [ref for ref in patchers if ref.kind == kinds.JOB and ref.namespace == service.namespace]
     node_agents = [ref for found in index.memoised(agents).values() for ref in found]
-    parts = [item for ref in refs for item in _items_of(items, ref)[:1]]
+    parts = [item for ref in refs for item in items.of(ref)[:1]]
     last = max((part.at for part in parts if part.ref.kind != kinds.JOB), default=None)
     return _Backend(
         [part for part in parts if part.ref.kind != kinds.JOB or (last and part.at <= last)],
         startup.of([*servers, *helpers, *node_agents]),
     )
-
-
-def _items_of(items: Items, ref: Ref) -> list[Item]:
-    return items.runs.get(ref) or list(filter(None, [items.get(ref)]))
 
 
 def _serving(graph: Graph, webhook: PodWebhook, parts: list[Item]) -> str | None:

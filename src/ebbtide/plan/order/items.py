@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ebbtide.health import State, assess, has_check
-from ebbtide.health.checks import IGNORE_HEALTH as IGNORE_HEALTH
 from ebbtide.health.checks import is_ignored
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import RUNNING_HOOK_FINALIZER
@@ -88,6 +87,10 @@ class Items:
 
     def get(self, ref: Ref) -> Item | None:
         return self.objects.get(ref)
+
+    def of(self, ref: Ref) -> list[Item]:
+        """The object's item, or if it is a hook, that of each run."""
+        return self.runs.get(ref) or list(filter(None, [self.get(ref)]))
 
     def await_ready(self, item: Item) -> str:
         """The step that waits for the item's health, added if it has none."""

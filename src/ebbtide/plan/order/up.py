@@ -59,7 +59,7 @@ def _links(state: PlanningState, items: Items) -> Iterator[Link]:
     for need in state.needs_after:
         if need.up is Up.NOTHING:
             continue
-        for item in _items_of(items, need.subject):
+        for item in items.of(need.subject):
             beside = (run for run in items.runs.get(need.target, ()) if run.at.phase is item.at.phase)
             if target := items.get(need.target) or next(beside, None):
                 yield item, target, need
@@ -68,14 +68,8 @@ def _links(state: PlanningState, items: Items) -> Iterator[Link]:
 def _groups(state: PlanningState, items: Items) -> Iterator[Linked[Item]]:
     for group in large_groups(state.after):
         if group.up is not Up.NOTHING:
-            subjects = {item: ref for ref in group.subjects for item in _items_of(items, ref)}
-            yield Linked(
-                group, subjects, {item: ref for ref in group.targets for item in _items_of(items, ref)}
-            )
-
-
-def _items_of(items: Items, ref: Ref) -> list[Item]:
-    return items.runs.get(ref) or list(filter(None, [items.get(ref)]))
+            subjects = {item: ref for ref in group.subjects for item in items.of(ref)}
+            yield Linked(group, subjects, {item: ref for ref in group.targets for item in items.of(ref)})
 
 
 def _awaited(target: Item, up: Up) -> str | None:

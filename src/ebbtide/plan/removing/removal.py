@@ -8,6 +8,7 @@ from ebbtide.model import kinds
 from ebbtide.model.grouping import grouped
 from ebbtide.model.plan import Note, RefusalCode
 from ebbtide.model.refs import Ref
+from ebbtide.needs import large_groups
 from ebbtide.needs.storage import stateful_claims
 from ebbtide.plan.removing import data
 from ebbtide.plan.removing.contents import empty_containers
@@ -120,6 +121,9 @@ def _needed_by(
     if not found:
         return {}
     needs = by_subject(need for need in state.needs_now if need.strength.hard or need.holds)
+    groups = [each for each in large_groups(state.now) if each.strength.hard]
+    in_groups = grouped((ref, number) for number, each in enumerate(groups) for ref in each.subjects)
+    unvisited = dict(enumerate(groups))
     cascades = grouped((leaving.target_behind(ref).ref, ref) for ref in leaving.deletions)
     reached = [(ref, root) for root in found for ref in cascades[root]]
     seen = {ref for ref, _ in reached}
@@ -129,6 +133,7 @@ def _needed_by(
         maker = state.now.memoised(stateful_claims).get(subject) if subject not in targets else None
         needed = [
             *(need.target for need in needs.get(subject, ())),
+            *(ref for n in in_groups[subject] if n in unvisited for ref in unvisited.pop(n).targets),
             *(child.needs if child else ()),
             *filter(None, [maker]),
         ]

@@ -79,9 +79,8 @@ def choose_targets(state: PlanningState) -> dict[Ref, Deletion]:
             elif goal.app.policy.only is not None and ref not in goal.app.policy.only:
                 state.kept[ref] = "it is not among the objects to sync"
             elif not goal.deleting and (resource := taken_over_for(state, goal, ref)):
-                state.kept[ref] = f"the controller of {resource} has taken it over"
                 state.unconcerned.add(ref)
-                state.released[ref] = resource
+                state.released[ref] = goal, resource
             elif reason := _reason_to_keep(state, goal, ref, live):
                 state.kept[ref] = reason
             elif goal.deleting:

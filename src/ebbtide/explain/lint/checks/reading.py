@@ -10,6 +10,7 @@ from ebbtide.explain.lint.hooks import misspellings
 from ebbtide.model import kinds
 from ebbtide.model.annotations import HELM_WEIGHT, WAVE
 from ebbtide.model.app import DNS_LABEL
+from ebbtide.model.errors import OutOfSight
 from ebbtide.model.objects import annotation
 from ebbtide.model.options import Options, nearest
 from ebbtide.needs.declared import DELETE_AFTER, DEPENDS_ON, named_in
@@ -28,9 +29,10 @@ def check(cluster: Cluster) -> Iterator[Finding]:
             remedy = "Use up to 63 lower-case letters, digits and inner dashes"
             yield Finding(Rule.MISSPELT_NAME, Severity.ERROR, member, None, reason, remedy)
         if member.unrendered:
-            reason = f"{member} is not checked: {'; '.join(member.unrendered)}"
+            reason = f"{member} is not checked: {'; '.join(str(member.unrendered).splitlines())}"
             remedy = f"Mend that, or annotate it {IGNORE}: {Rule.NOT_RENDERED.id}"
-            yield Finding(Rule.NOT_RENDERED, Severity.ERROR, member, None, reason, remedy)
+            severity = Severity.WARNING if _is_out_of_sight(member.unrendered) else Severity.ERROR
+            yield Finding(Rule.NOT_RENDERED, severity, member, None, reason, remedy)
         if member.bundle.rolling and member.step is None:
             reason = f"no step of {member.bundle.owner} selects {member}, so it is never synced"
             remedy = "Give it labels that a step matches"
@@ -91,3 +93,8 @@ def _complaints(member: Member) -> list[str]:
             guess = nearest(word, _WORDS)
             found.append(f"{IGNORE} names no rule {word!r}" + (f"; did you mean {guess}?" if guess else ""))
     return found
+
+
+def _is_out_of_sight(error: BaseException | None) -> bool:
+    """Renderers and generators say which source an error is about by raising another in its place."""
+    return error is not None and (isinstance(error, OutOfSight) or _is_out_of_sight(error.__context__))
