@@ -35,7 +35,9 @@ def score(install, crowded=None):
     others = [
         str(ref)
         for ref in install.snapshot.objects
-        if ref.kind.name in ("Deployment", "DaemonSet", "StatefulSet") and str(ref) not in install.controllers
+        if ref.kind.name in ("Deployment", "DaemonSet", "StatefulSet")
+        and install.snapshot.owner(ref)
+        and str(ref) not in install.controllers
     ]
     blamed = [name for name in others if _is_blamed(install, name)]
     return {

@@ -88,9 +88,14 @@ def test_what_its_controller_does_not_delete_is_left_with_a_warning(trials, kube
     trial = trials()
     manifests, widget = installed(trial)
     part = made_for(trial, widget)
+    child = instance(trial.name, f"{trial.name}-child", kind="Part", namespace="")
+    owner = {"apiVersion": part["apiVersion"], "kind": "Part", "name": part["metadata"]["name"]}
+    child["metadata"]["ownerReferences"] = [owner | {"uid": kube.get(part)["metadata"]["uid"]}]
+    trial.arrange(child)
     assert f"{named(part)} stays: it was made for {named(widget)}" in trial.delete().text
     trial.assert_gone(manifests)
     assert not kube.terminating(part)
+    assert kube.exists(child)
 
 
 def test_its_controller_stays_if_it_would_then_be_stranded(trials, kube):

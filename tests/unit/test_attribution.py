@@ -53,10 +53,10 @@ def test_rights_alone_do_not_make_an_unrelated_app_the_last_controller(rule, man
             "the field manager of the status",
         ),
         (workload("acme-operator", ANYTHING), widget(), "share acme with"),
-        (workload("x", ANYTHING, image="example.com/acme/x"), widget(), "share acme with"),
+        (workload("x", RECONCILES, image="example.com/acme/x"), widget(), "share acme with"),
         (workload("x", ANYTHING, args=[f"--group={GROUP}"]), widget(), "its arguments name"),
         (workload("widget-controller", ANYTHING), widget(), "named after Widget"),
-        (workload("smith", ANYTHING), widget(finalizer="example.com/smith"), "the finalizer has smith"),
+        (workload("smith", RECONCILES), widget(finalizer="example.com/smith"), "the finalizer has smith"),
         (
             workload("x", RECONCILES, make.rule(GROUP, "widgets/finalizers", "update")),
             widget(),
@@ -68,7 +68,8 @@ def test_rights_alone_do_not_make_an_unrelated_app_the_last_controller(rule, man
             widget(),
             "one of its rules names Widget/ns/w",
         ),
-        ([*workload("x", ANYTHING), *CRD], widget(), "installed with the CRD"),
+        ([*workload("x", RECONCILES), *CRD], widget(), "installed with the CRD"),
+        (workload("controller-manager", RECONCILES), widget(), "has a rule for widgets"),
     ],
 )
 def test_each_kind_of_evidence_makes_a_refusal_that_gives_it(controller, marked, evidence):
@@ -85,6 +86,22 @@ def test_a_leader_lease_tells_which_workload_a_program_is(name, manager):
     others = [widget(manager), live(lease, manager=manager)]
     assert f"Lease/ops/{name}" in deleting(workload("x", ANYTHING), CRD, others=others).refusals[0]
     assert not deleting(workload("y", ANYTHING), CRD, workload("x", ANYTHING), others=others).warnings
+
+
+def test_a_cluster_admin_from_the_same_company_is_not_the_controller():
+    assert not deleting(
+        workload("runner", ANYTHING, image="example.com/acme/runner"), CRD, others=[widget()]
+    ).refusals
+
+
+def test_of_workloads_with_one_image_the_command_tells_which_is_the_controller():
+    both = [
+        workload(f"{name}-operator", RECONCILES, image="example.com/smith") for name in ("smith", "catalog")
+    ]
+    for manifests, name in zip(both, ("smith", "catalog"), strict=True):
+        manifests[0]["spec"]["template"]["spec"]["containers"][0]["command"] = [f"/bin/{name}"]
+    assert pruning(both[0], [*both[1], *CRD], widget("smith")).refusals
+    assert not pruning(both[1], [*both[0], *CRD], widget("smith")).refusals
 
 
 def test_a_deployment_tool_does_not_own_the_finalizers_that_it_applies():

@@ -113,3 +113,12 @@ def test_removing_what_a_staying_controller_calls_gets_a_warning():
     plan = planned(Delete(database), installed=[controller, database], others=[live(widget())]).plan
     assert not plan.refusals
     assert "removing Service/far/db may strand Widget/ns/a" in plan.warnings[0]
+
+
+def test_a_finalized_resource_goes_before_one_that_it_selects():
+    server = instance("op", "s", kind="Server", namespace="ns")
+    server["metadata"]["labels"] = {"tier": "main"}
+    dashboard = finalized(
+        instance("op", "a", namespace="ns", instanceSelector={"matchLabels": {"tier": "main"}})
+    )
+    assert deletion([server, dashboard]).waits("delete Server/ns/s", WIDGET)

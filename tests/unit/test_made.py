@@ -117,6 +117,78 @@ def test_a_claim_is_never_taken_on_such_evidence():
     assert "Namespace/ns" in deleting(claim, manifests=[*MANIFESTS, make.namespace_object("ns")]).kept
 
 
+def test_nothing_is_deleted_or_refused_for_the_sake_of_what_may_stay():
+    stateful_set = written(
+        live(make.deployment("ns", "a-db", kind="StatefulSet", account="a-db")), "smith", "spec"
+    )
+    stateful_set["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": "data"}}]
+    claim = make.claim("ns", "data-a-db-0", "")
+    claim["metadata"]["labels"] = {"app": "a-db"}
+    hook = {"name": "a.b.c", "clientConfig": {"service": {"namespace": "ns", "name": "a-db"}}}
+    others = [
+        stateful_set,
+        live(make.pod("ns", "a-db-0"), owner=stateful_set),
+        live(claim),
+        written(live(make.service("ns", "a-db")), "smith", "spec"),
+        live(
+            make.manifest(
+                "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "", "w", webhooks=[hook]
+            )
+        ),
+    ]
+    installed = app([WIDGET], options=["Purge=true"])
+    order = planned(Delete(installed), installed=[installed], others=others, edit=reconciled())
+    assert [name for name in order.names if not name.startswith("await gone")] == ["delete Widget/ns/a"]
+    assert all(step.seconds for step in order.plan.steps if step.ref.name in ("a-db", "a-db-0"))
+    assert not order.plan.refusals
+
+
+@pytest.mark.parametrize(
+    ("stranger", "widget"),
+    [
+        (written(live(make.secret("ns", "a-signing-key")), "manager", "data"), {}),
+        (written(live(make.manifest("other.io/v1", "Copy", "ns", "a-1")), "widget-export-tool", "spec"), {}),
+        (
+            written(
+                finalized(live(instance("smith", "a-1", kind="WidgetBackup", namespace="ns"))),
+                "smith",
+                "spec",
+            ),
+            {},
+        ),
+        (part("a-part", manager="smith-applier"), {"spec": {"prune": False}}),
+    ],
+    ids=["an untelling manager", "another program", "a backup", "one that is to be left"],
+)
+def test_a_likeness_of_names_does_not_take_a_stranger_along(stranger, widget):
+    edit = {"Widget/ns/a": written(reconciled()["Widget/ns/a"], "manager", "status") | widget}
+    assert (
+        "Namespace/ns" in deleting(stranger, manifests=[WIDGET, make.namespace_object("ns")], edit=edit).kept
+    )
+
+
+def test_what_the_pods_of_a_made_workload_make_keeps_no_namespace():
+    made = [
+        written(live(make.deployment("ns", "a")), "smith", "spec"),
+        written(live(make.service("ns", "a-config")), "Elector", "spec"),
+    ]
+    for obj in made:
+        obj["metadata"]["labels"] = {"cluster": "a"}
+    assert "Namespace/ns" in deleting(*made, manifests=[WIDGET, make.namespace_object("ns")]).deleted
+
+
+@pytest.mark.parametrize("manager", ["helm-operator", "helm-controller"])
+def test_the_lease_of_a_deployment_tool_keeps_no_namespace_of_its_own(manager):
+    leading = make.grant("a", "ns", "default", [make.rule("coordination.k8s.io", "leases", "*")])
+    lease = live(make.manifest("coordination.k8s.io/v1", "Lease", "ns", "lead"), manager=manager)
+    assert (
+        "Namespace/ns"
+        in deletion(
+            [make.namespace_object("ns"), make.deployment("ns", manager), *leading], others=[lease]
+        ).deleted
+    )
+
+
 def application(name, *, cascades=True):
     spec = {"destination": {"server": "https://kubernetes.default.svc"}}
     obj = make.manifest("argoproj.io/v1alpha1", "Application", "argocd", name, spec=spec)
@@ -151,6 +223,7 @@ def owned(obj, owner, **more):
 
 
 SECRET, TEMPLATE = make.secret("ns", "a-key"), instance("smith", "t", kind="Template", namespace="ns")
+GRANT = instance("smith", "g", kind="Grant", namespace="ns", widgetRef={"name": "a"})
 
 
 @pytest.mark.parametrize(
@@ -162,6 +235,8 @@ SECRET, TEMPLATE = make.secret("ns", "a-key"), instance("smith", "t", kind="Temp
         (SECRET, written(live(SECRET), "rotator", "data"), False),
         (SECRET, live(SECRET), False),
         (TEMPLATE, owned(TEMPLATE, WIDGET), False),
+        (TEMPLATE, owned(TEMPLATE, WIDGET, controller=True), True),
+        (GRANT, owned(GRANT, WIDGET, controller=True), False),
     ],
 )
 def test_what_has_left_the_source_is_released_if_a_controller_has_taken_it_over(old, now, released):

@@ -42,6 +42,12 @@ def test_it_holds_in_a_prune_and_across_apps():
     assert planned(*map(Delete, apps), installed=apps).waits(SETTLE, "delete Service/ns/shop")
 
 
+def test_a_companys_name_does_not_make_its_workload_a_controller():
+    assert (
+        seconds(deletion([*registrar("ns", "registrar-web", image="example.com/registrar-web"), SHOP])) == []
+    )
+
+
 def test_an_image_names_the_controller_too():
     assert seconds(deletion([*registrar("ns", "dns", image="example.com/acme-registrar:2"), SHOP])) == [65]
 

@@ -15,6 +15,9 @@ from ebbtide.plan.changing.fields import MANAGER
 async def is_left_behind(run: Run, step: Step) -> bool:
     """Whether the object's controller, which nothing obliges to delete it, has not begun to in time."""
     assert step.ref is not None
+    if any(uid in run.left for _, uid in step.work.owners):
+        run.left.add(step.uid)
+        return True
     with suppress(TimeoutError):
         async with (
             asyncio.timeout(step.seconds),
@@ -30,6 +33,7 @@ async def is_left_behind(run: Run, step: Step) -> bool:
             f"{step.work.strands}; delete it first, or set AllowStranding=true (--allow-stranding)"
         )
     run.warn(f"{step.ref} stays: it was {step.why}, but its controller has not deleted it")
+    run.left.add(step.uid)
     return True
 
 

@@ -63,6 +63,7 @@ class Run:
         self.ready: set[Ref] = set()
         self.deleted: Counter[Ref] = Counter()
         self.gone: set[str] = set()  # UIDs
+        self.left: set[str] = set()  # The UIDs of what was awaited, and which its controller has not deleted.
         self.rewrites: dict[Ref, tuple[str, ...]] = {}
         self.busy: set[str] = set()  # Hooks that are at work, and must not be cut short.
         self._warned: set[str] = set()

@@ -22,7 +22,9 @@ def is_tool(manager: str) -> bool:
 
 def may_be_controller(manager: str) -> bool:
     """Some deployment tools run as controllers, of custom resources that say what to deploy."""
-    return not is_tool(manager) or (manager.endswith("-controller") and manager != "argocd-controller")
+    return not is_tool(manager) or (
+        manager.endswith(("-controller", "-operator")) and manager != "argocd-controller"
+    )
 
 
 def finalizer_entries(obj: Obj, finalizer: str) -> list[Obj]:

@@ -15,6 +15,7 @@ from ebbtide.needs import (
     pods,
     rbac,
     references,
+    selecting,
     storage,
 )
 from ebbtide.needs.index import ObjectIndex
@@ -31,6 +32,7 @@ RULES: tuple[Callable[[ObjectIndex], Iterable[Need | NeedGroup]], ...] = (
     pods.needs,
     agents.needs,
     references.needs,
+    selecting.needs,
 )
 
 

@@ -149,10 +149,12 @@ class Attributions:
         exact = names(resource.plural)
         named = exact or names("*") or bool(more)
         watches = self._rights.may(workload, "watch", group, resource.plural, namespace)
+        if exact and watches and suspect.controls and not (clues or marks.kind.built_in):
+            clues.append(Clue(1, f"it is named as controllers are, and has a rule for {resource.plural}"))
         weight = sum(clue.weight for clue in clues)
         rank = 2 * weight + 2 * watches + named + exact + suspect.controls - 3 * suspect.assists
-        # A field manager that has a name of its own, and not this workload's, speaks against it.
-        backed = weight >= (2 if _is_signed(marks) else 1)
+        # It takes more where a field manager has another name, or where this may be any cluster-admin.
+        backed = weight >= (2 if _is_signed(marks) or not (named or suspect.controls) else 1)
         evidence = tuple(sorted(clues, key=lambda clue: -clue.weight))
         return Finalizing(workload, rank, backed, named, watches, evidence)
 

@@ -12,7 +12,7 @@ from typing import Any
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.grouping import grouped
-from ebbtide.model.objects import Obj, kind_of, labels_of, owner_uids, table, text
+from ebbtide.model.objects import Obj, dig, kind_of, labels_of, owner_uids, table, text
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.writers import (
     KUBERNETES,
@@ -25,7 +25,7 @@ from ebbtide.model.writers import (
 from ebbtide.needs import references
 from ebbtide.needs.controllers import Controllers, Standing
 from ebbtide.needs.index import ObjectIndex
-from ebbtide.needs.marks import Marks, bears, is_telling, runs_of_parts, spells
+from ebbtide.needs.marks import Marks, bears, is_telling, runs_of_parts, spells, squashed
 from ebbtide.needs.pods import program_names
 
 # What holds data is never taken on such evidence.
@@ -39,7 +39,8 @@ class Link(IntEnum):
 
     REFERS = auto()
     REFERS_TO_RECONCILED = auto()  # Rather than to mere settings, such as a class.
-    NAMED = auto()  # The resource's spec gives the object's name, or its own name is part of that.
+    NAMED_AFTER = auto()  # The resource's own name is part of the object's.
+    NAMED = auto()  # The resource gives the object's name, or is its `app.kubernetes.io/instance`.
     STATED = auto()  # By a UID, a label, the resource's status or a declared rule.
 
 
@@ -54,10 +55,15 @@ def made_for(index: ObjectIndex) -> dict[Ref, list[Ref]]:
 
 def may_be_made(ref: Ref, obj: Obj) -> bool:
     """Whether the object has no owner, and only programs other than Kubernetes have written it."""
-    if ref.kind in _NEVER or owner_uids(obj):
+    if ref.kind in _NEVER or is_backup(ref.kind) or owner_uids(obj):
         return False
     names = authors(obj) - KUBERNETES
     return bool(names) and all(map(may_be_controller, names))
+
+
+def is_backup(kind: Kind) -> bool:
+    """Such an object has no owner so as to outlast what it is of, and its finalizer may destroy data."""
+    return not kind.built_in and kind.name.endswith(("Archive", "Backup", "Dump", "Snapshot"))
 
 
 def is_retained(obj: Obj) -> bool:
@@ -102,7 +108,13 @@ class Makers:
         self._by_name = grouped(
             ((place, ref.name), ref) for ref, _ in custom for place in {ref.namespace, "*"}
         )
-        self._by_status = grouped((name, ref) for ref, obj in custom for name in names_in_status(obj))
+        self._in_status = {ref: names_in_status(obj) for ref, obj in custom}
+        self._by_status = grouped(
+            ((place, name), ref)
+            for ref, names in self._in_status.items()
+            for name in names
+            for place in {ref.namespace, ""}
+        )
         self._naming = grouped((target, ref) for ref, _ in custom for target in self._links.get(ref, ()))
         self._programs: dict[tuple[Kind, str], set[str]] = {}
 
@@ -113,11 +125,11 @@ class Makers:
         for maker, link in self._candidates(ref):
             if (
                 maker != ref
-                and not maker.kind.built_in
+                and not (maker.kind.built_in or _leaves_all_behind(self._index.objects[maker]))
                 and all(self._fits(ref, maker, link, n) for n in names)
             ):
                 # Of `db` and `db-prod`, `db-prod-backup` is named after the second.
-                weight = link, len(maker.name) if link is Link.NAMED else 0
+                weight = link, len(maker.name) if link is Link.NAMED_AFTER else 0
                 found[maker] = max(found.get(maker, weight), weight)
         best = max(found.values(), default=None)
         return sorted(maker for maker, weight in found.items() if weight == best)
@@ -133,18 +145,20 @@ class Makers:
             for maker in self._called(value.rpartition("/")[2], places):
                 if spells(key, maker.kind.name) or key == f"{maker.kind.group}/name":
                     yield maker, Link.STATED
-        for maker in self._by_status.get(ref.name, ()):
-            if maker in self._links.get(ref, ()):
-                yield maker, Link.STATED
-            elif ref.namespace in ("", maker.namespace):
-                yield maker, Link.NAMED
+                elif key == "app.kubernetes.io/instance" and maker.name in runs_of_parts(ref.name):
+                    yield maker, Link.NAMED
+        yield from ((maker, Link.NAMED) for maker in self._by_status.get(ref[1:], ()))
         yield from ((maker, Link.NAMED) for maker in self._naming.get(ref, ()))
         for place, name in within_name(ref):
             yield from (
-                (maker, Link.NAMED) for maker in self._called(name, {"", place}) if maker.kind != ref.kind
+                (maker, Link.NAMED_AFTER)
+                for maker in self._called(name, {"", place})
+                if maker.kind != ref.kind
             )
         for target in self._links.get(ref, ()):
             reconciled = target in index.objects and self._writers(target)
+            if reconciled and ref.name in self._in_status.get(target, ()):
+                yield target, Link.STATED
             yield target, Link.REFERS_TO_RECONCILED if reconciled else Link.REFERS
 
     def _called(self, name: str, places: set[str]) -> list[Ref]:
@@ -157,7 +171,7 @@ class Makers:
         kin = references.kinship(ref.kind, maker.kind) > 1
         if is_tool(author):  # A deployment tool writes for many resources, whatever their names.
             return author in self._writers(maker) and (kin or link is Link.STATED)
-        if self._index.makers.get(ref) == maker or spells(author, maker.kind.name):
+        if self._index.makers.get(ref) == maker or _is_named_for(author, maker.kind):
             return True
         if link is Link.REFERS:  # As a volume is bound to its claim.
             return kin and not ref.namespace and bool(maker.namespace)
@@ -188,6 +202,17 @@ class Makers:
                 }
             found |= self._programs.get((resource.kind, place), set())
         return found
+
+
+def _is_named_for(author: str, kind: Kind) -> bool:
+    """As `cron-tab-controller` is for CronTab."""
+    return squashed(author).removesuffix("controller").removesuffix(
+        "operator"
+    ) == kind.name.lower() and is_telling(author)
+
+
+def _leaves_all_behind(resource: Obj) -> bool:
+    return dig(resource, "spec.prune") is False or text(resource, "spec.deletionPolicy").lower() == "orphan"
 
 
 def _strings(value: Any) -> Iterator[str]:

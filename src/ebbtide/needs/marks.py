@@ -12,7 +12,7 @@ from ebbtide.model.objects import Obj, annotation, text, texts
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.writers import finalizer_writer, status_writers
 from ebbtide.needs.index import ObjectIndex
-from ebbtide.needs.pods import containers_of, program_names
+from ebbtide.needs.pods import containers_of, program_in, program_names
 
 # Words that any product might use, in a domain, a finalizer or the name of its program.
 _COMMON = re.compile(
@@ -163,6 +163,10 @@ def _of_managers(index: ObjectIndex, marks: Marks, workload: Ref, names: set[str
     added = f"{marks.writer}, the field manager that added the finalizer"
     if marks.written_by(*names):
         yield Clue(4, f"it bears the name of {added}")
+        # Workloads of one product often share an image and an account, but each has a command of its own.
+        commands = (texts(each, "command")[:1] for each in containers_of(index.templates[workload]))
+        if marks.written_by(*(program_in(path) for command in commands for path in command)):
+            yield Clue(1, f"its command is {marks.writer}")
     elif bears(marks.writer, names):
         yield Clue(3, f"its name is part of {added}")
     elif words := _echoes({*filter(is_telling, words_in(marks.writer))} - marks.words, names):

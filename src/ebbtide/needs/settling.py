@@ -33,6 +33,7 @@ _DEPLOYING = tuple(key.partition("/")[0] for key in (WAVE, HELM_HOOK, DELETE_AFT
 _COMMON = frozenset(
     {"alpha", "app", "beta", "config", "ingress", "k8s", "kubectl", "kubernetes", "service", "x-k8s"}
 )
+_ROLE = re.compile(r"(-(controller|manager|operator))+$")
 _INTERVAL = re.compile(r"(?:(?:poll|polling|sync|update)[-_])?interval", re.IGNORECASE)
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d{1,9})?)(ms|s|m|h|$)")
 _UNITS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
@@ -91,11 +92,12 @@ def _annotated(
         return
     rights, proxies = index.memoised(Rights), _exposed(index, among)
     watchers = [ref for ref in workloads if ref in rights.grants and ref not in proxies]
-    named = grouped((name, ref) for ref in watchers for name in _names(index, ref))
+    named = grouped((name, ref) for ref in watchers for name in _products(index, ref))
     for ref, key in marked:
         for workload in (each for label in _labels(key) for each in named.get(label, ())):
             resource = ref.kind.group, _RESOURCES[ref.kind], ref.namespace
-            if any(rights.may(workload, verb, *resource) for verb in ("watch", "list")):
+            sees = any(rights.may(workload, verb, *resource) for verb in ("watch", "list"))
+            if sees and workload not in behind(index, ref):
                 yield workload, ref, f"by its annotation {key}"
 
 
@@ -137,6 +139,12 @@ def _exposed(index: ObjectIndex, among: Collection[Ref]) -> set[Ref]:
 def _labels(key: str) -> list[str]:
     """The parts of an annotation's or finalizer's domain that may name a product."""
     return [label for label in key.partition("/")[0].split(".")[:-1] if label not in _COMMON]
+
+
+def _products(index: ObjectIndex, workload: Ref) -> set[str]:
+    """The ends of its names. They often begin with a company's, which is in other annotations too."""
+    names = (_ROLE.sub("", name).split("-") for name in program_names(workload, index.templates[workload]))
+    return {"-".join(words[start:]) for words in names for start in range(len(words))}
 
 
 def _names(index: ObjectIndex, workload: Ref) -> set[str]:

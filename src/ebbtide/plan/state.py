@@ -9,7 +9,7 @@ from ebbtide.model.need import Need
 from ebbtide.model.objects import Obj, table, uid_of
 from ebbtide.model.options import Options
 from ebbtide.model.plan import Note, Refusal, RefusalCode
-from ebbtide.model.refs import Ref
+from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.needs import infer
 from ebbtide.needs.index import ObjectIndex
@@ -80,6 +80,10 @@ class PlanningState:
     @cached_property
     def departed(self) -> dict[str, Goal]:
         return {uid: goal for uid, goal in self.journalled.items() if uid not in self.now.by_uid}
+
+    @cached_property
+    def written_kinds(self) -> set[Kind]:
+        return {ref.kind for ref, change in self.changes.items() if change.verb is not Verb.KEEP}
 
     @cached_property
     def hook_refs(self) -> set[Ref]:

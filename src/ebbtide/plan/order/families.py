@@ -173,7 +173,8 @@ class Families:
             if found.sure
             for each in found.likely
         )
-        return some((each.workload for each in sure if each.workload in self._deletions), 3)
+        going = (self._deletions.get(each.workload) for each in sure)
+        return some((each.ref for each in going if each and each.cause is not Cause.MADE), 3)
 
     def _is_gate(self, leaving: Deletion) -> bool:
         """Whether something that appeared after the snapshot could make this deletion harmful."""

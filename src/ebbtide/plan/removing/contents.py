@@ -9,7 +9,7 @@ from ebbtide.model.refs import Ref, some
 from ebbtide.needs import infer
 from ebbtide.needs.index import ObjectIndex, fits
 from ebbtide.needs.made import is_retained, may_be_made
-from ebbtide.needs.storage import stateful_claims
+from ebbtide.needs.storage import stateful_claims, volume_of
 from ebbtide.plan.removing import strangers
 from ebbtide.plan.removing.leaving import DeletionSet, dependants
 from ebbtide.plan.removing.made import makers_of
@@ -86,6 +86,9 @@ def _empty(state: PlanningState, leaving: DeletionSet, container: Deletion) -> s
     for ref in contents:  # It goes with the container, whether or not its controller means it to.
         if ref in leaving.deletions and leaving.deletions[ref].cause is Cause.MADE:
             leaving.deletions[ref].cause = Cause.DESCENDS
+            volume = volume_of(index, ref) if ref.kind == kinds.CLAIM else None
+            if volume and volume in leaving.deletions and leaving.deletions[volume].cause is Cause.MADE:
+                leaving.deletions[volume].cause = Cause.RECLAIM
     return ""
 
 
@@ -114,6 +117,8 @@ def _explain(state: PlanningState, leaving: DeletionSet, container: Deletion, re
         return "its owner has gone"
     if maker := strangers.controller_that_made(state, goal, ref, obj):
         return f"made by {maker}"
+    if workload := strangers.workload_that_made(state.now, ref, leaving.deletions):
+        return f"made by the Pods of {workload}"
     users = state.now.memoised(_users).get(ref, ()) if strangers.is_generated(ref, obj) else ()
     return next((f"generated for {user}" for user in users if user in leaving.deletions), "")
 

@@ -44,7 +44,10 @@ class Holders:
         self.outlasted: set[Ref] = set()  # Those that stay for the children of an updated object.
 
         def can_stay(ref: Ref) -> bool:
-            return leaving.target_behind(ref).ref in targets and not terminating(state.now.objects[ref])
+            is_ours = (
+                leaving.target_behind(ref).ref in targets and self._deletions[ref].cause is not Cause.MADE
+            )
+            return is_ours and not terminating(state.now.objects[ref])
 
         found = self._users()
         ending = {need for need, _ in self.passing}

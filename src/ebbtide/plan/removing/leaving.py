@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ebbtide.model import kinds
 from ebbtide.model.grouping import reachable
-from ebbtide.model.objects import owner_uids, text
+from ebbtide.model.objects import owner_uids, terminating, text
 from ebbtide.model.refs import Ref
 from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.storage import goes_with_claim, stateful_claims
@@ -73,6 +73,8 @@ class DeletionSet:
                 continue
             parents = tuple(self._index.by_uid[owner] for owner in owners if owner in self._index.by_uid)
             if known := self.deletions.get(ref):
+                if parent and self._may_stay(parent):
+                    continue
                 # A parent may sequence its children's removal, so even the app's own are left to it.
                 # An app's record is the exception: it waits for the app, which its parent would not do.
                 if not (known.parents or known.goal.is_recorded_in(ref) or self._is_above(ref, parents)):
@@ -80,6 +82,12 @@ class DeletionSet:
             elif parent and self._is_to_stay(ref, goal):
                 reason = f"{ref} is to stay, and would go with it"
                 self.blocked.setdefault(self.target_behind(parent).ref, reason)
+            elif parent and self._may_stay(parent):
+                if ref.kind not in kinds.CONTAINERS:  # Nothing is drained for the sake of what may well stay.
+                    self.deletions[ref] = Deletion(
+                        ref, goal, Cause.MADE, f"goes with {parent}", parent, parents
+                    )
+                    yield ref
             elif ref not in self._state.changes:
                 cause, holder = (Cause.RECLAIM, "claim") if reclaimed else (Cause.DESCENDS, "owner")
                 why = f"goes with {parent}" if parent else f"its {holder} has gone"
@@ -87,6 +95,9 @@ class DeletionSet:
                     ref, goal, cause, why, parent, parents, wave=goal.record.leaving.get(uid, 0)
                 )
                 yield ref
+
+    def _may_stay(self, ref: Ref) -> bool:
+        return self.deletions[ref].cause is Cause.MADE and not terminating(self._index.objects[ref])
 
     def _is_to_stay(self, ref: Ref, goal: Goal) -> bool:
         # Other descendants merely inherit such marks from what is rightly going.
@@ -124,7 +135,7 @@ class DeletionSet:
 
     def _purges(self, owner: Deletion) -> bool:
         returns = self.target_behind(owner.ref).cause in (Cause.RECREATE, Cause.HOOK)
-        for_good = not returns and owner.propagation != "Orphan"
+        for_good = not returns and owner.propagation != "Orphan" and owner.cause is not Cause.MADE
         return for_good and self._state.options(owner.goal, owner.ref).on("Purge")
 
 

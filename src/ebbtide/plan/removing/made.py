@@ -11,7 +11,7 @@ from ebbtide.model.refs import Ref
 from ebbtide.model.writers import KUBERNETES, authors, is_tool
 from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.made import Makers, is_retained, made_for, may_be_made
-from ebbtide.plan.changing.changes import Verb
+from ebbtide.needs.references import links
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.state import PlanningState
 
@@ -41,7 +41,7 @@ def deployed_by(state: PlanningState, goal: Goal, ref: Ref) -> list[Ref]:
     obj, snapshot = state.now.objects[ref], state.snapshot
     if ref.kind != kinds.APPLICATION or goal.app.policy.instance or not (cascades(obj) and deploys_here(obj)):
         return []
-    if any(state.changes[each].verb is not Verb.KEEP for each in _wanted_applications(state)):
+    if not state.written_kinds.isdisjoint((kinds.APPLICATION, kinds.APPLICATION_SET)):
         return []
     namesakes = sum(each.kind == ref.kind for each in state.now.by_name["*", ref.name])
     names = {f"{ref.namespace}_{ref.name}"} | ({ref.name} if namesakes == 1 else set())
@@ -69,29 +69,17 @@ def taken_over_for(state: PlanningState, goal: Goal, ref: Ref) -> Ref | None:
     obj = state.now.objects[ref]
     if (maker := state.after.makers.get(ref)) in goal.objects:
         return maker
-    # A controller may own what it merely uses, such as a template. It has to be in charge of it, or write it.
-    writers = (
-        {name for name in authors(obj) - KUBERNETES if not is_tool(name)}
-        if ref.kind in kinds.CONFIG
-        else set()
-    )
+    is_config = ref.kind in kinds.CONFIG
+    writers = {name for name in authors(obj) - KUBERNETES if is_config and not is_tool(name)}
     for reference in tables(obj, "metadata.ownerReferences"):
         owner = state.now.by_uid.get(text(reference, "uid"))
-        if (
-            owner
-            and owner in goal.objects
-            and not owner.kind.built_in
-            and (reference.get("controller") or writers)
-        ):
-            return owner
+        # A controller may own what it merely uses, such as a template, and what merely uses its resource.
+        if owner and owner in goal.objects and not owner.kind.built_in:
+            uses_owner = owner in state.now.memoised(links).get(ref, ())
+            if writers or (reference.get("controller") and not uses_owner):
+                return owner
     makers = state.now.memoised(Makers).of(ref, writers) if writers else []
     return next((each for each in makers if each in goal.objects), None)
-
-
-def _wanted_applications(state: PlanningState) -> Iterator[Ref]:
-    for ref, _ in state.after.of(kinds.APPLICATION, kinds.APPLICATION_SET) if state.changes else ():
-        if ref in state.changes:
-            yield ref
 
 
 def _by_maker(index: ObjectIndex) -> dict[Ref, list[Ref]]:

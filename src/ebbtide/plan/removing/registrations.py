@@ -16,7 +16,8 @@ def withdraw_registrations(state: PlanningState, leaving: DeletionSet) -> None:
     def remover(service: Ref) -> Goal | None:
         if service in leaving.deletions:
             target = leaving.target_behind(service)
-            return None if target.cause is Cause.RECREATE else target.goal
+            may_stay = target.cause is Cause.RECREATE or leaving.deletions[service].cause is Cause.MADE
+            return None if may_stay else target.goal
         return None if service in state.after.objects else recorded.get(service)
 
     for ref, obj in state.now.of(*kinds.REGISTRATIONS):

@@ -21,9 +21,11 @@ _OVERRIDE = "set AllowStranding=true (--allow-stranding)"
 
 
 def guard_stranding(state: PlanningState, removal: Removal) -> None:
-    # What is recreated comes back.
+    # What is recreated comes back, and what is only awaited is its controller's to remove or not.
     going = {
-        ref: e for ref, e in removal.deletions.items() if removal.behind[ref].cause is not Cause.RECREATE
+        ref: e
+        for ref, e in removal.deletions.items()
+        if removal.behind[ref].cause is not Cause.RECREATE and e.cause is not Cause.MADE
     }
     if not going:
         return

@@ -1,16 +1,19 @@
 """Who made an object that no app tracks? Whatever cannot be explained is a stranger."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from ebbtide.model import kinds
+from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.grouping import grouped
 from ebbtide.model.objects import Obj, labels_of
 from ebbtide.model.record import APP_LABEL
 from ebbtide.model.refs import Ref
+from ebbtide.model.selectors import has_labels
 from ebbtide.model.tracking import describe_instance
 from ebbtide.model.writers import KUBERNETES, is_tool, may_be_controller
 from ebbtide.needs.index import ObjectIndex, fits
+from ebbtide.needs.made import is_backup, may_be_made
 from ebbtide.needs.marks import is_telling, runs_of_parts
 from ebbtide.needs.pods import program_names
 from ebbtide.needs.rbac import Rights
@@ -53,7 +56,8 @@ def controller_that_made(state: PlanningState, goal: Goal, ref: Ref, obj: Obj) -
     names = {name.lower() for name in managers(obj) - KUBERNETES}
     # A deployment tool that runs as a controller has a Lease like any other.
     by_tool = not all(map(may_be_controller, names)) if ref.kind == kinds.LEASE else applied_by_tool(obj)
-    if ref.kind == kinds.CLAIM or resource is None or by_tool or state.snapshot.owner(ref):
+    holds_data = ref.kind == kinds.CLAIM or (is_backup(ref.kind) and bool(added_finalizers(obj)))
+    if holds_data or resource is None or by_tool or state.snapshot.owner(ref):
         return None
     rights, explained, maker = state.now.memoised(Rights), set(), None
     for name in sorted(names):
@@ -64,6 +68,19 @@ def controller_that_made(state: PlanningState, goal: Goal, ref: Ref, obj: Obj) -
                 maker = maker or workload
                 break
     return maker if explained == names else None
+
+
+def workload_that_made(index: ObjectIndex, ref: Ref, leaving: Container[Ref]) -> Ref | None:
+    """A leaving workload after which a program has named the object, and whose labels it has given it."""
+    obj = index.objects[ref]
+    for name in runs_of_parts(ref.name) if may_be_made(ref, obj) else ():
+        for each in index.by_name.get((ref.namespace, name), ()) if ref.name.startswith(name) else ():
+            labels = (
+                labels_of(index.objects[each]) if each.kind in kinds.WORKLOADS and each in leaving else {}
+            )
+            if labels and has_labels(labels_of(obj), labels):
+                return each
+    return None
 
 
 def is_generated(ref: Ref, obj: Obj) -> bool:
