@@ -205,9 +205,12 @@ def test_the_old_one_is_not_put_back_beside_its_successor(app, kube, namespace, 
     old, new = (custom("Scaler", name, target="web") for name in ("first", "second"))
     app.install([old])
     with webhook(unique):
-        failed = app.fail([new, deployment(namespace, "web", never_ready=True)], "--prune", "--timeout=4")
+        syncing = app.start([new, deployment(namespace, "web", never_ready=True)], "--prune")
+        read_until(syncing, f"created  Scaler/{namespace}/second")
+        syncing.terminate()
+        said = finish(syncing, code=1)
     assert kube.exists(new) and not kube.exists(old)
-    assert not failed.says("first", "down") and not failed.says("put things back")
+    assert "may be down" not in said and "put things back" not in said
 
 
 @pytest.mark.thorough

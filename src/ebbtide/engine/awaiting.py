@@ -137,7 +137,7 @@ async def _vanished(run: Run, last: Obj | None) -> str:
 
 async def await_gone(run: Run, step: Step) -> str:
     assert step.ref is not None
-    if step.seconds and await is_left_behind(run, step):
+    if step.uid in run.left or (step.seconds and await is_left_behind(run, step)):
         return "left"
     await until_gone(run, step, run.resource(step), step.ref, step.uid)
     return "gone"

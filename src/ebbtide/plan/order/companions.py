@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ebbtide.model.grouping import reachable
+from ebbtide.model.grouping import grouped, reachable
 from ebbtide.model.need import Need
 from ebbtide.needs.companions import installed_with
 from ebbtide.needs.index import ObjectIndex
@@ -25,8 +25,11 @@ def companions_last(
         earlier[number] = [*subjects]
         for target in targets:
             earlier[target].append(number)
+    hard = grouped((first, then) for first, then, need in links if installations and need.strength.hard)
     for group in installations:
         finalized = {family: ref for ref in group.subjects for family in families.of(ref)}
         users = set(reachable(list[Family | int](finalized), earlier.__getitem__))
         companions = {f: ref for ref in group.targets for f in families.of(ref) if f not in users}
-        yield Linked(group, finalized, companions)
+        # What another companion needs goes after that one anyway, and the plan is spared saying so.
+        later = {then for first in companions for then in hard[first]}
+        yield Linked(group, finalized, {each: ref for each, ref in companions.items() if each not in later})
