@@ -11,6 +11,7 @@ _SECTIONS = {
         ("ui", "ui.command.ui", "See apps, their graphs and their plans in a browser."),
     ),
     "For any cluster or tool": (
+        ("protect", "protect.protect", "Hold any tool's deletions back until they are safe."),
         ("why", "why.command.why", "Say what an object is waiting for, and what to do about it."),
         ("lint", "lint.command.lint", "Find where Argo CD's or Helm's order would do harm."),
         ("teardown", "teardown.command.teardown", "Remove, in order, what another tool installed."),

@@ -9,7 +9,7 @@ from ebbtide import usage
 from ebbtide.cli import startup
 from ebbtide.model.version import VERSION
 
-_LONG_LIVED = ("controller", "demo", "sandbox", "ui")
+_LONG_LIVED = ("controller", "demo", "protect", "sandbox", "ui")
 
 
 class _Ebbtide(click.Group):

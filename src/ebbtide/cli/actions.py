@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -145,6 +145,12 @@ def interruptibly(work: Callable[[], Awaitable[T]]) -> T:
     except (KeyboardInterrupt, asyncio.CancelledError):
         raise Interrupted("interrupted; the same command carries on from here") from None
     return results[0]
+
+
+def until_stopped(serve: Callable[[], Awaitable[None]]) -> None:
+    """For a server, to which SIGINT or SIGTERM is the ordinary end."""
+    with suppress(Interrupted):
+        interruptibly(serve)
 
 
 async def within(seconds: float | None, reading: Awaitable[T]) -> T:

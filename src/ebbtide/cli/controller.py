@@ -37,18 +37,7 @@ from ebbtide.cli import flags, startup
     help="Where to keep repositories. [default: your cache folder]",
 )
 @click.option("--allow-local-repositories", "allow_local", is_flag=True, help="Permit file:// addresses.")
-@click.option(
-    "--log-format",
-    type=click.Choice(["json", "text"], case_sensitive=False),
-    default="json",
-    show_default=True,
-)
-@click.option(
-    "--log-level",
-    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
-    default="info",
-    show_default=True,
-)
+@flags.logging
 def controller(
     namespace: str,
     context: str | None,
@@ -70,22 +59,15 @@ def controller(
     ebbtide controller -n argocd
     ebbtide controller -n argocd --observe --log-format text
     """
-    import asyncio
-    import signal
-    from contextlib import suppress
-
     from ebbtide import kube
     from ebbtide.argo.values import listed
+    from ebbtide.cli.actions import until_stopped
     from ebbtide.controller import logs
     from ebbtide.controller.control_plane import Namespaces
     from ebbtide.controller.manager import Configuration, run_controller
     from ebbtide.controller.standalone import repository_cache
 
     async def serve() -> None:
-        task = asyncio.current_task()
-        assert task is not None
-        for signal_number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(signal_number, task.cancel)
         patterns = application_namespaces, applicationset_namespaces
         chosen = Configuration(
             namespace,
@@ -102,6 +84,4 @@ def controller(
 
     logs.configure(log_format, log_level)
     startup.collect_less_often()
-    startup.shrink_tls_buffers()
-    with suppress(asyncio.CancelledError):
-        asyncio.run(serve())
+    until_stopped(serve)

@@ -62,6 +62,13 @@ class Flags:
         return cls(**given, options=options, output=chosen[-1] if chosen else "text")
 
 
+class Word(click.Choice[str]):
+    """One of some words, in any letter case and with any spaces around it."""
+
+    def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
+        return str(choice).strip().lower()
+
+
 def combined(*decorators: Callable[[F], F]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for decorator in reversed(decorators):
@@ -159,6 +166,12 @@ def sync_options(*, deletion_only: bool = False, also: Sequence[str] = ()) -> Ca
     )
 
 
+logging = combined(
+    click.option("--log-format", type=Word(["json", "text"]), default="json", show_default=True),
+    click.option(
+        "--log-level", type=Word(["debug", "info", "warning", "error"]), default="info", show_default=True
+    ),
+)
 served_namespaces = combined(
     *(
         click.option(

@@ -27,6 +27,7 @@ from ebbtide.model.options import SYNC_OPTIONS
 from ebbtide.model.plan import Action, Step
 from ebbtide.model.refs import Ref
 from ebbtide.plan.changing.fields import MANAGER
+from ebbtide.plan.holding.holds import PROTECT, WEBHOOK, setting_of
 
 _MOST_RETURNS = 5
 
@@ -105,6 +106,8 @@ async def _remove(run: Run, step: Step, planned: Obj, *, wait: bool) -> str:
             if "failed calling webhook" in message:
                 run.wait(step, message, WaitCode.RETRY)
                 await asyncio.sleep(next(delays))
+            elif f'"{WEBHOOK}" denied' in message and live and setting_of(live) != "false":
+                live = await _exempt(run, step, live)
             elif "denied" in message:  # An operator may refuse while the object has dependants.
                 raise Obstructed(message) from None
             elif error.code != 409 and live is not None:
@@ -115,6 +118,17 @@ async def _remove(run: Run, step: Step, planned: Obj, *, wait: bool) -> str:
     elif wait:
         await until_gone(run, step, resource, ref, uid)
     return outcome
+
+
+async def _exempt(run: Run, step: Step, live: Obj) -> Obj | None:
+    """Take the way round `ebbtide protect`. The plan has judged the same needs, and the user's overrides."""
+    ref, patch = ref_of(live), {"metadata": {"uid": uid_of(live), "annotations": {PROTECT: "false"}}}
+    with tolerating(404, 409):
+        async with run.writing(step) as client:
+            return await client.patch(
+                run.resource(step), ref.namespace, ref.name, patch, manager=f"{MANAGER}-delete"
+            )
+    return None
 
 
 def _claim_on(run: Run, step: Step, ref: Ref, obj: Obj) -> object:

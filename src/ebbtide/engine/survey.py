@@ -12,7 +12,7 @@ from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import tolerating
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.objects import Obj, every, owner_uids, ref_of, table, tables, text, texts, uid_of
-from ebbtide.model.refs import Kind, Ref
+from ebbtide.model.refs import Ref
 from ebbtide.model.writers import outline
 from ebbtide.needs.companions import called_by, finalized_by
 from ebbtide.needs.controllers import awaits_controller
@@ -21,15 +21,6 @@ from ebbtide.needs.keys import by_finalized
 from ebbtide.needs.pods import config_maps_of
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.tasks import gather
-
-# Kubernetes keeps these for each Service or node. They are many, in no manifest, and hold nothing back.
-_BOOKKEEPING = frozenset(
-    {
-        Kind("networking.k8s.io", "IPAddress"),
-        Kind("resource.k8s.io", "ResourceSlice"),
-        Kind("storage.k8s.io", "CSINode"),
-    }
-)
 
 
 async def survey(reader: Reader, goals: Sequence[Goal], going: Collection[Ref], *, has_rules: bool) -> None:
@@ -58,7 +49,7 @@ async def survey(reader: Reader, goals: Sequence[Goal], going: Collection[Ref], 
     everywhere = {
         r: wide or not r.kind.built_in or r.kind in far_reaching
         for r in resources
-        if wide or has_rules or r.kind not in _BOOKKEEPING
+        if wide or has_rules or r.kind not in kinds.BOOKKEEPING
     }
     narrowing = Narrowing(reader, goals, going)
     await narrowing.read(everywhere, namespaces, read_crds)

@@ -27,15 +27,19 @@ def tls_context(credentials: Credentials, certificate: bytes, key: bytes) -> ssl
         context.load_default_certs()
     if certificate:
         try:
-            with _as_file(certificate) as certificate_file, _as_file(key) as key_file:
-                # Without a password, OpenSSL would stop to ask for one on the terminal.
-                context.load_cert_chain(certificate_file, key_file, password=b"")
+            load_certificate(context, certificate, key)
         except OSError:
             raise ClusterError(
                 f"the client certificate and key of {credentials.source} cannot be used; "
                 "they must be PEM, unencrypted, and belong together"
             ) from None
     return context
+
+
+def load_certificate(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
+    with _as_file(certificate) as certificate_file, _as_file(key) as key_file:
+        # Without a password, OpenSSL would stop to ask for one on the terminal.
+        context.load_cert_chain(certificate_file, key_file, password=b"")
 
 
 @contextmanager

@@ -51,6 +51,14 @@ RBAC = frozenset({ROLE, CLUSTER_ROLE, ROLE_BINDING, CLUSTER_ROLE_BINDING})
 WEBHOOKS = frozenset({MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS})
 REGISTRATIONS = WEBHOOKS | {API_SERVICE}
 EVENTS = frozenset({Kind("", "Event"), Kind("events.k8s.io", "Event")})
+# Kubernetes keeps these for each Service or node. They are many, in no manifest, and hold nothing back.
+BOOKKEEPING = frozenset(
+    {
+        Kind("networking.k8s.io", "IPAddress"),
+        Kind("resource.k8s.io", "ResourceSlice"),
+        Kind("storage.k8s.io", "CSINode"),
+    }
+)
 RUN_TO_COMPLETION = frozenset({JOB, POD})
 SCALABLE = frozenset({DEPLOYMENT, STATEFUL_SET, REPLICA_SET, REPLICATION_CONTROLLER})
 WORKLOADS = SCALABLE | {DAEMON_SET, JOB, CRON_JOB, POD}

@@ -4,6 +4,7 @@ A key may find too much, since the rules judge what it finds. It must never find
 """
 
 from collections.abc import Iterator
+from itertools import starmap
 from sys import intern
 
 from ebbtide.model import kinds
@@ -69,6 +70,11 @@ def by_pod_label(namespace: str, key: str, value: object) -> str:
     return intern(f"label {namespace}/{key}={value}")
 
 
+def by_role_label(key: str, value: object) -> str:
+    """The ClusterRoles that have the label, by which another may aggregate them."""
+    return intern(f"role label {key}={value}")
+
+
 def by_finalized(kind: Kind) -> str:
     """The objects of the kind that cannot go without a controller."""
     return intern(f"finalized {kind.group}/{kind.name}")
@@ -93,6 +99,7 @@ def need_keys(ref: Ref, obj: Obj) -> list[str]:
         if _WORKLOAD_NAMES.isdisjoint(texts(obj, "metadata.ownerReferences.kind")):
             keys += [by_pod_label(here, *label) for label in labels_of(template_of(ref, obj)).items()]
     elif kind in kinds.RBAC:
+        keys += starmap(by_role_label, labels_of(obj).items() if kind == kinds.CLUSTER_ROLE else ())
         keys += map(by_subject, rbac.subjects_of(ref, obj))
         keys += [by_writable(here, each) for each in resources_allowed(obj, "create", "update", "patch")]
     elif kind == kinds.VOLUME and (uid := text(obj, "spec.claimRef.uid")):

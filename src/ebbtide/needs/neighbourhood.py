@@ -22,7 +22,7 @@ from ebbtide.needs.keys import ANY
 from ebbtide.needs.pods import account_of
 from ebbtide.needs.references import may_be_read_in_clean_up
 
-# The walk takes for granted that all objects of these kinds have been read.
+# For a plan, the walk takes for granted that all objects of these kinds have been read.
 ALWAYS_LISTED = kinds.REGISTRATIONS | {kinds.CRD, kinds.CLUSTER_ROLE, kinds.STORAGE_CLASS}
 
 # Where data is at stake, every guard reads the cluster itself, and relies on no index.
@@ -55,11 +55,21 @@ class Unread(NamedTuple):
 
 
 class Neighbourhood:
-    """Call `walk`, put what it asks for in `objects`, and repeat until it asks for nothing."""
+    """Call `walk`, put what it asks for in `objects`, and repeat until it asks for nothing.
+
+    Unless it is to be `exact`, it passes over rights that are given to a whole group of ServiceAccounts.
+    """
 
     def __init__(
-        self, objects: Mapping[Ref, Obj], unread: Unread, discovery: Discovery, rules: Sequence[Rule]
+        self,
+        objects: Mapping[Ref, Obj],
+        unread: Unread,
+        discovery: Discovery,
+        rules: Sequence[Rule],
+        *,
+        exact: bool = True,
     ) -> None:
+        self._exact = exact
         self._objects, self._unread, self._discovery, self._rules = objects, unread, discovery, rules
         self._index: dict[str, list[Ref]] = defaultdict(list)
         self._named: dict[tuple[str, str], list[Ref]] = defaultdict(list)
@@ -87,6 +97,10 @@ class Neighbourhood:
         if manifest:
             self._take(self._needs_of(ref, manifest), Role.CONTEXT)
             self._visit(ref, manifest, Role.OWN)
+
+    def add_context(self, refs: Iterable[Ref]) -> None:
+        """Objects of which only what they need matters."""
+        self._take(refs, Role.CONTEXT)
 
     def add_going(self, refs: Collection[Ref], departed: Iterable[str] = ()) -> None:
         """`departed` are UIDs that an unfinished operation set out to delete. Namespaces must be listed."""
@@ -186,6 +200,12 @@ class Neighbourhood:
             yield from (each for each in self._mentioning(ref) if each.kind == kinds.ENDPOINT_SLICE)
         elif kind == kinds.ENDPOINT_SLICE:
             yield from (kinds.POD.ref(here, name) for name in texts(obj, "endpoints.targetRef.name"))
+        elif kind == kinds.ENDPOINTS:
+            yield kinds.SERVICE.ref(here, ref.name)
+        elif kind == kinds.CLUSTER_ROLE and kind in self._unread.refs:
+            for selector in tables(obj, "aggregationRule.clusterRoleSelectors"):
+                labels = [keys.by_role_label(*label) for label in table(selector, "matchLabels").items()]
+                yield from self._find(labels[0]) if labels else self._unread.refs[kind]
         elif kind == kinds.CLAIM:
             yield from (each for each in self._mentioning(ref) if each.kind == kinds.VOLUME)
         elif kind == kinds.VOLUME and dig(obj, "spec.csi"):
@@ -237,7 +257,7 @@ class Neighbourhood:
     def _take_grantees(self, binding: Ref, obj: Obj) -> None:
         for subject in rbac.subjects_of(binding, obj):
             match subject.split(":"):
-                case ["system", "serviceaccounts", *_]:
+                case ["system", "serviceaccounts", *_] if self._exact:
                     raise Unbounded
                 case ["system", "serviceaccount", namespace, name]:
                     naming = self._find(keys.by_mention(namespace, name))

@@ -1,0 +1,145 @@
+"""What holds one deletion back, if anything does."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ebbtide.model import kinds
+from ebbtide.model.grouping import reachable
+from ebbtide.model.objects import Obj, annotation, labels_of, owner_uids, terminating
+from ebbtide.model.refs import Ref
+from ebbtide.model.rules import Rule
+from ebbtide.needs import declared, pods
+from ebbtide.needs.backends import service_of
+from ebbtide.needs.index import ObjectIndex
+from ebbtide.needs.marks import lease_holder_names
+from ebbtide.needs.rbac import subject_names
+from ebbtide.plan.holding.requirements import Required, Requirements, lineage
+
+PROTECT = "ebbtide.dev/protect"
+WEBHOOK = "protect.ebbtide.dev"
+OWN_LABEL = ("app.kubernetes.io/name", "ebbtide-protect")
+
+# Kubernetes replaces these all the time, unless their Namespace is being deleted: there nothing can be made.
+REPLACEABLE = frozenset({kinds.ENDPOINT_SLICE, kinds.ENDPOINTS, kinds.LEASE, kinds.POD})
+_IN_EVERY_NAMESPACE = {(kinds.SERVICE_ACCOUNT, "default"), (kinds.CONFIG_MAP, "kube-root-ca.crt")}
+
+
+class Hold(NamedTuple):
+    holder: Ref  # What still needs it.
+    needed: Ref  # The object to be deleted, or something that would go with it.
+    why: str  # Completes "it ...", said of the holder.
+
+    def sentence(self, ref: Ref) -> str:
+        return f"{ref} is still needed, since {self.holder} {self.why}"
+
+
+def setting_of(obj: Obj) -> str:
+    """What the object says of being protected, by annotation or by label."""
+    return (annotation(obj, PROTECT) or str(labels_of(obj).get(PROTECT, ""))).strip().lower()
+
+
+def is_exempt(ref: Ref, obj: Obj, *, in_leaving_namespace: bool) -> bool:
+    """Whether the object may go whatever needs it: it says so, or it is Kubernetes' or the webhook's own."""
+    labels = labels_of(obj)
+    if setting_of(obj) == "false" or OWN_LABEL in labels.items() or "kubernetes.io/bootstrapping" in labels:
+        return True
+    if terminating(obj) or (ref.kind == kinds.POD and pods.has_finished(ref, obj)):
+        return True
+    replaced = ref.kind in REPLACEABLE or (ref.kind == kinds.REPLICA_SET and bool(owner_uids(obj)))
+    return not in_leaving_namespace and (replaced or (ref.kind, ref.name) in _IN_EVERY_NAMESPACE)
+
+
+def hold_on(index: ObjectIndex, ref: Ref, user: str = "", rules: Sequence[Rule] = ()) -> Hold | None:
+    """`user` asks for the deletion. `rules` are those among the index's that users have declared."""
+    if is_exempt(ref, index.objects[ref], in_leaving_namespace=_in_leaving_namespace(index, ref)):
+        return None
+    question = _Question(index, ref, rules)
+    return next(
+        (hold for hold in question.holds() if question.counts(hold.holder, user)), None
+    ) or _config_hold(index, ref)
+
+
+def stands_for(index: ObjectIndex, ref: Ref) -> Ref:
+    """The workload of a Pod, a ReplicaSet or a Lease, and the Service of its endpoints. Else the object."""
+    obj = index.objects[ref]
+    if ref.kind == kinds.LEASE:
+        holders = (
+            each for name in lease_holder_names(obj) for each in index.by_name.get((ref.namespace, name), ())
+        )
+        return next((each for each in holders if each in index.templates), ref)
+    if ref.kind == kinds.ENDPOINT_SLICE:
+        return service_of(ref, obj)
+    if ref.kind == kinds.ENDPOINTS:
+        return ref._replace(kind=kinds.SERVICE)
+    return index.top_workload(ref) if ref.kind in (kinds.POD, kinds.REPLICA_SET) else ref
+
+
+class _Question:
+    def __init__(self, index: ObjectIndex, ref: Ref, rules: Sequence[Rule]) -> None:
+        self._index, self._ref, self._requirements = (
+            index,
+            stands_for(index, ref),
+            index.memoised(Requirements),
+        )
+        self._declared: dict[Ref, Required] = {}
+        for need in declared.needs(ObjectIndex(index.objects, index.discovery, rules)) if rules else ():
+            if need.rule == "rule" and need.holds:
+                why = f"needs {need.target} by a declared rule" + (
+                    f" ({need.because})" if need.because else ""
+                )
+                self._declared.setdefault(need.subject, {})[need.target] = why
+        self._going = {each for each in index.objects if self._goes_along(each)}
+
+    def holds(self) -> Iterator[Hold]:
+        """Each need of something that stays for something that would go."""
+        index = self._index
+        needed = {self._ref, *(each for each in self._going if setting_of(index.objects[each]) != "false")}
+        for holder in sorted(index.objects.keys() - self._going, reverse=True):
+            required = self._required(holder)
+            if found := required.keys() & needed:
+                first = self._ref if self._ref in found else min(found, key=lambda each: len(required[each]))
+                yield Hold(holder, first, required[first])
+
+    def counts(self, holder: Ref, user: str) -> bool:
+        index, ref = self._index, self._ref
+        leaving = terminating(index.objects[holder]) or _in_leaving_namespace(index, holder)
+        # A Namespace can start to go once the holder has, since what is in it is then held in turn.
+        if (ref.kind == kinds.NAMESPACE and leaving) or (_in_leaving_namespace(index, ref) and not leaving):
+            return False
+        controllers = self._requirements.controllers_of(holder) if user else ()
+        if any(
+            user == subject_names(pods.account_of(each, index.templates[each]))[0] for each in controllers
+        ):
+            return False  # Its own clean-up is doing this.
+        return not self._holds_in_turn(holder)
+
+    def _holds_in_turn(self, holder: Ref) -> bool:
+        """Whether the holder could not be deleted first either, so that the needs form a circle."""
+        awaited = reachable(sorted(self._going), self._required)
+        return any(holder in lineage(self._index, each) for each in awaited)
+
+    def _required(self, holder: Ref) -> Required:
+        return self._declared.get(holder, {}) | self._requirements.of(holder)
+
+    def _goes_along(self, other: Ref) -> bool:
+        index, ref = self._index, self._ref
+        if ref.kind == kinds.NAMESPACE:
+            return any(each == ref or each.namespace == ref.name for each in lineage(index, other))
+        return any(ref in (each, index.crd_of(each.kind)) for each in lineage(index, other))
+
+
+def _in_leaving_namespace(index: ObjectIndex, ref: Ref) -> bool:
+    return terminating(index.objects.get(kinds.NAMESPACE.ref("", ref.namespace), {}))
+
+
+def _config_hold(index: ObjectIndex, ref: Ref) -> Hold | None:
+    """Where that has been asked for, config stays while a Pod uses it."""
+    if ref.kind not in kinds.CONFIG or _in_leaving_namespace(index, ref):
+        return None
+    for need in pods.needs(index):
+        pod = need.subject
+        if need.target == ref and pod.kind == kinds.POD and need.holds:
+            asking = (ref, kinds.NAMESPACE.ref("", ref.namespace), pod, index.top_workload(pod))
+            if any(setting_of(index.objects.get(each, {})) == "config" for each in asking):
+                return Hold(pod, ref, f"{need.verb} {ref}")
+    return None

@@ -1,0 +1,132 @@
+"""From an AdmissionReview to its answer."""
+
+import logging
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from ebbtide.model import kinds
+from ebbtide.model.objects import Obj, text, uid_of
+from ebbtide.model.refs import Kind, Ref, printable
+from ebbtide.plan.holding.holds import PROTECT, Hold, is_exempt
+from ebbtide.protect.cluster import WatchedCluster
+from ebbtide.protect.entries import note_of
+from ebbtide.protect.events import State
+from ebbtide.protect.held import HeldDeletions
+from ebbtide.protect.judge import Question
+from ebbtide.protect.metrics import Metrics
+
+_WAY_ROUND = (
+    "once that has gone, Argo CD and Flux try again by themselves and helm and kubectl finish when they are "
+    f"run again, or annotate it {PROTECT}=false to delete it regardless"
+)
+
+log = logging.getLogger("ebbtide")
+
+
+class Mode(StrEnum):
+    WARN = "warn"
+    ENFORCE = "enforce"
+
+
+class _Kind(Struct):
+    group: str = ""
+    kind: str = ""
+
+
+class _User(Struct):
+    username: str = ""
+
+
+class _Object(Struct):
+    """The rest is never decoded, since it may be a Secret's data."""
+
+    metadata: dict[str, Any] = {}
+
+
+class _Options(Struct, rename="camel"):
+    propagation_policy: str | None = None
+
+
+class Request(Struct, rename="camel"):
+    uid: str
+    operation: str = ""
+    kind: _Kind = field(default_factory=_Kind)
+    name: str = ""  # Empty where a whole collection is deleted.
+    user_info: _User = field(default_factory=_User)
+    old_object: _Object | None = None
+    options: _Options | None = None
+    dry_run: bool = False
+
+
+class _Review(Struct):
+    request: Request
+
+
+def parse(body: bytes) -> Request:
+    """Raises ValueError if that is no AdmissionReview."""
+    try:
+        return msgspec.json.decode(body, type=_Review).request
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+class Admission:
+    def __init__(self, mode: Mode, cluster: WatchedCluster, held: HeldDeletions, metrics: Metrics) -> None:
+        self._mode, self._cluster, self._held, self._metrics = mode, cluster, held, metrics
+
+    def review(self, request: Request) -> Obj:
+        try:
+            response = self._respond(request)
+        except Exception:  # A fault here must not keep anything from being deleted.
+            log.exception("a deletion of kind %s could not be judged", printable(request.kind.kind))
+            response = {"allowed": True}
+        return {
+            "apiVersion": "admission.k8s.io/v1",
+            "kind": "AdmissionReview",
+            "response": {"uid": request.uid} | response,
+        }
+
+    def _respond(self, request: Request) -> Obj:
+        obj = {"metadata": request.old_object.metadata if request.old_object else {}}
+        kind = Kind(request.kind.group, request.kind.kind)
+        ref = kind.ref(text(obj, "metadata.namespace"), text(obj, "metadata.name"))
+        leaving = note_of(self._cluster.get(kinds.NAMESPACE.ref("", ref.namespace))).terminating
+        # A workload that is deleted without its Pods goes on working, and is about to be made again.
+        orphans = (
+            kind in kinds.WORKLOADS and request.options and request.options.propagation_policy == "Orphan"
+        )
+        passes = orphans or is_exempt(ref, obj, in_leaving_namespace=leaving)
+        if request.operation != "DELETE" or passes or not self._cluster.is_current:
+            return {"allowed": True}
+        question = Question(ref, request.user_info.username)
+        hold = self._held.judge.hold_on(question)
+        if not request.dry_run:
+            self._note(question, uid_of(obj), hold)
+        if hold is None:
+            return {"allowed": True}
+        if self._mode is Mode.WARN:
+            return {
+                "allowed": True,
+                "warnings": [printable(f"ebbtide protect would hold this: {hold.sentence(ref)}")],
+            }
+        return {"allowed": False, "status": _refusal(ref, hold, sweeping=leaving and not request.name)}
+
+    def _note(self, question: Question, uid: str, hold: Hold | None) -> None:
+        if hold:
+            self._held.note(question, uid, hold, State.HELD if self._mode is Mode.ENFORCE else State.WARNED)
+            self._metrics.held(question.ref.kind, self._mode)
+        if hold is None or self._mode is Mode.WARN:
+            self._held.judge.let_through(question)
+
+
+def _refusal(ref: Ref, hold: Hold, *, sweeping: bool) -> Obj:
+    """The API server ends the deletion of a collection at its first refusal, unless that says NotFound.
+
+    The namespace controller would so never reach the rest of the kind, where the holder may be. For Pods it
+    must get a plain refusal: while it knows of any that remain, it deletes nothing else.
+    """
+    code, reason = (404, "NotFound") if sweeping and ref.kind != kinds.POD else (403, "Forbidden")
+    return {"code": code, "reason": reason, "message": printable(f"{hold.sentence(ref)}; {_WAY_ROUND}")}

@@ -1,0 +1,100 @@
+"""The ValidatingWebhookConfiguration, which says where the API server finds the webhook."""
+
+import ipaddress
+from typing import NamedTuple
+
+from yarl import URL
+
+from ebbtide.kube import Client
+from ebbtide.model import kinds
+from ebbtide.model.discovery import Resource
+from ebbtide.model.errors import InputError, Problem
+from ebbtide.model.objects import Obj, annotation
+from ebbtide.plan.holding.holds import OWN_LABEL, WEBHOOK
+from ebbtide.protect.events import NAME
+
+CONFIGURATIONS = Resource(
+    kinds.VALIDATING_WEBHOOKS, "v1", "validatingwebhookconfigurations", namespaced=False
+)
+PATH = "/validate"
+
+_MODE = "ebbtide.dev/protect-mode"
+_TIMEOUT = 3  # Seconds. No deletion waits longer for a replica that has hung.
+_UNCONCERNED = "request.resource.resource != 'events' && request.resource.resource != 'nodes'"
+
+
+class Address(NamedTuple):
+    host: str  # For the certificate.
+    client_config: Obj
+
+
+def parse_url(written: str) -> URL:
+    try:
+        url = URL(written.strip())
+    except ValueError:
+        url = URL()
+    if (
+        url.scheme != "https"
+        or not url.raw_host
+        or url.user
+        or url.query_string
+        or url.fragment
+        or url.path != "/"
+    ):
+        raise InputError(
+            [Problem(f"--url is https://HOST:PORT, at which the API server can reach this, not {written!r}")]
+        )
+    return url
+
+
+def address_of(url: URL | None, listening: URL, server: str, namespace: str) -> Address:
+    """With no URL: the Service of an installation, or for a cluster on this machine, the listener itself."""
+    if url is None and not _is_loopback(listening):
+        service = {"namespace": namespace, "name": NAME, "path": PATH, "port": 443}
+        return Address(f"{NAME}.{namespace}.svc", {"service": service})
+    if url is None and not _is_loopback(URL(server)):
+        raise InputError(
+            [Problem(f"the API server at {server} cannot reach {listening}; pass --listen and --url")]
+        )
+    url = url or listening
+    return Address(url.raw_host or "", {"url": str(url.with_path(PATH))})
+
+
+async def register(client: Client, address: Address, bundle: str, mode: str) -> None:
+    webhook = {
+        "name": WEBHOOK,
+        "admissionReviewVersions": ["v1"],
+        "clientConfig": address.client_config | {"caBundle": bundle},
+        "failurePolicy": "Ignore",
+        "sideEffects": "NoneOnDryRun",
+        "timeoutSeconds": _TIMEOUT,
+        "rules": [{"operations": ["DELETE"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"]}],
+        "namespaceSelector": {
+            "matchExpressions": [
+                {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-node-lease"]}
+            ]
+        },
+        "matchConditions": [{"name": "may-be-needed", "expression": _UNCONCERNED}],
+    }
+    metadata = {"name": NAME, "labels": dict([OWN_LABEL]), "annotations": {_MODE: mode}}
+    body = {"apiVersion": CONFIGURATIONS.api_version, "kind": CONFIGURATIONS.kind.name, "metadata": metadata}
+    await client.apply(CONFIGURATIONS, body | {"webhooks": [webhook]}, manager=NAME)
+
+
+async def registered_mode(client: Client) -> str | None:
+    live = await client.get(CONFIGURATIONS, "", NAME, metadata_only=True)
+    return None if live is None else annotation(live, _MODE)
+
+
+async def remove(client: Client) -> bool:
+    """False if there was none."""
+    present = await registered_mode(client) is not None
+    await client.delete(CONFIGURATIONS, "", NAME, successor_too=True)
+    return present
+
+
+def _is_loopback(url: URL) -> bool:
+    try:
+        return ipaddress.ip_address(url.host or "").is_loopback
+    except ValueError:
+        return url.host == "localhost"
