@@ -1,10 +1,14 @@
 """`ebbtide install`, on a cluster of its own because a CRD belongs to the whole cluster."""
 
 import pytest
+from yarl import URL
 
-from ebbtide.argo.install import manifests
+from ebbtide.argo.install import manifests, protect_manifests
+from ebbtide.cli.protect import protect
+from ebbtide.plan.holding.holds import OWN_LABEL
+from ebbtide.protect.registration import address_of
 from support.kube import EBBTIDE, documents
-from support.objects import only
+from support.objects import only, without
 
 IMAGE = "registry.example.com/ebbtide:1"
 CRD = ("CustomResourceDefinition", "applications.argoproj.io")
@@ -65,3 +69,60 @@ def test_an_upgrade_leaves_crds_projects_and_the_users_arguments(ebbtide, kube):
     assert (container(kube, "gitops")["image"], container(kube, "gitops")["args"]) == (IMAGE, ["--observe"])
     as_controller = {"Impersonate-User": "system:serviceaccount:gitops:ebbtide-controller"}
     assert kube.request("GET", "/api/v1/nodes", headers=as_controller)["items"]
+
+
+def test_protect_alone_brings_nothing_of_the_controller(ebbtide):
+    printed = documents(ebbtide("install", "--protect", "-o", "yaml").out)
+    assert printed == protect_manifests()
+    assert not only(printed, "CustomResourceDefinition", "AppProject")
+    assert all(OWN_LABEL in obj["metadata"]["labels"].items() for obj in without(printed, "Namespace"))
+    both = documents(ebbtide("install", "--protect", "--controller", "-n", "ops", "-o", "yaml").out)
+    assert (len(only(both, "Namespace")), len(only(both, "Deployment"))) == (1, 2)
+    assert "add --protect" in ebbtide("install", "--mode", "enforce", code=2).err
+    assert "add --controller" in ebbtide("install", "--protect", "--application-namespaces", "a", code=2).err
+
+
+def test_the_installed_command_registers_the_installed_service():
+    objects = protect_manifests("ops", flags=["--mode=enforce"])
+    (service,), (deployment,) = only(objects, "Service"), only(objects, "Deployment")
+    (container,) = deployment["spec"]["template"]["spec"]["containers"]
+    given = protect.make_context("protect", container["command"][2:]).params
+    listening = URL(f"https://{given['listen']}")
+    called = address_of(given["url"], listening, "https://192.0.2.1", given["namespace"]).client_config[
+        "service"
+    ]
+    (port,) = service["spec"]["ports"]
+    assert (called["namespace"], called["name"], called["port"]) == (
+        "ops",
+        service["metadata"]["name"],
+        port["port"],
+    )
+    assert container["ports"] == [{"name": port["targetPort"], "containerPort": listening.port}]
+
+
+def test_a_second_install_of_protect_keeps_what_was_chosen(ebbtide, kube):
+    def command():
+        (found,) = kube.get(*where)["spec"]["template"]["spec"]["containers"]
+        return found["image"], found["command"][-1]
+
+    where, labels = (
+        ("Deployment", "guard", "ebbtide-protect"),
+        {"pod-security.kubernetes.io/enforce": "restricted"},
+    )
+    kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "guard", "labels": labels}})
+    first = ebbtide("install", "--protect", "-n", "guard", "--image", IMAGE)
+    assert (first.err, "nothing is held" in first.out) == ("", True)
+    budget = ("PodDisruptionBudget", *where[1:])
+    kube.wait_until(lambda: kube.get(*budget)["status"]["currentHealthy"] == 2, "two admitted Pods")
+    assert kube.get(*budget)["status"]["disruptionsAllowed"] == 1
+
+    ebbtide("install", "--protect", "--mode", " Enforce")
+    kube.patch(*where, {"spec": {"replicas": 3}})
+    mark = kube.mark()
+    assert {line.split()[0] for line in ebbtide("install", "--protect").out.splitlines()} == {
+        "kept",
+        "unchanged",
+    }
+    assert "only one" in ebbtide("install", "--protect", "-n", "other", code=1).err
+    assert kube.writes(mark, agent=EBBTIDE) == []
+    assert command() == (IMAGE, "--mode=enforce")

@@ -50,9 +50,12 @@ class Protect:
             assert code in (0, None), code
             assert "Traceback" not in self.log_file.read_text()
 
-    def start(self):
+    def launch(self):
         self.log_file.write_text("")
         self._process = warm.Process(self._command, [os.devnull, self.log_file, self.log_file])
+
+    def start(self):
+        self.launch()
         self.wait_logged("protecting")
 
     def wait_asked(self):

@@ -1,83 +1,96 @@
-"""The command that installs the controller."""
+"""The command that installs the controller, `ebbtide protect`, or both."""
+
+from typing import TYPE_CHECKING
 
 import click
 
 from ebbtide.cli import flags
 from ebbtide.cli.terminal import paint, warn
 
+if TYPE_CHECKING:
+    from ebbtide.argo.install import Choices
+    from ebbtide.model.objects import Obj
+
 
 @click.command()
-@click.option("-n", "--namespace", default="argocd", show_default=True, help="The controller's namespace.")
+@click.option("--protect", is_flag=True, help="Install `ebbtide protect`, which needs no controller.")
+@click.option("--controller", is_flag=True, help="With --protect, install the controller too.")
+@click.option(
+    "--mode", type=flags.Word(["warn", "enforce"]), help="The mode of protect. [default: as before, or warn]"
+)
+@click.option("-n", "--namespace", help="Where it runs. [default: argocd, and for protect, ebbtide]")
 @click.option("--image", default="", help="An image with ebbtide, git, helm and kustomize on its PATH.")
 @click.option("-o", "--output", metavar="yaml", help="Print the objects, and touch no cluster.")
 @flags.served_namespaces
 @flags.context
 @flags.kubeconfig
 def install(
-    namespace: str,
+    protect: bool,
+    controller: bool,
+    mode: str | None,
+    namespace: str | None,
     image: str,
     output: str | None,
     context: str | None,
     kubeconfig: str | None,
     **served: str | None,
 ) -> None:
-    """Install the controller, with the CRDs and default project if they are missing.
+    """Install the controller, with the CRDs and default project if they are missing, or protect.
 
     \b
     ebbtide install --image registry.example.com/ebbtide:1
+    ebbtide install --protect --mode enforce --image registry.example.com/ebbtide:1
     ebbtide install -n gitops -o yaml
     """
+    controller = controller or not protect
+    given = {f"--{key.replace('_', '-')}": value for key, value in served.items()}
     if output is not None and output.strip().lower() != "yaml":
         raise click.UsageError(f"{output!r} is not an output format; the only one is yaml")
+    if mode and not protect:
+        raise click.UsageError("--mode is for protect; add --protect")
+    if not controller and (stray := [flag for flag, value in given.items() if value is not None]):
+        raise click.UsageError(f"{stray[0]} is for the controller; add --controller")
 
     import yaml
 
-    from ebbtide.argo.install import manifests
+    from ebbtide.argo.install import Choices
     from ebbtide.cli.actions import interruptibly
 
-    namespace, image = namespace.strip(), image.strip()
-    given = {f"--{key.replace('_', '-')}": value for key, value in served.items()}
-    objects = manifests(
-        namespace, image, _passed_on(given, [])
-    )  # Bad input is refused before any cluster is asked.
+    chosen = Choices(controller, protect, namespace and namespace.strip(), image.strip(), mode, given)
+    objects = chosen.objects()  # Bad input is refused before any cluster is asked.
     if output:
         click.echo(yaml.safe_dump_all(objects, sort_keys=False), nl=False)
-        _explain(image)
-        return
-    interruptibly(lambda: _install(namespace, image, given, kubeconfig, context))
+    else:
+        objects = interruptibly(lambda: _install(chosen, kubeconfig, context))
+    _explain(objects, printed=bool(output))
 
 
-def _passed_on(given: dict[str, str | None], command: list[str]) -> list[str]:
-    """A flag that is not given stays as the installed `command` has it, and an empty one goes."""
-    present = {flag: value for flag, _, value in (each.partition("=") for each in command)}
-    values = {
-        flag: present.get(flag, "") if value is None else value.strip() for flag, value in given.items()
-    }
-    return [f"{flag}={value}" for flag, value in sorted(values.items()) if value]
-
-
-async def _install(
-    namespace: str, image: str, given: dict[str, str | None], kubeconfig: str | None, context: str | None
-) -> None:
+async def _install(chosen: "Choices", kubeconfig: str | None, context: str | None) -> "list[Obj]":
     from ebbtide import kube
     from ebbtide.argo import install
 
     async with kube.connect(kubeconfig, context) as client:
         client.on_warning = warn
-        live = await install.installed(client, namespace)
-        image = image or live.get("image", "")
-        objects = install.manifests(namespace, image, _passed_on(given, live.get("command", [])))
+        objects = await chosen.objects_for(client)
         async for ref, outcome in install.install(client, objects):
             colour = {"created": "green", "updated": "yellow"}.get(outcome, "")
             click.echo(f"{paint(f'{outcome:<9}', colour)}  {paint(str(ref))}")
-    _explain(image)
+    return objects
 
 
-def _explain(image: str) -> None:
+def _explain(objects: "list[Obj]", *, printed: bool) -> None:
     from ebbtide.argo.install import LOCAL_IMAGE
+    from ebbtide.model.objects import tables
 
-    if image in ("", LOCAL_IMAGE):
+    containers = [each for obj in objects for each in tables(obj, "spec.template.spec.containers")]
+    if local := [f"`ebbtide {each['name']}`" for each in containers if each["image"] == LOCAL_IMAGE]:
         warn(
             f"no image of Ebbtide is published, so the Deployment names {LOCAL_IMAGE}, which starts only on "
-            "nodes that have it. Build an image and pass --image, or run `ebbtide controller` yourself."
+            f"nodes that have it. Build an image and pass --image, or run {' and '.join(local)} yourself."
+        )
+    warns = any(each["name"] == "protect" and "--mode=enforce" not in each["command"] for each in containers)
+    if warns and not printed:
+        click.echo(
+            "\nIn warn mode nothing is held, and `ebbtide protect status` shows what would have been."
+            "\nTo hold deletions, run: ebbtide install --protect --mode enforce"
         )

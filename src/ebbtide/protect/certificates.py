@@ -26,8 +26,8 @@ from ebbtide.kube import Client
 from ebbtide.kube.tls import load_certificate
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Resource
-from ebbtide.model.errors import ApiError, ClusterError
-from ebbtide.model.objects import Obj, resource_version_of, table
+from ebbtide.model.errors import ClusterError, tolerating
+from ebbtide.model.objects import Obj, table
 from ebbtide.plan.holding.holds import OWN_LABEL
 from ebbtide.protect.events import NAME
 
@@ -84,22 +84,19 @@ async def shared_authorities(client: Client, namespace: str, now: datetime) -> l
     """Those in the Secret, renewed if need be. Of replicas that write it at once, one wins."""
     while True:
         secret = await client.get(SECRETS, namespace, NAME)
-        if secret and OWN_LABEL not in table(secret, "metadata.labels").items():
+        metadata = {"name": NAME, "namespace": namespace, "labels": dict([OWN_LABEL])}
+        # RBAC can limit an apply to one name, but not a create. With no data, it overwrites nothing.
+        empty = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
+        secret = secret or await client.apply(SECRETS, empty, manager=NAME)
+        if OWN_LABEL not in table(secret, "metadata.labels").items():
             raise ClusterError(
                 f"Secret/{namespace}/{NAME} is something else's; choose another namespace with -n"
             )
-        stored = _decoded(secret or {})
+        stored = _decoded(secret)
         if (wanted := renewed(stored, now)) == stored:
             return stored
-        metadata = {"name": NAME, "namespace": namespace, "labels": dict([OWN_LABEL])}
-        body = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": _encoded(wanted)}
-        try:
-            if secret:
-                metadata["resourceVersion"] = resource_version_of(secret)
-            await (client.replace if secret else client.create)(SECRETS, body, manager=NAME)
-        except ApiError as error:
-            if error.code != 409:
-                raise
+        with tolerating(409):
+            await client.replace(SECRETS, secret | {"data": _encoded(wanted)}, manager=NAME)
 
 
 def _encoded(authorities: list[Authority]) -> dict[str, str]:

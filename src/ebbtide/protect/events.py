@@ -1,5 +1,6 @@
 """Holds as Kubernetes Events, one for each object. Replicas, `protect status` and `why` read them."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from ebbtide.engine.outcomes import EVENTS
 from ebbtide.kube import Client
 from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import tolerating
-from ebbtide.model.objects import Obj, annotation, kind_of, terminating, text, uid_of
+from ebbtide.model.objects import Obj, annotation, kind_of, labels_of, terminating, text, uid_of
 from ebbtide.model.refs import Ref
 from ebbtide.plan.holding.holds import OWN_LABEL
 from ebbtide.tasks import gather
@@ -76,8 +77,7 @@ async def read(client: Client, namespace: str = "", uid: str = "") -> list[Repor
     """The latest report on each object, less the holds on what has been deleted since."""
     fields = f"metadata.name={NAME}.{uid}" if uid else ""
     events = await client.list(EVENTS, namespace, labels="=".join(OWN_LABEL), fields=fields)
-    known = (each for each in events if text(each, "reason") in tuple(State))
-    latest = {r.uid: r for r in map(_report, sorted(known, key=lambda each: text(each, "eventTime")))}
+    latest = latest_reports(events)
     discovery = await client.discover() if latest else None
 
     async def stands(report: Report) -> bool:
@@ -90,7 +90,17 @@ async def read(client: Client, namespace: str = "", uid: str = "") -> list[Repor
     return [each for each, kept in zip(reports, await gather(map(stands, reports)), strict=True) if kept]
 
 
+def latest_reports(events: Iterable[Obj]) -> dict[str, Report]:
+    """By the UID of the object. Others' Events are passed over."""
+    own = (each for each in events if OWN_LABEL in labels_of(each).items())
+    known = (each for each in own if text(each, "reason") in tuple(State))
+    return {r.uid: r for r in map(_report, sorted(known, key=lambda each: text(each, "eventTime")))}
+
+
 async def _is_there(client: Client, resource: Resource, report: Report) -> bool:
+    if client.cache.covers(*report.ref[:2]):  # The webhook itself has no right to `get`.
+        entry = client.cache.get(report.ref)
+        return entry is not None and entry.uid == report.uid and not terminating(entry.decode() or {})
     with tolerating(403):
         live = await client.get(resource, *report.ref[1:], metadata_only=True)
         return live is not None and uid_of(live) == report.uid and not terminating(live)

@@ -17,8 +17,8 @@ CONFIGURATIONS = Resource(
     kinds.VALIDATING_WEBHOOKS, "v1", "validatingwebhookconfigurations", namespaced=False
 )
 PATH = "/validate"
+MODE = "ebbtide.dev/protect-mode"
 
-_MODE = "ebbtide.dev/protect-mode"
 _TIMEOUT = 3  # Seconds. No deletion waits longer for a replica that has hung.
 _UNCONCERNED = "request.resource.resource != 'events' && request.resource.resource != 'nodes'"
 
@@ -76,14 +76,14 @@ async def register(client: Client, address: Address, bundle: str, mode: str) -> 
         },
         "matchConditions": [{"name": "may-be-needed", "expression": _UNCONCERNED}],
     }
-    metadata = {"name": NAME, "labels": dict([OWN_LABEL]), "annotations": {_MODE: mode}}
+    metadata = {"name": NAME, "labels": dict([OWN_LABEL]), "annotations": {MODE: mode}}
     body = {"apiVersion": CONFIGURATIONS.api_version, "kind": CONFIGURATIONS.kind.name, "metadata": metadata}
     await client.apply(CONFIGURATIONS, body | {"webhooks": [webhook]}, manager=NAME)
 
 
 async def registered_mode(client: Client) -> str | None:
     live = await client.get(CONFIGURATIONS, "", NAME, metadata_only=True)
-    return None if live is None else annotation(live, _MODE)
+    return None if live is None else annotation(live, MODE)
 
 
 async def remove(client: Client) -> bool:

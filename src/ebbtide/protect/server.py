@@ -20,10 +20,11 @@ from ebbtide.model.rules import Rule
 from ebbtide.protect import certificates, registration
 from ebbtide.protect.admission import Admission, Mode, parse
 from ebbtide.protect.cluster import WatchedCluster
+from ebbtide.protect.draining import Drain
 from ebbtide.protect.held import HeldDeletions
 from ebbtide.protect.metrics import Metrics
 from ebbtide.protect.registration import Address
-from ebbtide.tasks import gather
+from ebbtide.tasks import cancel_all, gather
 
 LARGEST_REVIEW = 8 * 2**20  # Bytes. The API server takes no object above 3 MiB.
 _RENEW_EVERY = 60.0  # Seconds. It is this short so that replicas soon agree again if their Secret is lost.
@@ -46,6 +47,7 @@ async def run_webhook(client: Client, chosen: Configuration) -> None:
     held = HeldDeletions(client, cluster, shipped_rules(), chosen.rules)
     metrics = Metrics(lambda: len(held), lambda: cluster.is_current)
     admission, registered = Admission(chosen.mode, cluster, held, metrics), asyncio.Event()
+    drain = Drain()
 
     async def validate(request: web.Request) -> web.Response:
         body = await request.read()
@@ -54,12 +56,14 @@ async def run_webhook(client: Client, chosen: Configuration) -> None:
                 parsed = parse(body)
             except ValueError as error:
                 return web.Response(status=400, text=f"not an AdmissionReview: {error}\n")
-            return web.Response(
-                body=msgspec.json.encode(admission.review(parsed)), content_type="application/json"
-            )
+            answer = msgspec.json.encode(admission.review(parsed))
+            return drain.answering(web.Response(body=answer, content_type="application/json"))
+
+    def is_ready() -> bool:
+        return registered.is_set() and cluster.is_current and not drain.has_begun
 
     routes = web.Application(client_max_size=LARGEST_REVIEW)
-    routes.add_routes(probes(metrics.render, lambda: registered.is_set() and cluster.is_current))
+    routes.add_routes(probes(metrics.render, is_ready))
     routes.add_routes([web.post(registration.PATH, validate)])
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     async with listening(chosen.listen, routes, context) as url:
@@ -84,7 +88,13 @@ async def run_webhook(client: Client, chosen: Configuration) -> None:
                 except ClusterError as error:
                     log.warning("the certificate could not be renewed: %s", error)
 
-        await gather([cluster.follow_kinds(), held.lift_holds(), held.write_events(), keep_renewing(bundle)])
+        chores = [cluster.follow_kinds(), held.lift_holds(), held.write_events(), keep_renewing(bundle)]
+        working = asyncio.ensure_future(gather(chores))
+        try:
+            await asyncio.shield(working)  # What is refused during the drain still gets its Event.
+        finally:
+            await drain.run()
+            await cancel_all([working])
 
 
 async def _renew(client: Client, chosen: Configuration, address: Address, context: ssl.SSLContext) -> str:

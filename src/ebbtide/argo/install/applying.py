@@ -1,15 +1,15 @@
 """Putting an installation into a cluster that may hold Argo CD, or an earlier installation."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing
 
-from ebbtide.argo.install.objects import NAME
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Resource
-from ebbtide.model.errors import ClusterError, tolerating
-from ebbtide.model.objects import Obj, conditions, labels_of, ref_of, tables, terminating, text, version_of
+from ebbtide.model.errors import ApiError, ClusterError, tolerating
+from ebbtide.model.objects import Obj, conditions, labels_of, ref_of, terminating, text, version_of
 from ebbtide.model.refs import Ref
 
 _MANAGER = "ebbtide-install"
@@ -31,24 +31,18 @@ async def install(client: Client, objects: Iterable[Obj]) -> AsyncIterator[tuple
         elif live is not None and await _matches(client, obj, live):
             outcome = "unchanged"
         else:
-            await client.apply(resource, obj, manager=_MANAGER)
+            await _apply(client, obj)
             outcome = "created" if live is None else "updated"
         if ref.kind == kinds.CRD:
             await _until_served(client, obj)
         yield ref, outcome
 
 
-async def installed(client: Client, namespace: str) -> Obj:
-    """The container of the controller that is there already, or an empty object."""
-    live = await client.get(Resource(kinds.DEPLOYMENT, "v1", "deployments", True), namespace, NAME)
-    containers = tables(live, "spec.template.spec.containers")
-    return next((each for each in containers if each.get("name") == "controller"), {})
-
-
 def _resource(obj: Obj) -> Resource:
     """Discovery lags behind a new CRD, and every kind here has a regular plural."""
     ref = ref_of(obj)
-    return Resource(ref.kind, version_of(obj), f"{ref.kind.name.lower()}s", bool(ref.namespace))
+    plural = re.sub("ys$", "ies", f"{ref.kind.name.lower()}s")
+    return Resource(ref.kind, version_of(obj), plural, bool(ref.namespace))
 
 
 async def _create(client: Client, obj: Obj) -> bool:
@@ -56,6 +50,15 @@ async def _create(client: Client, obj: Obj) -> bool:
         await client.create(_resource(obj), obj, manager=_MANAGER)
         return True
     return False
+
+
+async def _apply(client: Client, obj: Obj) -> None:
+    try:
+        await client.apply(_resource(obj), obj, manager=_MANAGER)
+    except ApiError as error:
+        if error.code == 404 and obj["kind"] == "ValidatingAdmissionPolicy":
+            raise ClusterError(f"the cluster has no {obj['kind']}; this takes Kubernetes 1.30") from None
+        raise
 
 
 async def _matches(client: Client, obj: Obj, live: Obj) -> bool:

@@ -21,6 +21,7 @@ class Cause(StrEnum):
     WEBHOOK = "webhook"
     CONVERSION = "conversion-webhook"
     API_SERVICE = "api-service"
+    HELD = "held"
     REPEATED = "repeated"
     # What a chain may end in.
     CONTROLLER_GONE = "controller-gone"

@@ -11,7 +11,7 @@ from ebbtide.argo.application import Application
 from ebbtide.argo.clusters import LOCAL_NAME, LOCAL_SERVER
 from ebbtide.argo.sets.applicationset import SET_REFRESH
 from ebbtide.argo.values import listed
-from ebbtide.explain.why import argo_controllers, backends, controllers, workloads
+from ebbtide.explain.why import argo_controllers, backends, controllers, holds, workloads
 from ebbtide.explain.why.answer import Cause, Certainty, Finding, is_trouble, merged
 from ebbtide.explain.why.case import Case, once
 from ebbtide.explain.why.remedies import ebbtide, give_up, kubectl, mend
@@ -22,6 +22,7 @@ from ebbtide.model.objects import Obj, annotation, conditions, owner_uids, table
 from ebbtide.model.refs import Kind, Ref, some
 from ebbtide.model.tracking import Tracking
 from ebbtide.plan.goals.hooks import runs_on_deletion
+from ebbtide.plan.holding.holds import WEBHOOK
 from ebbtide.sources.urls import shown
 
 _APPLICATION, _SET, _PROJECT = argo.RESOURCE.kind, argo.SET_RESOURCE.kind, argo.PROJECT_RESOURCE.kind
@@ -51,10 +52,11 @@ def application_waits(case: Case, ref: Ref, finalizer: str) -> Iterator[Finding]
     handed_over = application.skips_reconcile
     state = argo_controllers.state(case, ref.kind, ref.namespace, application.control_namespace, handed_over)
     left = _objects_of(case, application)
+    held = [each for each in left if holds.report_on(case, each)]
     awaited = case.follow(
-        [*(each for each in left if terminating(case.objects[each])), *_first(case, application)]
+        [*(each for each in left if terminating(case.objects[each])), *held, *_first(case, application)]
     )
-    reasons = (*filter(is_trouble, state), *_obstacles(case, ref, application), *awaited)
+    reasons = (*filter(is_trouble, state), *_obstacles(case, ref, application, bool(held)), *awaited)
     reasons += merged(_unfinished_hooks(case, left))
     if not reasons:
         reasons = merged(f for each in left for f in backends.refusing(case, each, "DELETE"))
@@ -137,7 +139,7 @@ def _first(case: Case, application: Application) -> list[Ref]:
     return [ref for ref in refs if case.get(ref)]
 
 
-def _obstacles(case: Case, ref: Ref, application: Application) -> Iterator[Finding]:
+def _obstacles(case: Case, ref: Ref, application: Application, is_held: bool) -> Iterator[Finding]:
     obj = application.obj
     project = _PROJECT.ref(application.control_namespace, application.project)
     error = by_type(conditions(obj)).get("DeletionError")
@@ -155,7 +157,7 @@ def _obstacles(case: Case, ref: Ref, application: Application) -> Iterator[Findi
         yield Finding(
             (), Cause.REFUSED, "the deletion of some objects has to be confirmed", remedies=(confirm,)
         )
-    elif error:
+    elif error and not (is_held and WEBHOOK in text(error, "message")):  # The hold itself tells more.
         look = mend("Mend what the controller reports", ebbtide("app get", ref))
         yield Finding((), Cause.REFUSED, explain("its controller reports", error), remedies=(look,))
     if text(obj, "status.operationState.phase") == "Running" and not progress_of(obj):

@@ -32,7 +32,8 @@ def contents(case: Case, ref: Ref) -> Iterator[Finding]:
         yield Finding((ref,), Cause.CONTENTS, says, merged(unlisted))
     reasons = case.follow(inside)
     failure = reports.get("NamespaceDeletionContentFailure")
-    if failure and not unlisted and not any(map(is_trouble, reasons)):
+    explained = any(is_trouble(each) or each.cause is Cause.HELD for each in reasons)
+    if failure and not unlisted and not explained:
         yield Finding((ref,), Cause.REFUSED, "Kubernetes fails to empty it", (), Certainty.LIKELY, (failure,))
     elif reasons:
         said = () if complete else tuple(reports.values())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from ebbtide.explain.why import backends, controllers, references, workloads
+from ebbtide.explain.why import backends, controllers, holds, references, workloads
 from ebbtide.explain.why.answer import Answer, Cause, Finding, is_trouble, merged
 from ebbtide.explain.why.case import Case
 from ebbtide.explain.why.holdups import held_up
@@ -26,7 +26,11 @@ def describe(
 ) -> Answer:
     _read_around(case, ref)
     health = health_of(case.objects[ref])
-    findings = [*backends.broken(case, ref), *backends.refusing(case, ref, "DELETE")]
+    findings = [
+        *holds.holding(case, ref),
+        *backends.broken(case, ref),
+        *backends.refusing(case, ref, "DELETE"),
+    ]
     findings += filter(is_trouble, finalizers(case, ref))
     findings += _unwell(case, ref, healthy=health is None or health.state in (State.HEALTHY, State.SUSPENDED))
     asked = set() if case.wanted else {ref}

@@ -9,6 +9,7 @@ from ebbtide.explain.why import (
     backends,
     containers,
     controllers,
+    holds,
     staying,
     storage,
     workloads,
@@ -19,6 +20,7 @@ from ebbtide.explain.why.remedies import Remedy, Resort, removals
 from ebbtide.explain.why.snapshot import Reading, Snapshot
 from ebbtide.model import kinds
 from ebbtide.model.finalizers import added_finalizers
+from ebbtide.model.grouping import grouped
 from ebbtide.model.objects import Obj, owner_uids, terminating, texts
 from ebbtide.model.refs import Ref, some
 
@@ -81,7 +83,8 @@ def _waits(case: Case, ref: Ref) -> list[Finding]:
     if storage.is_released(case, ref) and not terminating(obj):
         return list(storage.released(case, ref))
     if not terminating(obj):
-        return [*backends.refusing(case, ref, "DELETE"), *filter(is_trouble, _finalizers(case, ref))] or [
+        refused = [*holds.holding(case, ref), *backends.refusing(case, ref, "DELETE")]
+        return [*refused, *filter(is_trouble, _finalizers(case, ref))] or [
             Finding((ref,), Cause.WORKING, "not yet deleted", certainty=Certainty.LIKELY)
         ]
     found = [*containers.contents(case, ref)] if ref.kind == kinds.NAMESPACE else []
@@ -109,7 +112,11 @@ def _remedies(case: Case, answer: Answer) -> tuple[Remedy, ...]:
     """Remedies for the root causes come first, and the removal of finalizers last."""
     tops = sorted(answer.findings, key=is_trouble, reverse=True)
     findings = [each for top in tops for each in top.walk()]
-    offered = dict.fromkeys(remedy for finding in findings for remedy in finding.remedies)
+    alike = grouped((replace(each, commands=()), each) for finding in findings for each in finding.remedies)
+    offered = [
+        replace(shared, commands=tuple(command for each in dict.fromkeys(group) for command in each.commands))
+        for shared, group in alike.items()
+    ]
     return (*sorted(offered, key=lambda remedy: remedy.resort), *_last_resorts(case, findings))
 
 
@@ -133,8 +140,8 @@ def _last_resorts(case: Case, findings: list[Finding]) -> Iterator[Remedy]:
 
 
 def _leads_on(reason: Finding) -> bool:
-    """Whether it is another object that is being deleted."""
-    return reason.since is not None or reason.cause is Cause.REPEATED
+    """Whether it is another object that is being deleted, or will be once its hold lifts."""
+    return reason.since is not None or reason.cause in (Cause.REPEATED, Cause.HELD)
 
 
 def _unread(case: Case) -> tuple[Unread, ...]:

@@ -1,0 +1,80 @@
+"""What to install: the user's choices, and for those left open, what an earlier install chose."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ebbtide.argo.install.objects import NAME, PROTECT_NAME, manifests, protect_manifests
+from ebbtide.kube import Client
+from ebbtide.model import kinds
+from ebbtide.model.discovery import Resource
+from ebbtide.model.errors import ClusterError
+from ebbtide.model.objects import Obj, number, tables, text, texts
+
+_DEPLOYMENTS = Resource(kinds.DEPLOYMENT, "v1", "deployments", namespaced=True)
+_BINDINGS = Resource(kinds.CLUSTER_ROLE_BINDING, "v1", "clusterrolebindings", namespaced=False)
+
+
+@dataclass(frozen=True)
+class Choices:
+    controller: bool
+    protect: bool
+    namespace: str | None = None
+    image: str = ""
+    mode: str | None = None
+    controller_flags: Mapping[str, str | None] = field(default_factory=dict)
+
+    @property
+    def controller_namespace(self) -> str:
+        return "argocd" if self.namespace is None else self.namespace
+
+    def objects(self, controller: Obj | None = None, protect: Obj | None = None) -> list[Obj]:
+        """The arguments are the Deployments that are there already."""
+        found = self._protect(protect) if self.protect else []
+        if self.controller:
+            live = _container(controller, "controller")
+            flags = _passed_on(self.controller_flags, texts(live, "command"))
+            wanted = manifests(self.controller_namespace, self.image or text(live, "image"), flags)
+            found += [obj for obj in wanted if obj not in found]  # The two may share their Namespace.
+        return found
+
+    async def objects_for(self, client: Client) -> list[Obj]:
+        protect = await _installed_protect(client) if self.protect else None
+        home = text(protect, "metadata.namespace")
+        if protect and self.namespace not in (None, home):
+            raise ClusterError(
+                f"protect is installed in the namespace {home}, and a cluster can have only one; "
+                f"leave out -n, or first delete Deployment/{home}/{PROTECT_NAME}"
+            )
+        wanted = self.controller
+        return self.objects(
+            await client.get(_DEPLOYMENTS, self.controller_namespace, NAME) if wanted else None, protect
+        )
+
+    def _protect(self, installed: Obj | None) -> list[Obj]:
+        live, home = _container(installed, "protect"), text(installed, "metadata.namespace") or "ebbtide"
+        return protect_manifests(
+            home if self.namespace is None else self.namespace,
+            self.image or text(live, "image"),
+            _passed_on({"--mode": self.mode}, texts(live, "command")),
+            number(installed, "spec.replicas", 2),
+        )
+
+
+async def _installed_protect(client: Client) -> Obj | None:
+    """Its binding tells which namespace it is in."""
+    homes = texts(await client.get(_BINDINGS, "", PROTECT_NAME), "subjects.namespace")
+    return await client.get(_DEPLOYMENTS, homes[0], PROTECT_NAME) if homes else None
+
+
+def _container(deployment: Obj | None, name: str) -> Obj:
+    containers = tables(deployment, "spec.template.spec.containers")
+    return next((each for each in containers if each.get("name") == name), {})
+
+
+def _passed_on(given: Mapping[str, str | None], command: list[str]) -> list[str]:
+    """A flag that is not given stays as the installed `command` has it, and an empty one goes."""
+    present = {flag: value for flag, _, value in (each.partition("=") for each in command)}
+    values = {
+        flag: present.get(flag, "") if value is None else value.strip() for flag, value in given.items()
+    }
+    return [f"{flag}={value}" for flag, value in sorted(values.items()) if value]
