@@ -17,6 +17,7 @@ from ebbtide.model.objects import (
     tables,
     terminating,
     text,
+    texts,
     uid_of,
 )
 from ebbtide.model.refs import Ref
@@ -43,7 +44,7 @@ class Note(NamedTuple):
     likeness: str = ""  # Of a finalized object. Those with the same one have the same controller.
     subjects: tuple[str, ...] = ()  # The keys of a workload's bindings.
     role: Ref | None = None  # Of a binding.
-    writes: frozenset[str] = frozenset()  # The resources that a role allows writing.
+    writes: frozenset[str] = frozenset()  # The resources that a role allows writing, or a webhook intercepts.
     owned: bool = False
     terminating: bool = False
 
@@ -66,6 +67,11 @@ def by_protected_config(namespace: str) -> str:
     return intern(f"protects config {namespace}")
 
 
+def by_intercepted(resource: str) -> str:
+    """The webhook configurations that are asked about the resource, in whatever API group."""
+    return intern(f"intercepts {resource}")
+
+
 def note_of(entry: Entry | None) -> Note:
     return entry.note if entry and isinstance(entry.note, Note) else _PLAIN
 
@@ -79,6 +85,8 @@ def entry_of(ref: Ref, obj: Obj) -> Entry:
         found.append(by_selector(ref.namespace, *min(selector.items())))
     elif dig(body, "aggregationRule") and ref.kind == kinds.CLUSTER_ROLE:
         found.append(AGGREGATING)
+    elif ref.kind in kinds.WEBHOOKS:
+        found += map(by_intercepted, _intercepted(body))
     elif ref.namespace and ref.kind not in kinds.WORKLOADS:
         found += [by_name_anywhere(name) for _, name in keys.names_in(ref, body)]
     if setting_of(body) == "config":
@@ -106,7 +114,11 @@ def _note(ref: Ref, obj: Obj) -> Note:
     if ref.kind in kinds.RBAC:
         parts = (AGGREGATING,) if ref.kind == kinds.CLUSTER_ROLE and labels_of(obj) else ()
         return note._replace(users=parts, writes=frozenset(keys.resources_allowed(obj, *rbac.WRITE)))
-    return note
+    return note._replace(writes=_intercepted(obj)) if ref.kind in kinds.WEBHOOKS else note
+
+
+def _intercepted(configuration: Obj) -> frozenset[str]:
+    return frozenset(each.partition("/")[0] for each in texts(configuration, "webhooks.rules.resources"))
 
 
 def _trimmed(ref: Ref, obj: Obj) -> Obj:

@@ -21,7 +21,7 @@ from ebbtide.needs import keys
 from ebbtide.needs.index import ObjectIndex, kind_fits
 from ebbtide.needs.neighbourhood import Neighbourhood, Unread
 from ebbtide.plan.holding.holds import REPLACEABLE, Hold, hold_on, stands_for
-from ebbtide.protect.entries import Note, by_name_anywhere, by_protected_config, note_of
+from ebbtide.protect.entries import Note, by_intercepted, by_name_anywhere, by_protected_config, note_of
 
 _ALIKE = 2  # Of finalized objects that are alike, how many are read to learn who their controller is.
 _BATCHES = (4, 60, 500)  # Of objects that name the one in question, how many are read in each further try.
@@ -57,6 +57,7 @@ class Search:
         self, store: Store, shipped: Sequence[Rule], declared: Sequence[Rule], going: Collection[Ref] = ()
     ) -> None:
         self._store, self._rules, self._declared, self._going = store, (*declared, *shipped), declared, going
+        self._refs = store.refs
         self._keys: set[Hashable] = set()
 
     def answer(self, ref: Ref, user: str = "") -> Answer:
@@ -98,7 +99,7 @@ class Search:
                 for r in self._store.discovery.preferred()
                 if (r.plural, r.kind.group) == (plural, group)
             )
-            starts += [each for kind in defined for each in self._store.refs.get(kind, ())]
+            starts += [each for kind in defined for each in self._refs.get(kind, ())]
         return reachable(
             starts, lambda each: self._find(keys.by_owner(e.uid)) if (e := self._store.get(each)) else ()
         )
@@ -129,7 +130,7 @@ class Search:
             if user.kind in (kinds.DAEMON_SET, kinds.CSI_DRIVER):
                 scopes.add(("", "persistentvolumes"))
             elif user.kind in kinds.WEBHOOKS:
-                scopes.add(("", keys.ANY))
+                scopes.update(("", each) for each in self._note(user).writes)
         inside = ref.name if ref.kind == kinds.NAMESPACE else None
         for resource in self._store.discovery.preferred() if scopes else ():
             places = {namespace for namespace, each in scopes if each in (resource.plural, keys.ANY)}
@@ -143,7 +144,7 @@ class Search:
         converted = {each.name for each in users if each.kind == kinds.CRD}
         for resource in self._store.discovery.preferred() if converted else ():
             if f"{resource.plural}.{resource.kind.group}" in converted:
-                yield from self._sample(self._store.refs.get(resource.kind, ()), None, by_namespace=True)
+                yield from self._sample(self._refs.get(resource.kind, ()), None, by_namespace=True)
 
     def _declaring(self, users: Sequence[Ref]) -> Iterator[Ref]:
         """The objects that a rule may say need one of these. A shipped rule holds only for finalized ones."""
@@ -152,9 +153,9 @@ class Search:
             if target and any(
                 kind_fits(target, each.kind) and fnmatchcase(each.name, target.name) for each in users
             ):
-                for kind in (kind for kind in self._store.refs if kind_fits(rule.objects, kind)):
+                for kind in (kind for kind in self._refs if kind_fits(rule.objects, kind)):
                     declared = rule in self._declared
-                    found = self._store.refs[kind] if declared else self._find(keys.by_finalized(kind))
+                    found = self._refs[kind] if declared else self._find(keys.by_finalized(kind))
                     named = target.name_from or target.name_from_label or target.selector_from
                     yield from found if named or declared else self._sample(found, None)
 
@@ -179,16 +180,21 @@ class Search:
     def _index(self, seeds: Sequence[Ref]) -> ObjectIndex:
         store, objects = self._store, dict[Ref, Obj]()
         walk = Neighbourhood(
-            objects, Unread(store.refs, self._find), store.discovery, self._rules, exact=False
+            objects, Unread(self._refs, self._find), store.discovery, self._rules, exact=False
         )
         walk.add_context(seeds)
-        if any(self._note(each).likeness for each in seeds):  # A finalizer is removed by way of these.
-            walk.add_context(ref for kind in kinds.WEBHOOKS for ref in store.refs.get(kind, ()))
         while missing := walk.walk():
             for ref in missing:
                 if (entry := store.get(ref)) and (obj := entry.decode()):
                     objects[ref] = with_metadata(obj, deletionTimestamp="now") if ref in self._going else obj
+                    if note_of(entry).likeness:  # A finalizer is removed by way of these.
+                        walk.add_context(self._intercepting(ref.kind))
         return ObjectIndex(objects, store.discovery, self._rules)
+
+    def _intercepting(self, kind: Kind) -> list[Ref]:
+        resource = self._store.discovery.find(kind)
+        spellings = (resource.plural, keys.ANY) if resource else ()
+        return [ref for each in spellings for ref in self._find(by_intercepted(each))]
 
     def _is_leaving(self, ref: Ref) -> bool:
         namespace = kinds.NAMESPACE.ref("", ref.namespace)
@@ -199,7 +205,7 @@ class Search:
 
     def _find(self, key: Hashable) -> list[Ref]:
         self._keys.add(key)
-        return [ref for ref in self._store.find(key) if ref.kind in self._store.refs]
+        return [ref for ref in self._store.find(key) if ref.kind in self._refs]
 
 
 def _may_name(user: Kind, named: Kind) -> bool:
