@@ -184,6 +184,25 @@ def test_an_upgrade_may_rename_a_role_and_drop_one_that_only_guards_metrics():
     assert cluster.hold("ClusterRoleBinding/renamed")
 
 
+def test_a_right_to_some_secrets_by_name_does_not_stand_in_for_the_right_to_another():
+    def reading(name):
+        return make.rule("", "secrets", "get") | {"resourceNames": [name]}
+
+    wide = make.grant("wide", "op", "op", [reading("other")])
+    narrow = make.grant("narrow", "op", "op", [reading("key")], namespace="op")
+    assert Judged.of([*operator("op"), *wide, *narrow], [widget()]).hold("Role/op/narrow")
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_the_only_right_to_read_what_a_finalized_object_names_is_held_however_small_a_part_it_is(named):
+    rules = [make.rule("op.example.com", "widgets", "get list watch patch"), make.rule("", "secrets", "get")]
+    cluster = Judged.of(
+        [*operator("op"), *make.grant("extra", "op", "op", rules)],
+        [widget(**({"secretName": "key"} if named else {})), make.secret("ns", "key")],
+    )
+    assert bool(cluster.hold("ClusterRole/extra")) is named
+
+
 def test_the_parts_of_an_aggregated_role_are_held():
     manifests = operator("op")
     (whole,) = make.only(manifests, "ClusterRole")

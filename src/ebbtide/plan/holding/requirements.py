@@ -88,7 +88,7 @@ class Requirements:
         bindings = rights.bindings(account_of(workload, index.templates[workload]))
         if finalized in found or any(finalized in (each, *rights.roles(each)) for each in bindings):
             return {}
-        for source in vital_rights(index, workload, finalized):
+        for source in vital_rights(index, workload, finalized, self._read_in_clean_up(finalized)):
             found[source] = f"{lead} {workload}, which has its rights from {source}"
         for service in (each for each in called_by(index, [workload]) if each.kind == kinds.SERVICE):
             found = self._backend(service, f"{lead} {workload}, which calls") | found

@@ -1,6 +1,6 @@
 """The bindings and roles that a controller cannot spare. An upgrade renames, splits and trims them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -13,23 +13,30 @@ from ebbtide.needs.rbac import WRITE, Rights, role_of, spellings
 
 # With these a controller reports, and guards its metrics. No clean-up waits on them.
 _INCIDENTAL = frozenset({"events", "subjectaccessreviews", "tokenreviews"})
+_READ = ("get", "list")
 
 
 class _Right(NamedTuple):
     namespace: str
     group: str
     resource: str
+    name: str  # Empty for every object of the resource.
     verb: str
 
     def wider(self) -> Iterator["_Right"]:
         """This right, and each that includes it."""
-        for place, rule, verb in product({self.namespace, ""}, spellings(*self[1:3]), {self.verb, "*"}):
-            yield _Right(place, *rule, verb)
+        rules = spellings(self.group, self.resource)
+        for place, rule, name, verb in product(
+            {self.namespace, ""}, rules, {self.name, ""}, {self.verb, "*"}
+        ):
+            yield _Right(place, *rule, name, verb)
 
 
-def vital_rights(index: ObjectIndex, controller: Ref, finalized: Ref) -> Iterator[Ref]:
-    """Each binding or role that alone lets it write the object, or that gives rights mostly its own."""
-    rights, resource = index.memoised(Rights), index.discovery.find(finalized.kind)
+def vital_rights(index: ObjectIndex, controller: Ref, finalized: Ref, read: Iterable[Ref]) -> Iterator[Ref]:
+    """Each binding or role that alone lets it write the object or see one of those that its clean-up must
+    `read`, or that gives rights mostly its own.
+    """
+    rights = index.memoised(Rights)
     # For each right: the ways in which it is given, each as the binding and the roles that it passes through.
     given = grouped(
         (right, {binding, role_of(binding, index.objects[binding]), role})
@@ -37,7 +44,8 @@ def vital_rights(index: ObjectIndex, controller: Ref, finalized: Ref) -> Iterato
         for role in rights.roles(binding)
         for right in _rights_in(index, role, binding.namespace)
     )
-    target = finalized.namespace, finalized.kind.group, resource.plural if resource else ""
+    # Of each of these sets, any one right is enough.
+    uses = [_rights_over(index, finalized, WRITE), *(_rights_over(index, each, _READ) for each in read)]
 
     def lasts(right: _Right, without: Ref) -> bool:
         ways = (way for each in right.wider() for way in given.get(each, ()))
@@ -46,15 +54,21 @@ def vital_rights(index: ObjectIndex, controller: Ref, finalized: Ref) -> Iterato
     for source, own in grouped(
         (ref, right) for right, ways in given.items() for ref in set().union(*ways)
     ).items():
-        writes = any(lasts(_Right(*target, verb), source) for verb in WRITE)
-        gives_write = any(each in own for verb in WRITE for each in _Right(*target, verb).wider())
-        if (gives_write and not writes) or 2 * sum(not lasts(right, source) for right in own) > len(own):
+        alone = any(not use.isdisjoint(own) and not any(lasts(each, source) for each in use) for use in uses)
+        if alone or 2 * sum(not lasts(right, source) for right in own) > len(own):
             yield source
+
+
+def _rights_over(index: ObjectIndex, ref: Ref, verbs: Iterable[str]) -> set[_Right]:
+    resource = index.discovery.find(ref.kind)
+    target = ref.namespace, ref.kind.group, resource.plural if resource else "", ref.name
+    return {each for verb in verbs for each in _Right(*target, verb).wider()}
 
 
 def _rights_in(index: ObjectIndex, role: Ref, namespace: str) -> Iterator[_Right]:
     obj = index.objects[role]
     for rule in () if dig(obj, "aggregationRule") else tables(obj, "rules"):
         resources = (each for each in texts(rule, "resources") if each not in _INCIDENTAL)
-        for parts in product(texts(rule, "apiGroups"), resources, texts(rule, "verbs")):
+        names = texts(rule, "resourceNames") or [""]
+        for parts in product(texts(rule, "apiGroups"), resources, names, texts(rule, "verbs")):
             yield _Right(namespace, *parts)
