@@ -8,20 +8,16 @@ import msgspec
 from msgspec import Struct, field
 
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, text, uid_of
+from ebbtide.model.objects import Obj, annotation, text, uid_of
 from ebbtide.model.refs import Kind, Ref, printable
 from ebbtide.plan.holding.holds import PROTECT, Hold, is_exempt
+from ebbtide.protect import tools
 from ebbtide.protect.cluster import WatchedCluster
 from ebbtide.protect.entries import note_of
 from ebbtide.protect.events import State
 from ebbtide.protect.held import HeldDeletions
 from ebbtide.protect.judge import Question
 from ebbtide.protect.metrics import Metrics
-
-_WAY_ROUND = (
-    "once that has gone, Argo CD and Flux try again by themselves and helm and kubectl finish when they are "
-    f"run again, or annotate it {PROTECT}=false to delete it regardless"
-)
 
 log = logging.getLogger("ebbtide")
 
@@ -102,7 +98,7 @@ class Admission:
         if request.operation != "DELETE" or passes or not self._cluster.is_current:
             return {"allowed": True}
         question = Question(ref, request.user_info.username)
-        hold = self._held.judge.hold_on(question)
+        hold = self._held.hold_on(question)
         if not request.dry_run:
             self._note(question, uid_of(obj), hold)
         if hold is None:
@@ -112,7 +108,13 @@ class Admission:
                 "allowed": True,
                 "warnings": [printable(f"ebbtide protect would hold this: {hold.sentence(ref)}")],
             }
-        return {"allowed": False, "status": _refusal(ref, hold, sweeping=leaving and not request.name)}
+        message = printable(
+            f"{hold.sentence(ref)}; once that has gone, {tools.how_to_finish(self._cluster, ref)}, "
+            f"or annotate it {PROTECT}=false to delete it regardless"
+        )
+        refusal = {"allowed": False, "status": _status(ref, message, sweeping=leaving and not request.name)}
+        # `helm uninstall`, and an upgrade by Helm 3, show a warning but not the reason for a refusal.
+        return refusal | ({"warnings": [message]} if annotation(obj, tools.HELM_RELEASE) else {})
 
     def _note(self, question: Question, uid: str, hold: Hold | None) -> None:
         if hold:
@@ -122,11 +124,11 @@ class Admission:
             self._held.judge.let_through(question)
 
 
-def _refusal(ref: Ref, hold: Hold, *, sweeping: bool) -> Obj:
+def _status(ref: Ref, message: str, *, sweeping: bool) -> Obj:
     """The API server ends the deletion of a collection at its first refusal, unless that says NotFound.
 
     The namespace controller would so never reach the rest of the kind, where the holder may be. For Pods it
     must get a plain refusal: while it knows of any that remain, it deletes nothing else.
     """
     code, reason = (404, "NotFound") if sweeping and ref.kind != kinds.POD else (403, "Forbidden")
-    return {"code": code, "reason": reason, "message": printable(f"{hold.sentence(ref)}; {_WAY_ROUND}")}
+    return {"code": code, "reason": reason, "message": message}

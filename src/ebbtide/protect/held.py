@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from ebbtide.kube import Client
 from ebbtide.model import kinds
@@ -13,7 +14,7 @@ from ebbtide.model.errors import ClusterError
 from ebbtide.model.refs import Ref
 from ebbtide.model.rules import Rule
 from ebbtide.plan.holding.holds import Hold
-from ebbtide.protect import events, retrying
+from ebbtide.protect import events, retrying, tools
 from ebbtide.protect.cluster import WatchedCluster
 from ebbtide.protect.entries import note_of
 from ebbtide.protect.events import Report, State
@@ -46,9 +47,13 @@ class HeldDeletions:
         self._unwritten: dict[str, Report] = {}  # By UID. Only the latest report on an object is written.
         self._has_doubts, self._has_reports = asyncio.Event(), asyncio.Event()
         client.cache.handlers[self] = self.judge.changed
+        client.cache.transform = tools.keeping_sync_status(client.cache.transform)
 
     def __len__(self) -> int:
         return len(self._held)
+
+    def hold_on(self, question: Question) -> Hold | None:
+        return tools.hold_on(self._cluster, self.judge, question, datetime.now(UTC))
 
     async def resume(self) -> None:
         """Take over the holds of a replica that has stopped, so that their tools are still told."""
@@ -89,6 +94,8 @@ class HeldDeletions:
             self.judge.sweep()
             self._has_doubts.clear()
             doubted, self._doubted = self._doubted, {}
+            # A Namespace may be waiting for its workloads, or for a time, of which the judge knows nothing.
+            doubted |= dict.fromkeys(ref for ref in self._held if ref.kind == kinds.NAMESPACE)
             deployers: dict[Ref, None] = {}
             for ref in doubted:
                 began = time.monotonic()
@@ -125,7 +132,7 @@ class HeldDeletions:
         if entry is None or entry.uid != report.uid or time.monotonic() - held.asked_at > _FORGET_AFTER:
             del self._held[ref]
             return []
-        if hold := self.judge.hold_on(Question(ref, report.user)):
+        if hold := self.hold_on(Question(ref, report.user)):
             if self._cluster.get(report.holder) is None:  # The Event must not name what has gone.
                 asked_at, held.reported_at = held.asked_at, -_EVENT_EVERY
                 self.note(Question(ref, report.user), report.uid, hold, State.HELD)

@@ -1,0 +1,122 @@
+"""The judge's answer, fitted to the order in which the deleting tool works.
+
+Argo CD prunes before it applies, and applies nothing once a prune has failed. It and Helm replace some
+objects by deleting them first. A refusal there would keep out the very change that ends the need.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from ebbtide.kube import Entry
+from ebbtide.kube.informer import Transform
+from ebbtide.model import kinds
+from ebbtide.model.annotations import HELM_HOOK, HOOK
+from ebbtide.model.objects import Obj, annotation, dig, tables, terminating, text, texts
+from ebbtide.model.options import SYNC_OPTIONS, Options
+from ebbtide.model.refs import Kind, Ref
+from ebbtide.needs import keys
+from ebbtide.plan.holding.holds import Hold, setting_of
+from ebbtide.protect.entries import note_of
+from ebbtide.protect.judge import Judge, Question
+from ebbtide.protect.retrying import deployers
+from ebbtide.protect.search import Store
+
+HELM_RELEASE = "meta.helm.sh/release-name"
+
+# How long a Namespace waits for its controllers. A longer clean-up may be waiting for something in it.
+_NAMESPACE_WAITS = timedelta(seconds=10)
+
+
+def hold_on(store: Store, judge: Judge, question: Question, now: datetime) -> Hold | None:
+    ref = question.ref
+    if hold := judge.hold_on(question):
+        return None if _makes_way(store, ref, hold.holder) else hold
+    return _hold_for_controllers(store, judge, question, now) if ref.kind == kinds.NAMESPACE else None
+
+
+def how_to_finish(store: Store, ref: Ref) -> str:
+    """What gets the object deleted after its hold has lifted."""
+    obj = _body(store, ref)
+    if any(each.get("operation") for each in _applications(store, ref)):
+        # No refresh brings a retry forward, or starts another sync of a revision whose sync has failed.
+        return "Argo CD prunes it at this sync's next retry, or with no retry left, when it is synced again"
+    if annotation(obj, HELM_RELEASE) and not any(deployers(store, ref, obj)):
+        return (
+            "helm finishes when it is run again, except that an upgrade by Helm 3 leaves it to kubectl delete"
+        )
+    return "Argo CD and Flux try again by themselves and helm and kubectl finish when they are run again"
+
+
+def keeping_sync_status(transform: Transform) -> Transform:
+    """The cache drops every status. While an Application syncs, keep what is out of sync in its operation."""
+
+    def entry_of(ref: Ref, obj: Obj) -> Entry:
+        if ref.kind == kinds.APPLICATION and isinstance(operation := obj.get("operation"), dict):
+            unsynced = [each for each in tables(obj, "status.resources") if each.get("status") == "OutOfSync"]
+            compared = {key: dig(obj, f"status.sync.{key}") for key in ("revision", "revisions")}
+            obj = obj | {"operation": operation | {"outOfSync": unsynced, "compared": compared}}
+        return transform(ref, obj)
+
+    return entry_of
+
+
+def _makes_way(store: Store, ref: Ref, holder: Ref) -> bool:
+    """Whether the object is being deleted so that its successor can be made."""
+    obj = _body(store, ref)
+    is_hook = bool(annotation(obj, HOOK) not in ("", "Skip") or annotation(obj, HELM_HOOK))
+    application = next(_applications(store, ref), None)
+    if application is None:
+        return is_hook  # Helm deletes a hook only to make it again, or once it has run.
+    if not (operation := application.get("operation")):
+        return False
+    options = Options.parse([*texts(operation, "sync.syncOptions"), annotation(obj, SYNC_OPTIONS)]).values
+    forced = any(dig(operation, f"sync.syncStrategy.{each}.force") for each in ("apply", "hook"))
+    pruned = {_ref_in(each): each.get("requiresPruning", False) for each in tables(operation, "outOfSync")}
+    if is_hook or (not pruned.get(ref) and (forced or options.get("Force") == "true")):
+        return True
+    if not dig(operation, "sync.prune") or options.get("PruneLast") == "true":
+        return False
+    if pruned.get(holder) or note_of(store.get(holder)).terminating:
+        return False  # The hold will lift with nothing applied.
+    if _revisions(operation, "sync") - _revisions(operation, "compared"):
+        # As in a rollback, the status is of another revision. Config is what nearly every revision renames.
+        return ref.kind in kinds.CONFIG
+    return bool(pruned.get(ref)) and not all(pruned.values())
+
+
+def _hold_for_controllers(store: Store, judge: Judge, question: Question, now: datetime) -> Hold | None:
+    """Have Argo CD delete a Namespace with its controllers, and not before them.
+
+    While the Namespace is terminating, Argo CD deletes nothing else. Its controllers would be left to the
+    namespace controller, which takes five seconds over their Pods, and five more over the rest.
+    """
+    began = (text(each, "metadata.deletionTimestamp") for each in _applications(store, question.ref))
+    if not any(each and abs(now - datetime.fromisoformat(each)) < _NAMESPACE_WAITS for each in began):
+        return None
+    for ref in sorted(store.find(keys.by_namespace(question.ref.name))):
+        if not note_of(store.get(ref)).subjects or setting_of(_body(store, ref)) == "false":
+            continue
+        # A holder in the Namespace that no Application is deleting goes only when the Namespace does.
+        if (hold := judge.hold_on(question._replace(ref=ref))) and (
+            hold.holder.namespace != ref.namespace or any(map(terminating, _applications(store, hold.holder)))
+        ):
+            return hold
+    return None
+
+
+def _applications(store: Store, ref: Ref) -> Iterator[Obj]:
+    found = deployers(store, ref, _body(store, ref))
+    return (_body(store, each) for each in found if each.kind == kinds.APPLICATION)
+
+
+def _body(store: Store, ref: Ref) -> Obj:
+    return ((entry := store.get(ref)) and entry.decode()) or {}
+
+
+def _ref_in(resource: Obj) -> Ref:
+    kind = Kind(text(resource, "group"), text(resource, "kind"))
+    return kind.ref(text(resource, "namespace"), text(resource, "name"))
+
+
+def _revisions(operation: Obj, part: str) -> set[str]:
+    return {text(operation, f"{part}.revision"), *texts(operation, f"{part}.revisions")} - {""}

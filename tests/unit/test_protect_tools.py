@@ -1,0 +1,83 @@
+"""How the order in which Argo CD and Helm work changes a hold."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from ebbtide.kube import Entry
+from ebbtide.model.objects import ref_of, with_metadata
+from ebbtide.protect import tools
+from ebbtide.protect.judge import Question
+from ebbtide.sandbox.samples.definitions import custom_resource, definition
+from support import objects as make
+from support.operators import instance, operator
+from support.planning import annotated, finalized, live
+from support.protecting import Judged
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+OLD, NEW = make.config_map("op", "old"), make.config_map("op", "new")
+WIDGET = finalized(instance("op", "a"))
+APPLICATION = make.manifest("argoproj.io/v1", "Application", "argocd", "app0")
+CRD = definition(custom_resource("argoproj.io", "Application"))
+
+
+def tracked(obj):
+    ref = ref_of(obj)
+    mark = f"app0:{ref.kind.group}/{ref.kind.name}:{ref.namespace}/{ref.name}"
+    return annotated(obj, extra={"argocd.argoproj.io/tracking-id": mark})
+
+
+def cluster_with(application, config=OLD, widget=WIDGET):
+    kept = tools.keeping_sync_status(Entry.of)(ref_of(application), application).decode()
+    objects = [*map(tracked, [*operator("op", config_maps=["old"]), config]), widget, CRD, kept]
+    return Judged.of([], others=[live(each) for each in objects])
+
+
+def syncing(pruned, applied, **sync):
+    def listed(obj, **more):
+        ref = ref_of(obj)
+        names = {"group": ref.kind.group, "kind": ref.kind.name, "namespace": ref.namespace, "name": ref.name}
+        return names | {"status": "OutOfSync", **more}
+
+    resources = [*(listed(each, requiresPruning=True) for each in pruned), *map(listed, applied)]
+    return APPLICATION | {
+        "operation": {"sync": {"prune": True, "revision": "b", **sync}},
+        "status": {"sync": {"revision": "b"}, "resources": resources},
+    }
+
+
+def is_held(cluster, name, now=NOW):
+    return bool(tools.hold_on(cluster, cluster.judge, Question(ref_of(cluster.objects[name]), ""), now))
+
+
+@pytest.mark.parametrize(
+    ("application", "held"),
+    [
+        pytest.param(APPLICATION, True, id="no sync"),
+        pytest.param(syncing([OLD], [NEW]), False, id="renamed"),
+        pytest.param(syncing([OLD], []), True, id="nothing to apply"),
+        pytest.param(syncing([], [NEW]), True, id="not to be pruned"),
+        pytest.param(syncing([OLD], [NEW], prune=False), True, id="no pruning"),
+        pytest.param(syncing([OLD, WIDGET], [NEW]), True, id="with its holder"),
+        pytest.param(syncing([OLD], [NEW], syncOptions=["PruneLast=true"]), True, id="pruned last"),
+        pytest.param(syncing([], [], revision="a"), False, id="rolled back"),
+        pytest.param(syncing([], [OLD], syncStrategy={"hook": {"force": True}}), False, id="forced"),
+    ],
+)
+def test_a_deletion_is_not_held_if_it_makes_way_for_what_a_sync_applies(application, held):
+    assert is_held(cluster_with(application), "ConfigMap/op/old") is held
+
+
+def test_a_hook_passes_in_a_sync_and_is_held_when_its_application_is_deleted():
+    hook = annotated(OLD, extra={"argocd.argoproj.io/hook": "PreSync"})
+    assert not is_held(cluster_with(syncing([], []), hook), "ConfigMap/op/old")
+    assert is_held(cluster_with(APPLICATION, hook), "ConfigMap/op/old")
+
+
+def test_a_namespace_waits_a_little_for_its_controllers_if_argo_cd_is_deleting_their_objects():
+    deleted = with_metadata(APPLICATION, deletionTimestamp="2030-01-01T00:00:00Z")
+    cluster = cluster_with(deleted, widget=tracked(WIDGET))
+    assert is_held(cluster, "Namespace/op")
+    assert not is_held(cluster, "Namespace/op", NOW + timedelta(seconds=10))
+    assert not is_held(cluster_with(deleted), "Namespace/op")
+    assert not is_held(cluster_with(APPLICATION, widget=tracked(WIDGET)), "Namespace/op")
