@@ -10,6 +10,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from protect_tools import ProtectedToolsBench
 from scale import ControllerBench
 from speed import CommandBench
 from targets import Targets
@@ -18,7 +19,7 @@ from ebbtide.cli.startup import collect_rarely
 
 SECTIONS = {
     bench: [name for name in vars(bench) if not name.startswith("_")]
-    for bench in (CommandBench, ControllerBench)
+    for bench in (CommandBench, ControllerBench, ProtectedToolsBench)
 }
 
 
