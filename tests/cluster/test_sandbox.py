@@ -142,8 +142,10 @@ def test_the_command_runs_argo_cd_says_where_and_stops_it(tmp_path):
 
 
 @pytest.mark.thorough
-def test_the_demo_has_argo_cd_get_stuck():
+def test_the_demo_has_argo_cd_get_stuck_and_then_finish():
     command = [sys.executable, "-m", "ebbtide", "demo", "--argocd"]
     shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    under_argo_cd, under_ebbtide = shown.split("Starting afresh")
-    assert "Database/orders" in under_argo_cd and "Nothing is stuck" in under_ebbtide
+    alone, protected = shown.split("Starting afresh")
+    assert "leaked   Database/orders" in alone
+    assert "held     Deployment/cloud-system/cloud-provider" in protected
+    assert "cleaned  Database/orders" in protected and "Nothing is stuck" in protected

@@ -40,7 +40,9 @@ def sandbox(directory: str | None, audit: bool, argocd: bool) -> None:
 @click.command()
 @click.argument("example", default="platform")
 @click.option("--ui", is_flag=True, help="Play it in a browser, step by step.")
-@click.option("--argocd", is_flag=True, help="Have the real Argo CD get stuck on the platform.")
+@click.option(
+    "--argocd", is_flag=True, help="Have the real Argo CD get stuck, and then finish under protect."
+)
 def demo(example: str, ui: bool, argocd: bool) -> None:
     """Watch a platform get stuck when deleted all at once, and come down cleanly with Ebbtide.
 
