@@ -6,12 +6,14 @@ Applications and objects, with no webhook, where every object is a ConfigMap and
 out whatever the cluster takes over finalizers and Namespaces, which `ebbtide delete` has paid for already.
 """
 
+import os
 import statistics
 import time
 from contextlib import nullcontext, redirect_stdout
 from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import yaml
 from speed_rig import run
@@ -37,6 +39,9 @@ class ProtectedToolsBench:
     def protected(self):
         """Argo CD's deletions under ebbtide protect, against ebbtide delete"""
         self._scratch = Path(self._stack.enter_context(TemporaryDirectory(prefix="ebbtide-bench-")))
+        # An installed package has its bytecode, and `ebbtide delete` must not pay for compiling itself.
+        self._stack.enter_context(patch.dict(os.environ, PYTHONPYCACHEPREFIX=str(self._scratch / "bytecode")))
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         self._git = self._stack.enter_context(GitServer())
         parts = (REDIS, REPO_SERVER, APPLICATION_CONTROLLER)
         with running_argocd(self._scratch / "sandbox", parts) as self._argocd:
