@@ -11,7 +11,7 @@ from ebbtide.sandbox.argocd import APPLICATION_CONTROLLER, REDIS, REPO_SERVER
 from parity.app import App, annotated, marked
 from support import objects as make
 from support.argocd import running_argocd
-from support.hard_deletions import DELETIONS, ask_to_delete, install, operator_and_objects
+from support.hard_deletions import DELETIONS, Deletion, ask_to_delete, install, operator_and_objects
 from support.kube import EBBTIDE
 from support.operators import instance, operator
 from support.protecting import Protect
@@ -110,6 +110,20 @@ def test_argo_cd_tries_again_only_because_it_is_asked_to(asked, argocd, git, pro
         assert kube.stays(lambda: argocd.get(whole.name), 4)
 
 
+@pytest.mark.thorough
+def test_an_operator_goes_with_its_claim(argocd, git, protect):
+    kube, name = argocd.kube, unique("d")
+    storage = [make.claim(name, "data", "", volumeName=name), make.volume(name, "")]
+    parts = operator(name, namespace=name, cleanup_seconds=0.5, claims=["data"])
+    widgets = [instance(name, f"w{number}") for number in range(8)]
+    deletion = Deletion(name, {name: [*parts, *storage, *widgets]}, len(widgets), (name,))
+    install(argocd, git, deletion)
+    ask_to_delete(argocd, deletion)
+    argocd.wait_gone(name)
+    assert kube.remaining(make.without(deletion.manifests, "CustomResourceDefinition")) == []
+    assert deletion.cloud(kube) == []
+
+
 def web(config):
     """Its Pods take a while to stop, and Argo CD calls it healthy before they have."""
     parts = [make.config_map("", config), make.deployment("", "web", config_maps=[config], terminate_after=3)]
@@ -169,6 +183,7 @@ def with_a_widget(app, manifests, **options):
     return widget
 
 
+@pytest.mark.thorough
 def test_an_upgrade_may_rename_what_an_operator_runs_with_and_be_rolled_back(app):
     def version(suffix):
         parts = operator(app.name, namespace=app.name, config_maps=[f"settings-{suffix}"])

@@ -18,6 +18,7 @@ NOW = datetime(2030, 1, 1, tzinfo=UTC)
 OLD, NEW = make.config_map("op", "old"), make.config_map("op", "new")
 WIDGET = finalized(instance("op", "a"))
 APPLICATION = make.manifest("argoproj.io/v1", "Application", "argocd", "app0")
+DELETED = with_metadata(APPLICATION, deletionTimestamp="2030-01-01T00:00:00Z")
 CRD = definition(custom_resource("argoproj.io", "Application"))
 
 
@@ -29,7 +30,12 @@ def tracked(obj):
 
 def cluster_with(application, config=OLD, widget=WIDGET):
     kept = tools.keeping_sync_status(Entry.of)(ref_of(application), application).decode()
-    objects = [*map(tracked, [*operator("op", config_maps=["old"]), config]), widget, CRD, kept]
+    objects = [
+        *map(tracked, [*operator("op", config_maps=["old"], claims=["data"]), config]),
+        widget,
+        CRD,
+        kept,
+    ]
     return Judged.of([], others=[live(each) for each in objects])
 
 
@@ -46,8 +52,10 @@ def syncing(pruned, applied, **sync):
     }
 
 
-def is_held(cluster, name, now=NOW):
-    return bool(tools.hold_on(cluster, cluster.judge, Question(ref_of(cluster.objects[name]), ""), now))
+def is_held(cluster, name, now=NOW, refused=()):
+    return bool(
+        tools.hold_on(cluster, cluster.judge, Question(ref_of(cluster.objects[name]), ""), now, refused)
+    )
 
 
 @pytest.mark.parametrize(
@@ -75,9 +83,29 @@ def test_a_hook_passes_in_a_sync_and_is_held_when_its_application_is_deleted():
 
 
 def test_a_namespace_waits_a_little_for_its_controllers_if_argo_cd_is_deleting_their_objects():
-    deleted = with_metadata(APPLICATION, deletionTimestamp="2030-01-01T00:00:00Z")
-    cluster = cluster_with(deleted, widget=tracked(WIDGET))
+    cluster = cluster_with(DELETED, widget=tracked(WIDGET))
     assert is_held(cluster, "Namespace/op")
     assert not is_held(cluster, "Namespace/op", NOW + timedelta(seconds=10))
-    assert not is_held(cluster_with(deleted), "Namespace/op")
+    assert not is_held(cluster_with(DELETED), "Namespace/op")
     assert not is_held(cluster_with(APPLICATION, widget=tracked(WIDGET)), "Namespace/op")
+
+
+@pytest.mark.parametrize(
+    ("used", "user"),
+    [
+        ("PersistentVolumeClaim/op/data", "Deployment/op/op"),
+        ("PersistentVolume/disk", "PersistentVolumeClaim/op/data"),
+    ],
+)
+def test_storage_does_not_start_to_go_before_its_user_that_was_refused_a_moment_ago(used, user):
+    cluster, claim = cluster_with(DELETED), make.claim("op", "data", "")
+    claim["spec"]["volumeName"] = "disk"
+    for obj in (claim, make.manifest("v1", "PersistentVolume", "", "disk")):
+        cluster.put(live(tracked(obj)))
+    assert is_held(cluster, user)
+    cluster.remove("Widget/op/a")
+    refused = [ref_of(cluster.objects[user])]
+    assert not is_held(cluster, used)
+    assert is_held(cluster, used, refused=refused)
+    cluster.mark(user)
+    assert not is_held(cluster, used, refused=refused)

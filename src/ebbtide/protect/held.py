@@ -43,6 +43,7 @@ class HeldDeletions:
         self._client, self._cluster = client, cluster
         self.judge = Judge(cluster, shipped, declared, self._doubt)
         self._held: dict[Ref, _Held] = {}
+        self._refused_at: dict[Ref, float] = {}  # The last few seconds' refusals, whether lifted or not.
         self._doubted: dict[Ref, None] = {}
         self._unwritten: dict[str, Report] = {}  # By UID. Only the latest report on an object is written.
         self._has_doubts, self._has_reports = asyncio.Event(), asyncio.Event()
@@ -53,7 +54,7 @@ class HeldDeletions:
         return len(self._held)
 
     def hold_on(self, question: Question) -> Hold | None:
-        return tools.hold_on(self._cluster, self.judge, question, datetime.now(UTC))
+        return tools.hold_on(self._cluster, self.judge, question, datetime.now(UTC), self._refused_at)
 
     async def resume(self) -> None:
         """Take over the holds of a replica that has stopped, so that their tools are still told."""
@@ -72,6 +73,8 @@ class HeldDeletions:
         report = Report(
             ref, versions[0], uid, state, hold.holder, versions[1], hold.sentence(ref), question.user
         )
+        if state is State.HELD:
+            self._refused_at[ref] = now
         known = self._held.get(ref)
         if known and known.report.uid == uid and now - known.reported_at < _EVENT_EVERY:
             known.asked_at = now
@@ -94,8 +97,9 @@ class HeldDeletions:
             self.judge.sweep()
             self._has_doubts.clear()
             doubted, self._doubted = self._doubted, {}
-            # A Namespace may be waiting for its workloads, or for a time, of which the judge knows nothing.
-            doubted |= dict.fromkeys(ref for ref in self._held if ref.kind == kinds.NAMESPACE)
+            recent = time.monotonic() - _SWEEP_EVERY
+            self._refused_at = {ref: at for ref, at in self._refused_at.items() if at > recent}
+            doubted |= dict.fromkeys(ref for ref in self._held if ref.kind in tools.WAITING)
             deployers: dict[Ref, None] = {}
             for ref in doubted:
                 began = time.monotonic()

@@ -4,7 +4,7 @@ Argo CD prunes before it applies, and applies nothing once a prune has failed. I
 objects by deleting them first. A refusal there would keep out the very change that ends the need.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 
 from ebbtide.kube import Entry
@@ -16,7 +16,7 @@ from ebbtide.model.options import SYNC_OPTIONS, Options
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.needs import keys
 from ebbtide.plan.holding.holds import Hold, setting_of
-from ebbtide.protect.entries import note_of
+from ebbtide.protect.entries import by_name_anywhere, note_of
 from ebbtide.protect.judge import Judge, Question
 from ebbtide.protect.retrying import deployers
 from ebbtide.protect.search import Store
@@ -25,12 +25,19 @@ HELM_RELEASE = "meta.helm.sh/release-name"
 
 # How long a Namespace waits for its controllers. A longer clean-up may be waiting for something in it.
 _NAMESPACE_WAITS = timedelta(seconds=10)
+# A hold on one of these may rest on more than the judge follows, and so may lift with no word from it.
+WAITING = frozenset({kinds.CLAIM, kinds.NAMESPACE, kinds.VOLUME})
 
 
-def hold_on(store: Store, judge: Judge, question: Question, now: datetime) -> Hold | None:
+def hold_on(
+    store: Store, judge: Judge, question: Question, now: datetime, refused: Collection[Ref] = ()
+) -> Hold | None:
+    """`refused` has the objects whose deletion was refused a moment ago."""
     ref = question.ref
     if hold := judge.hold_on(question):
         return None if _makes_way(store, ref, hold.holder) else hold
+    if ref.kind in (kinds.CLAIM, kinds.VOLUME):
+        return _hold_for_user(store, judge, question, refused)
     return _hold_for_controllers(store, judge, question, now) if ref.kind == kinds.NAMESPACE else None
 
 
@@ -101,6 +108,23 @@ def _hold_for_controllers(store: Store, judge: Judge, question: Question, now: d
             hold.holder.namespace != ref.namespace or any(map(terminating, _applications(store, hold.holder)))
         ):
             return hold
+    return None
+
+
+def _hold_for_user(store: Store, judge: Judge, question: Question, refused: Collection[Ref]) -> Hold | None:
+    """A hold can lift in the middle of Argo CD's requests, after a workload's and before its claim's.
+
+    The claim would then wait for the workload, which Argo CD would not delete until the claim had gone.
+    """
+    ref = question.ref
+    if not refused or not any(map(terminating, _applications(store, ref))):
+        return None
+    is_claim = ref.kind == kinds.CLAIM
+    for user in sorted(store.find(keys.by_mention(*ref[1:]) if is_claim else by_name_anywhere(ref.name))):
+        uses = user.kind in kinds.WORKLOADS if is_claim else user.kind == kinds.CLAIM
+        stays = uses and user in refused and not note_of(store.get(user)).terminating
+        if stays and not judge.hold_on(question._replace(ref=user)):
+            return Hold(user, ref, f"uses {ref}")
     return None
 
 
