@@ -277,6 +277,18 @@ def test_replicas_share_an_authority_answer_alike_and_restart_with_no_gap(kube, 
         assert set(answers) == {said}
 
 
+@pytest.mark.thorough
+def test_a_hold_from_the_last_moments_of_an_old_replica_is_lifted_by_the_new_one(kube, replica):
+    controller, widget = running_operator(kube)
+    with replica() as new, replica() as old:  # The later to start has the registration.
+        wait_held(kube, controller)
+        assert refusal(kube, controller)
+        kube.wait_until(lambda: reasons(kube, controller) == ["DeletionHeld"])
+        assert (old.stop(), new.metric("ebbtide_protect_held_objects")) == (0, 0)
+        kube.delete(widget)
+        kube.wait_until(lambda: reasons(kube, controller) == ["HoldLifted"])
+
+
 def test_it_says_yes_while_its_cache_is_not_current_and_recovers(kube, replica, tmp_path):
     controller, _ = running_operator(kube)
     witness = Witness(kube.sandbox)

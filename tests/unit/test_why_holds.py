@@ -38,6 +38,7 @@ def test_a_holder_that_stays_is_the_root():
     told = why(CONTROLLER, [*INSTALL, WIDGET, registration(), event()])
     assert (told.chains, told.certainties) == ([[label(CONTROLLER), label(WIDGET)]], ["certain"])
     assert told.commands == ["kubectl delete widget.op.example.com/a -n shop", WAY_ROUND]
+    assert [label(need["object"]) for need in told.data["neededBy"]] == [label(WIDGET)]
 
 
 def test_a_holder_that_is_leaving_is_followed():

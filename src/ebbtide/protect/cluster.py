@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Hashable, Set
+from collections.abc import Collection, Hashable, Iterator, Mapping, Set
 from contextlib import suppress
 
 from ebbtide.kube import Client, Entry, Informer, Selection
@@ -23,11 +23,30 @@ _PATIENCE = 15.0  # Seconds for which the first list of a custom kind is awaited
 log = logging.getLogger("ebbtide")
 
 
+class _Current(Mapping[Kind, Collection[Ref]]):
+    """The objects of each kind whose watch is current. A view, since most answers ask about few kinds."""
+
+    def __init__(self, informers: Mapping[Kind, Informer]) -> None:
+        self._informers = informers
+
+    def __getitem__(self, kind: Kind) -> Collection[Ref]:
+        if not (informer := self._informers[kind]).is_current:
+            raise KeyError(kind)
+        return informer.entries
+
+    def __iter__(self) -> Iterator[Kind]:
+        return (kind for kind, informer in self._informers.items() if informer.is_current)
+
+    def __len__(self) -> int:
+        return sum(informer.is_current for informer in self._informers.values())
+
+
 class WatchedCluster:
     def __init__(self, client: Client) -> None:
         self._client, self._cache = client, client.cache
         self.discovery = Discovery()
         self._informers: dict[Kind, Informer] = {}
+        self._built_in: list[Informer] = []
         self._kinds_changed = asyncio.Event()
         self._cache.transform = entry_of
         self._cache.handlers[self] = self._note_new_kinds
@@ -35,12 +54,11 @@ class WatchedCluster:
     @property
     def is_current(self) -> bool:
         """Whether the built-in kinds are. One custom kind that cannot be read must not end all protection."""
-        built_in = [informer for kind, informer in self._informers.items() if kind.built_in]
-        return bool(built_in) and all(informer.is_current for informer in built_in)
+        return bool(self._built_in) and all(informer.is_current for informer in self._built_in)
 
     @property
-    def refs(self) -> dict[Kind, Collection[Ref]]:
-        return {kind: informer.entries for kind, informer in self._informers.items() if informer.is_current}
+    def refs(self) -> Mapping[Kind, Collection[Ref]]:
+        return _Current(self._informers)
 
     def get(self, ref: Ref) -> Entry | None:
         return self._cache.get(ref)
@@ -82,6 +100,7 @@ class WatchedCluster:
         }
         self._cache.release(self, keeping=set(selections.values()))
         self._informers = {kind: self._cache.watch(self, each) for kind, each in selections.items()}
+        self._built_in = [informer for kind, informer in self._informers.items() if kind.built_in]
 
     def _note_new_kinds(self, old: Entry | None, new: Entry | None) -> None:
         if (entry := new or old) and entry.ref.kind in (kinds.CRD, kinds.API_SERVICE):

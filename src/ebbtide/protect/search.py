@@ -180,7 +180,7 @@ class Search:
     def _index(self, seeds: Sequence[Ref]) -> ObjectIndex:
         store, objects = self._store, dict[Ref, Obj]()
         walk = Neighbourhood(
-            objects, Unread(self._refs, self._find), store.discovery, self._rules, exact=False
+            objects, Unread(dict(self._refs), self._find), store.discovery, self._rules, exact=False
         )
         walk.add_context(seeds)
         while missing := walk.walk():

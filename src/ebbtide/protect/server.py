@@ -28,6 +28,7 @@ from ebbtide.tasks import cancel_all, gather
 
 LARGEST_REVIEW = 8 * 2**20  # Bytes. The API server takes no object above 3 MiB.
 _RENEW_EVERY = 60.0  # Seconds. It is this short so that replicas soon agree again if their Secret is lost.
+_HANDOVER = 20.0  # Seconds. By then the replica that this one replaces has given its last answer.
 
 log = logging.getLogger("ebbtide")
 
@@ -89,12 +90,21 @@ async def run_webhook(client: Client, chosen: Configuration) -> None:
                     log.warning("the certificate could not be renewed: %s", error)
 
         chores = [cluster.follow_kinds(), held.lift_holds(), held.write_events(), keep_renewing(bundle)]
-        working = asyncio.ensure_future(gather(chores))
+        working = asyncio.ensure_future(gather([*chores, _resume_after_handover(held)]))
         try:
             await asyncio.shield(working)  # What is refused during the drain still gets its Event.
         finally:
             await drain.run()
             await cancel_all([working])
+
+
+async def _resume_after_handover(held: HeldDeletions) -> None:
+    """In a rolling restart, the old replica goes on refusing deletions after the new one has started."""
+    await asyncio.sleep(_HANDOVER)
+    try:
+        await held.resume()
+    except ClusterError as error:
+        log.warning("other replicas' holds could not be read: %s", error)
 
 
 async def _renew(client: Client, chosen: Configuration, address: Address, context: ssl.SSLContext) -> str:

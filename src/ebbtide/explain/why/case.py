@@ -128,10 +128,15 @@ class Case:
 
     @cached_property
     def index(self) -> ObjectIndex:
-        """For the engine's rules. A workload without its spec would seem to run as the default account."""
+        """For the engine's rules. A workload without its spec would seem to run as the default account.
+
+        An Event would seem to need the object that it is about.
+        """
         whole = self.snapshot.whole
         known = {
-            ref: obj for ref, obj in self.objects.items() if ref in whole or ref.kind not in kinds.WORKLOADS
+            ref: obj
+            for ref, obj in self.objects.items()
+            if ref.kind not in kinds.EVENTS and (ref in whole or ref.kind not in kinds.WORKLOADS)
         }
         return ObjectIndex(known, self.discovery, self.snapshot.rules)
 
