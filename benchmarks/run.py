@@ -10,6 +10,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from protect import ProtectBench
 from protect_tools import ProtectedToolsBench
 from scale import ControllerBench
 from speed import CommandBench
@@ -19,7 +20,7 @@ from ebbtide.cli.startup import collect_rarely
 
 SECTIONS = {
     bench: [name for name in vars(bench) if not name.startswith("_")]
-    for bench in (CommandBench, ControllerBench, ProtectedToolsBench)
+    for bench in (CommandBench, ControllerBench, ProtectBench, ProtectedToolsBench)
 }
 
 

@@ -4,7 +4,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from ebbtide.kube import Entry
 from ebbtide.model.objects import ref_of, with_metadata
 from ebbtide.protect import tools
 from ebbtide.protect.judge import Question
@@ -29,12 +28,11 @@ def tracked(obj):
 
 
 def cluster_with(application, config=OLD, widget=WIDGET):
-    kept = tools.keeping_sync_status(Entry.of)(ref_of(application), application).decode()
     objects = [
         *map(tracked, [*operator("op", config_maps=["old"], claims=["data"]), config]),
         widget,
         CRD,
-        kept,
+        application,
     ]
     return Judged.of([], others=[live(each) for each in objects])
 

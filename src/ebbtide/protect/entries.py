@@ -146,6 +146,11 @@ def _trimmed(ref: Ref, obj: Obj) -> Obj:
             body["spec"] = {"conversion": table(obj, "spec.conversion")}
         case kinds.LEASE:
             body["spec"] = {"holderIdentity": text(obj, "spec.holderIdentity")}
+        case kinds.APPLICATION if isinstance(operation := obj.get("operation"), dict):
+            # While it syncs, what is out of sync tells a prune that makes way from one that can wait.
+            unsynced = [each for each in tables(obj, "status.resources") if each.get("status") == "OutOfSync"]
+            compared = {key: dig(obj, f"status.sync.{key}") for key in ("revision", "revisions")}
+            body["operation"] = operation | {"outOfSync": unsynced, "compared": compared}
         case kinds.CONFIG_MAP:
             short = {
                 key: value for key, value in table(obj, "data").items() if len(value) <= _LONGEST_SETTINGS

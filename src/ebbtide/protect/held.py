@@ -48,7 +48,6 @@ class HeldDeletions:
         self._unwritten: dict[str, Report] = {}  # By UID. Only the latest report on an object is written.
         self._has_doubts, self._has_reports = asyncio.Event(), asyncio.Event()
         client.cache.handlers[self] = self.judge.changed
-        client.cache.transform = tools.keeping_sync_status(client.cache.transform)
 
     def __len__(self) -> int:
         return len(self._held)
@@ -57,10 +56,10 @@ class HeldDeletions:
         return tools.hold_on(self._cluster, self.judge, question, datetime.now(UTC), self._refused_at)
 
     async def resume(self) -> None:
-        """Take over the holds of a replica that has stopped, so that their tools are still told."""
+        """Take on other replicas' holds too, so that their tools are told even if those stop."""
         now = time.monotonic()
         for report in await events.read(self._client):
-            if report.state is State.HELD:
+            if report.state is State.HELD and report.ref not in self._held:
                 self._held[report.ref] = _Held(report, now, now)
                 self._doubt(report.ref)
 

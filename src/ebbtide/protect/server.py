@@ -7,6 +7,7 @@ import ssl
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import chain, repeat
 
 import msgspec
 from aiohttp import web
@@ -29,6 +30,7 @@ from ebbtide.tasks import cancel_all, gather
 LARGEST_REVIEW = 8 * 2**20  # Bytes. The API server takes no object above 3 MiB.
 _RENEW_EVERY = 60.0  # Seconds. It is this short so that replicas soon agree again if their Secret is lost.
 _HANDOVER = 20.0  # Seconds. By then the replica that this one replaces has given its last answer.
+_RESUME_EVERY = 120.0  # Seconds. A replica that is killed hands nothing over.
 
 log = logging.getLogger("ebbtide")
 
@@ -90,7 +92,7 @@ async def run_webhook(client: Client, chosen: Configuration) -> None:
                     log.warning("the certificate could not be renewed: %s", error)
 
         chores = [cluster.follow_kinds(), held.lift_holds(), held.write_events(), keep_renewing(bundle)]
-        working = asyncio.ensure_future(gather([*chores, _resume_after_handover(held)]))
+        working = asyncio.ensure_future(gather([*chores, _keep_resuming(held)]))
         try:
             await asyncio.shield(working)  # What is refused during the drain still gets its Event.
         finally:
@@ -98,13 +100,14 @@ async def run_webhook(client: Client, chosen: Configuration) -> None:
             await cancel_all([working])
 
 
-async def _resume_after_handover(held: HeldDeletions) -> None:
+async def _keep_resuming(held: HeldDeletions) -> None:
     """In a rolling restart, the old replica goes on refusing deletions after the new one has started."""
-    await asyncio.sleep(_HANDOVER)
-    try:
-        await held.resume()
-    except ClusterError as error:
-        log.warning("other replicas' holds could not be read: %s", error)
+    for pause in chain([_HANDOVER], repeat(_RESUME_EVERY)):
+        await asyncio.sleep(pause)
+        try:
+            await held.resume()
+        except ClusterError as error:
+            log.warning("other replicas' holds could not be read: %s", error)
 
 
 async def _renew(client: Client, chosen: Configuration, address: Address, context: ssl.SSLContext) -> str:

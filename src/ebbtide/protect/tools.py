@@ -7,8 +7,6 @@ objects by deleting them first. A refusal there would keep out the very change t
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 
-from ebbtide.kube import Entry
-from ebbtide.kube.informer import Transform
 from ebbtide.model import kinds
 from ebbtide.model.annotations import HELM_HOOK, HOOK
 from ebbtide.model.objects import Obj, annotation, dig, tables, terminating, text, texts
@@ -52,19 +50,6 @@ def how_to_finish(store: Store, ref: Ref) -> str:
             "helm finishes when it is run again, except that an upgrade by Helm 3 leaves it to kubectl delete"
         )
     return "Argo CD and Flux try again by themselves and helm and kubectl finish when they are run again"
-
-
-def keeping_sync_status(transform: Transform) -> Transform:
-    """The cache drops every status. While an Application syncs, keep what is out of sync in its operation."""
-
-    def entry_of(ref: Ref, obj: Obj) -> Entry:
-        if ref.kind == kinds.APPLICATION and isinstance(operation := obj.get("operation"), dict):
-            unsynced = [each for each in tables(obj, "status.resources") if each.get("status") == "OutOfSync"]
-            compared = {key: dig(obj, f"status.sync.{key}") for key in ("revision", "revisions")}
-            obj = obj | {"operation": operation | {"outOfSync": unsynced, "compared": compared}}
-        return transform(ref, obj)
-
-    return entry_of
 
 
 def _makes_way(store: Store, ref: Ref, holder: Ref) -> bool:

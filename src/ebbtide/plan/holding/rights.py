@@ -49,14 +49,22 @@ def vital_rights(index: ObjectIndex, controller: Ref, finalized: Ref, read: Iter
 
     def lasts(right: _Right, without: Ref) -> bool:
         ways = (way for each in right.wider() for way in given.get(each, ()))
-        return any(without not in way and not any(terminating(index.objects[r]) for r in way) for way in ways)
+        return any(without not in way and not _is_going(index, way) for way in ways)
 
     for source, own in grouped(
         (ref, right) for right, ways in given.items() for ref in set().union(*ways)
     ).items():
         alone = any(not use.isdisjoint(own) and not any(lasts(each, source) for each in use) for use in uses)
+        # A wildcard gives the right as well, but would leave no sign of whose the finalizer is.
+        naming = [way for each in uses[0] if each.group != "*" for way in given.get(each, ())]
+        staying = [way for way in naming if not _is_going(index, way)]
+        alone |= bool(staying) and all(source in way for way in staying)
         if alone or 2 * sum(not lasts(right, source) for right in own) > len(own):
             yield source
+
+
+def _is_going(index: ObjectIndex, way: Iterable[Ref]) -> bool:
+    return any(terminating(index.objects[ref]) for ref in way)
 
 
 def _rights_over(index: ObjectIndex, ref: Ref, verbs: Iterable[str]) -> set[_Right]:
