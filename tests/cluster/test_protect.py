@@ -67,7 +67,13 @@ def test_a_controller_is_held_reported_and_let_go(kube, protect, ebbtide):
     assert "helm and kubectl finish when they are run again" in said
     assert "ebbtide.dev/protect=false" in said
     assert protect.metric("ebbtide_protect_holds_total") == 0  # A dry run leaves no trace.
-    assert status(ebbtide) == {"registered": True, "mode": "enforce", "held": [], "wouldHaveHeld": []}
+    assert status(ebbtide) == {
+        "registered": True,
+        "mode": "enforce",
+        "answering": True,
+        "held": [],
+        "wouldHaveHeld": [],
+    }
 
     mark = kube.mark()
     assert {answer(kube, site.controller) for _ in range(5)} == {said}
@@ -264,3 +270,23 @@ def test_it_writes_only_its_authority_and_its_registration(kube, tmp_path):
     with Protect(kube, tmp_path) as protect:
         assert protect.https("/readyz")[0] == 200
     assert {each.name for each in kube.writes(mark, agent=EBBTIDE)} == {"ebbtide-protect"}
+
+
+def test_status_says_when_no_replica_answers(kube, protect, ebbtide):
+    protect.stop()
+    assert status(ebbtide)["answering"] is False
+    assert "but no replica answers" in ebbtide("protect", "status").out
+
+
+@pytest.mark.thorough
+def test_a_namespace_goes_with_a_controller_and_a_pod_that_has_its_finalizer(kube, protect):
+    name = kube.unique("op")
+    manifests, pod = operator(name), make.pod(name, "zz")
+    pod["metadata"]["finalizers"] = [f"{name}.example.com/cleanup"]
+    make.only(manifests, "ClusterRole")[0]["rules"].append(make.rule("", "pods", "get list watch patch"))
+    kube.apply([*manifests, pod])
+    wait_held(kube, manifests[-1])
+    kube.delete("Namespace", "", name)
+    kube.wait_until(lambda: kube.terminating(pod), "the Pod after the controller's to be asked to go")
+    kube.patch(pod, {"metadata": {"finalizers": None}})
+    kube.wait_until(lambda: not kube.exists("Namespace", "", name))

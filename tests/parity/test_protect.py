@@ -217,3 +217,14 @@ def test_an_operator_that_is_pruned_is_held_for_its_objects(app):
     app.kube.delete(widget, wait=True)
     assert app.sync(prune=True) == "Succeeded"
     assert app.kube.sandbox.cloud(app.name) == []
+
+
+@pytest.mark.thorough
+def test_waves_that_put_a_webhook_after_its_backend_do_not_hang(argocd, git, protect):
+    name = unique("d")
+    *parts, backend = operator(name, namespace=name, webhook=True)
+    deletion = Deletion(name, {name: [*parts, marked(backend, sync_wave="1")]}, 0, (name,))
+    install(argocd, git, deletion)
+    ask_to_delete(argocd, deletion)
+    argocd.wait_gone(name)
+    assert deletion.left(argocd.kube) == []

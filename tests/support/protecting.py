@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 from ebbtide.api.rules import shipped_rules
 from ebbtide.model.multi_index import MultiIndex
 from ebbtide.model.objects import ref_of, terminating, with_metadata
-from ebbtide.plan.holding.holds import is_exempt
+from ebbtide.plan.holding.holds import Question, is_exempt
 from ebbtide.plan.offline import assume_discovery, holding
 from ebbtide.protect.entries import entry_of
-from ebbtide.protect.judge import Judge, Question
+from ebbtide.protect.judge import Judge
 from support import warm
 from support.objects import config_map
 from support.planning import app

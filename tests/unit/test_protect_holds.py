@@ -4,7 +4,7 @@ import pytest
 
 from ebbtide.model.objects import ref_of
 from ebbtide.model.rules import Match, Rule, Target
-from ebbtide.protect.judge import Question
+from ebbtide.plan.holding.holds import Question
 from support import objects as make
 from support.operators import csi_driver, instance, operator
 from support.planning import annotated, finalized, live, provisioned

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ebbtide.model.objects import ref_of, with_metadata
+from ebbtide.plan.holding.holds import Question
 from ebbtide.protect import tools
-from ebbtide.protect.judge import Question
 from ebbtide.sandbox.samples.definitions import custom_resource, definition
 from support import objects as make
 from support.operators import instance, operator
@@ -107,3 +107,51 @@ def test_storage_does_not_start_to_go_before_its_user_that_was_refused_a_moment_
     assert is_held(cluster, used, refused=refused)
     cluster.mark(user)
     assert not is_held(cluster, used, refused=refused)
+
+
+def in_waves(application, **waves):
+    """An operator, a Widget and a Secret that it names, each in the wave that is given for its kind."""
+    objects = [*operator("op"), finalized(instance("op", "a", secretName="key")), make.secret("op", "key")]
+    waved = (tracked(annotated(obj, sync_wave=waves.get(obj["kind"], 0))) for obj in objects)
+    return Judged.of([], others=[live(each) for each in (*waved, CRD, application)])
+
+
+@pytest.mark.parametrize(
+    ("application", "wave", "held"),
+    [
+        (DELETED, 1, False),
+        (DELETED, 0, True),
+        (APPLICATION, 1, True),
+        (syncing([WIDGET, make.secret("op", "key")], []), 1, False),
+        (syncing([WIDGET, make.secret("op", "key")], [], syncOptions=["PruneLast=true"]), 1, True),
+    ],
+)
+def test_nothing_is_held_for_a_holder_that_argo_cd_removes_only_afterwards(application, wave, held):
+    assert is_held(in_waves(application, Secret=wave), "Secret/op/key") is held
+
+
+def test_a_controller_is_held_against_the_waves_and_the_refusal_gives_the_way_out():
+    cluster = in_waves(DELETED, Deployment=1)
+    assert is_held(cluster, "Deployment/op/op")
+    said = tools.how_to_finish(cluster, ref_of(cluster.objects["Deployment/op/op"]), ref_of(WIDGET))
+    assert "waves put Widget/op/a last, so delete that by hand" in said
+
+
+def test_the_waves_of_a_parent_order_its_applications_objects():
+    def member(obj, of, wave=0):
+        marked = annotated(tracked(obj), sync_wave=wave)
+        marks = marked["metadata"]["annotations"]
+        marks["argocd.argoproj.io/tracking-id"] = marks["argocd.argoproj.io/tracking-id"].replace(
+            "app0", of, 1
+        )
+        return marked
+
+    def held(wave):
+        children = [
+            member(with_metadata(APPLICATION, name=n), "app0", w) for n, w in (("keys", wave), ("users", 0))
+        ]
+        widget = member(finalized(instance("op", "a", secretName="key")), "users")
+        objects = [CRD, DELETED, *children, widget, member(make.secret("op", "key"), "keys")]
+        return is_held(Judged.of([], others=[*map(live, objects)]), "Secret/op/key")
+
+    assert (held(0), held(1)) == (True, False)

@@ -80,7 +80,11 @@ def protect(
 @flags.context
 @flags.kubeconfig
 def status(output: str, context: str | None, kubeconfig: str | None) -> None:
-    """Show what is held now and by what, and what warn mode would have held in the last hour."""
+    """Show what is held now and by what, and what warn mode would have held in the last hour.
+
+    \b
+    ebbtide protect status -o json
+    """
     import json
 
     from ebbtide import kube
@@ -88,21 +92,32 @@ def status(output: str, context: str | None, kubeconfig: str | None) -> None:
     from ebbtide.cli.terminal import paint
     from ebbtide.protect import events, registration
 
-    async def read() -> tuple[str | None, list[events.Report]]:
+    async def read() -> tuple[str | None, bool | None, list[events.Report]]:
         async with kube.connect(kubeconfig, context) as client:
-            return await registration.registered_mode(client), await events.read(client)
+            mode = await registration.registered_mode(client)
+            answering = mode is not None and await registration.is_answering(client)
+            return mode, answering, await events.read(client)
 
-    mode, reports = interruptibly(read)
-    held = [each for each in reports if each.state is events.State.HELD and mode == "enforce"]
+    mode, answering, reports = interruptibly(read)
+    holding = mode == "enforce" and answering is not False
+    held = [each for each in reports if each.state is events.State.HELD and holding]
     warned = [each for each in reports if each.state is events.State.WARNED]
     if output == "json":
         lists = {
             "held": [each.to_dict() for each in held],
             "wouldHaveHeld": [each.to_dict() for each in warned],
         }
-        click.echo(json.dumps({"registered": mode is not None, "mode": mode, **lists}, indent=2))
+        state = {"registered": mode is not None, "mode": mode, "answering": answering}
+        click.echo(json.dumps(state | lists, indent=2))
         return
-    click.echo(paint("Not registered." if mode is None else f"Registered, in {mode} mode.", bold=True))
+    remark = {
+        True: "",
+        False: ", but no replica answers",
+        None: ", and you lack the right to see if it answers",
+    }
+    click.echo(
+        paint(f"Registered, in {mode} mode{remark[answering]}." if mode else "Not registered.", bold=True)
+    )
     for heading, found in (("Held now", held), ("Would have been held", warned)):
         if found:
             click.echo(f"\n{paint(heading, bold=True)}")
@@ -118,7 +133,11 @@ def status(output: str, context: str | None, kubeconfig: str | None) -> None:
 @flags.context
 @flags.kubeconfig
 def remove(context: str | None, kubeconfig: str | None) -> None:
-    """Take the registration away, so that no deletion is held. It returns when a replica next starts."""
+    """Take the registration away, so that no deletion is held. It returns when a replica next starts.
+
+    \b
+    ebbtide protect remove --context staging
+    """
     from ebbtide import kube
     from ebbtide.cli.actions import interruptibly
     from ebbtide.protect import registration

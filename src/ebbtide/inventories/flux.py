@@ -6,10 +6,10 @@ Once suspended, either lets go of its finalizer and deletes nothing.
 import re
 
 from ebbtide.inventories import helm
-from ebbtide.inventories.helm import HELM_RELEASE
 from ebbtide.inventories.owner import PAUSER, Owner, Tool, field_switch, instance_of
 from ebbtide.inventories.place import Place
 from ebbtide.model.errors import EbbtideError
+from ebbtide.model.kinds import HELM_RELEASE
 from ebbtide.model.objects import Obj, annotation, dig, labels_of, ref_of, tables, text
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.plan.changing.fields import managers

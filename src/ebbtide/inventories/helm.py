@@ -11,15 +11,19 @@ import msgspec
 from ebbtide.inventories.owner import Owner, Tool, instance_of
 from ebbtide.inventories.place import Place
 from ebbtide.model import kinds
-from ebbtide.model.annotations import HELM_HOOK, HELM_WEIGHT, helm_keeps
+from ebbtide.model.annotations import (
+    HELM_HOOK,
+    HELM_RELEASE_NAME,
+    HELM_RELEASE_NAMESPACE,
+    HELM_WEIGHT,
+    helm_keeps,
+)
 from ebbtide.model.errors import ClusterError, EbbtideError, InputError, Origin
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, annotation, kind_of, labels_of, ref_of, table, tables, text
-from ebbtide.model.refs import Kind, Ref
+from ebbtide.model.refs import Ref
 from ebbtide.plan.removing.targets import HELM_KEEPS
 from ebbtide.sources import documents
-
-HELM_RELEASE = Kind("helm.toolkit.fluxcd.io", "HelmRelease")
 
 _PREFIX = "sh.helm.release.v1."
 _GZIP = b"\x1f\x8b\x08"
@@ -146,11 +150,13 @@ async def named(place: Place, namespace: str, name: str) -> Owner | None:
         owner.warnings.append(
             f"{title} is {latest.info.status}: make sure that no helm is still at work on it"
         )
-    homes = {labels_of(obj).get(f"{HELM_RELEASE.group}/namespace") for obj in owner.members.values()} - {None}
+    homes = {
+        labels_of(obj).get(f"{kinds.HELM_RELEASE.group}/namespace") for obj in owner.members.values()
+    } - {None}
     owner.driven_by = [
         each
         for each in await place.everywhere(
-            HELM_RELEASE, str(min(homes, key=str, default=namespace)), sure=bool(homes)
+            kinds.HELM_RELEASE, str(min(homes, key=str, default=namespace)), sure=bool(homes)
         )
         if stored_by(each) == (namespace, name) and not table(each, "spec.kubeConfig")
     ]
@@ -159,7 +165,7 @@ async def named(place: Place, namespace: str, name: str) -> Owner | None:
 
 def release_of(obj: Obj) -> tuple[str, str] | None:
     """The namespace and name of the release whose marks the object bears."""
-    marks = annotation(obj, "meta.helm.sh/release-namespace"), annotation(obj, "meta.helm.sh/release-name")
+    marks = annotation(obj, HELM_RELEASE_NAMESPACE), annotation(obj, HELM_RELEASE_NAME)
     return marks if all(marks) and labels_of(obj).get("app.kubernetes.io/managed-by") == "Helm" else None
 
 

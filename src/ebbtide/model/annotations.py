@@ -8,6 +8,8 @@ HOOK_POLICY = "argocd.argoproj.io/hook-delete-policy"
 HELM_WEIGHT = "helm.sh/hook-weight"
 HELM_HOOK = "helm.sh/hook"
 HELM_HOOK_POLICY = "helm.sh/hook-delete-policy"
+HELM_RELEASE_NAME = "meta.helm.sh/release-name"
+HELM_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 RESOURCE_POLICY = "helm.sh/resource-policy"
 
 

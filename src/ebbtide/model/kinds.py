@@ -43,6 +43,7 @@ RUNTIME_CLASS = Kind("node.k8s.io", "RuntimeClass")
 STORAGE_CLASS = Kind("storage.k8s.io", "StorageClass")
 VALIDATING_WEBHOOKS = Kind("admissionregistration.k8s.io", "ValidatingWebhookConfiguration")
 
+HELM_RELEASE = Kind("helm.toolkit.fluxcd.io", "HelmRelease")
 APPLICATION = Kind("argoproj.io", "Application")
 APPLICATION_SET = Kind("argoproj.io", "ApplicationSet")
 

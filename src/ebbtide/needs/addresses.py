@@ -17,6 +17,12 @@ _HOST = re.compile(
     | (?<![\w.-]) ( [\w.-]++(?=[:\ ]\d) | [\w.-]+?(?=\.svc\b) )""",
     re.VERBOSE,
 )
+# Where a program only reports to. It goes on working without that.
+_TELEMETRY = re.compile(
+    r"(?<![a-z])(?:jaeger|otel|otlp|sentry|statsd|telemetry|traces|tracing|zipkin)(?![a-z])"
+    r"""[\w.-]{0,80}+["']?[=:\ ]++(?!-)\S++""",
+    re.IGNORECASE,
+)
 
 
 def services_called_by(index: ObjectIndex, workload: Ref) -> list[Ref]:
@@ -48,7 +54,7 @@ def _settings(template: Obj) -> Iterator[str]:
 
 
 def _services(settings: Iterable[str], namespace: str) -> Iterator[Ref]:
-    for host in hosts_in(settings):
+    for host in hosts_in(_TELEMETRY.sub("", each) for each in settings):
         labels = host.partition(".svc")[0].split(".")
         # A host is SERVICE or SERVICE.NAMESPACE, perhaps after the name of one of its Pods.
         for name, *rest in (labels, labels[1:]) if len(labels) > 1 else (labels,):

@@ -36,6 +36,11 @@ class Finalizing(NamedTuple):
     def because(self) -> str:
         return ", and ".join(clue.says for clue in self.evidence[:2]) or "it has the rights"
 
+    @property
+    def standing(self) -> int:
+        """Its rank, but for being the leader."""
+        return self.rank - 2 * sum(clue.weight for clue in self.evidence if clue.by_lease)
+
 
 class Attribution(NamedTuple):
     """The likeliest controllers of one finalizer, which are all equally so."""

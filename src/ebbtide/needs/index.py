@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from typing import Any, TypeVar, cast
 
 from ebbtide.model import kinds
+from ebbtide.model.annotations import HELM_RELEASE_NAME
 from ebbtide.model.discovery import Discovery
 from ebbtide.model.objects import Obj, dig, labels_of, owner_uids, table, text, texts, uid_of
 from ebbtide.model.refs import Kind, Ref
@@ -61,7 +62,7 @@ class ObjectIndex:
     def app_of(self, ref: Ref) -> str:
         """Whatever installed the object, as far as it says."""
         obj = self.objects.get(ref, {})
-        release = table(obj, "metadata.annotations").get("meta.helm.sh/release-name", "")
+        release = table(obj, "metadata.annotations").get(HELM_RELEASE_NAME, "")
         return self.declared_by.get(ref) or self._tracking.owner(ref, obj) or str(release)
 
     def crd_of(self, kind: Kind) -> Ref | None:

@@ -59,6 +59,7 @@ class Marks(NamedTuple):
 class Clue(NamedTuple):
     weight: int
     says: str
+    by_lease: bool = False  # It points to another copy once that one leads.
 
 
 class Suspect(NamedTuple):
@@ -175,10 +176,10 @@ def _of_managers(index: ObjectIndex, marks: Marks, workload: Ref, names: set[str
         yield Clue(2, f"it bears the name of {reporter}, the field manager of the status")
     for lease in index.memoised(_leases).get(workload, ()):
         if marks.written_by(*texts(index.objects[lease], "metadata.managedFields.manager")):
-            yield Clue(4, f"it renews {lease} as {added}")
+            yield Clue(4, f"it renews {lease} as {added}", by_lease=True)
             break
         if named := next((each for each in marks.domains if lease.name.endswith(f".{each}")), ""):
-            yield Clue(2, f"it leads by {lease}, which is named after {named}")
+            yield Clue(2, f"it leads by {lease}, which is named after {named}", by_lease=True)
             break
 
 

@@ -29,6 +29,7 @@ ALWAYS_LISTED = kinds.REGISTRATIONS | {kinds.CRD, kinds.CLUSTER_ROLE, kinds.STOR
 _WITH_DATA = frozenset({kinds.CLAIM, kinds.VOLUME, kinds.STATEFUL_SET})
 # Built-in kinds that wait for a controller to give them an address or a volume.
 _PROVIDED = frozenset({kinds.INGRESS, kinds.SERVICE, kinds.CLAIM, kinds.VOLUME})
+_MOST_MAKERS = 50  # Config that more resources name is shared by them, and was made for none.
 
 
 class Role(Enum):
@@ -57,7 +58,8 @@ class Unread(NamedTuple):
 class Neighbourhood:
     """Call `walk`, put what it asks for in `objects`, and repeat until it asks for nothing.
 
-    Unless it is to be `exact`, it passes over rights that are given to a whole group of ServiceAccounts.
+    Unless it is to be `exact`, it passes over rights that are given to a whole group of ServiceAccounts, and
+    over the many resources that share one ConfigMap or Secret.
     """
 
     def __init__(
@@ -212,7 +214,8 @@ class Neighbourhood:
             yield from self._matching(Match(kinds.DAEMON_SET.name, kinds.DAEMON_SET.group))
         elif kind in kinds.CONFIG:  # By the shipped rules, a custom resource may be its maker.
             makers = (*self._mentioning(ref), *self._called(here, ref.name))
-            yield from (each for each in makers if not each.kind.built_in)
+            custom = [each for each in makers if not each.kind.built_in]
+            yield from custom if self._exact or len(custom) <= _MOST_MAKERS else ()
             for service in services_in(ref, obj) if kind == kinds.CONFIG_MAP else ():
                 yield from self._called(*service[1:])
 

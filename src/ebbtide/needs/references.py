@@ -33,6 +33,8 @@ _NOT_SEARCHED = (
 _CONFIGURATION = kinds.CONFIG | {kinds.SERVICE_ACCOUNT, kinds.INGRESS_CLASS, kinds.STORAGE_CLASS}
 # These name objects without needing them: a volume's claim, and what an Application syncs or ignores.
 _NOT_NEEDS = frozenset({"claimRef", "operation", "ignoreDifferences", "orphanedResources"})
+# A chart's values. The objects that it renders use what these name, and its installer does not.
+_PASSED_ON = frozenset({"values", "valuesObject"})
 _NAMES_CONFIG = re.compile(r"auth|bundle|^ca$|cert|config|cred|key|password|tls|token|values")
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
 _SUFFIX = re.compile(r"(key)?(refs?|references?|selectors?|names?)$")
@@ -47,6 +49,7 @@ class _Mention(NamedTuple):
     resource: str = ""
     keyed: bool = False  # It names a key too, as only a reference to config does.
     optional: bool = False
+    passed_on: bool = False
 
 
 class Expected(NamedTuple):
@@ -56,13 +59,14 @@ class Expected(NamedTuple):
     options: tuple[Ref, ...]
 
 
-def links(index: ObjectIndex) -> dict[Ref, dict[Ref, str]]:
-    """What each object refers to, and by which field."""
-    found: dict[Ref, dict[Ref, str]] = defaultdict(dict)
+def links(index: ObjectIndex) -> dict[Ref, dict[Ref, _Mention]]:
+    """What each object refers to, and how."""
+    found: dict[Ref, dict[Ref, _Mention]] = defaultdict(dict)
     for ref, obj in index.of(*(index.by_kind.keys() - _NOT_SEARCHED)):
         for mention in _mentions_in(ref, obj):
             for target in _resolve(index, ref, mention):
-                found[ref].setdefault(target, mention.field)
+                if found[ref].setdefault(target, mention).passed_on:
+                    found[ref][target] = mention
     return dict(found)
 
 
@@ -75,16 +79,16 @@ def needs(index: ObjectIndex) -> Iterator[Need]:
     for ref in cleaning:
         fresh = [
             target
-            for target in referring.get(ref, ())
-            if target not in seen and _read_in_clean_up(ref, target)
+            for target, mention in referring.get(ref, {}).items()
+            if target not in seen and _read_in_clean_up(ref, target, mention)
         ]
         seen.update(fresh)
         cleaning += fresh
 
     for ref, targets in referring.items():
-        for target, field in targets.items():
-            holds = target.kind in kinds.CONFIG
-            if _read_in_clean_up(ref, target):
+        for target, mention in targets.items():
+            holds, field = target.kind in kinds.CONFIG, mention.field
+            if _read_in_clean_up(ref, target, mention):
                 strength = Strength.CONFIG if ref in seen else Strength.REFERENCE
                 yield Need(ref, target, "configuration", strength, "refers to", holds=holds, because=field)
             else:
@@ -109,7 +113,7 @@ def expected(index: ObjectIndex, ref: Ref, obj: Obj) -> Iterator[Expected]:
             resource.kind.ref(near if resource.namespaced else "", mention.name)
             for resource in index.memoised(_Meanings).of(ref.kind, mention)
         )
-        if read := tuple(target for target in options if _read_in_clean_up(ref, target)):
+        if read := tuple(target for target in options if _read_in_clean_up(ref, target, mention)):
             yield Expected(mention.field, read)
 
 
@@ -137,7 +141,9 @@ class _Meanings:
         return bool(spelt) and related and _field_fits(mention.field, kind)
 
 
-def _read_in_clean_up(subject: Ref, target: Ref) -> bool:
+def _read_in_clean_up(subject: Ref, target: Ref, mention: _Mention) -> bool:
+    if mention.passed_on:
+        return False
     if subject.kind == kinds.INGRESS:  # Taking a load balancer down needs neither certificate nor backend.
         return target.kind == kinds.INGRESS_CLASS
     return may_be_read_in_clean_up(target.kind)
@@ -148,21 +154,20 @@ def may_be_read_in_clean_up(kind: Kind) -> bool:
 
 
 def _mentions_in(ref: Ref, obj: Obj) -> Iterator[_Mention]:
-    pending: list[Obj] = [
-        {k: v for k, v in obj.items() if k not in ("apiVersion", "kind", "metadata", "status")}
-    ]
+    own = {k: v for k, v in obj.items() if k not in ("apiVersion", "kind", "metadata", "status")}
+    pending: list[tuple[Obj, bool]] = [(own, False)]
     if ref.kind == kinds.INGRESS:  # Its controllers take most of their settings from annotations.
-        pending.append(table(obj, "metadata.annotations"))
+        pending.append((table(obj, "metadata.annotations"), False))
     while pending:
-        parent = pending.pop()
+        parent, passed_on = pending.pop()
         for field, value in parent.items():
             if field in _NOT_NEEDS:
                 continue
             for item in value if isinstance(value, list) else (value,):
                 if isinstance(item, dict):
-                    pending.append(item)
+                    pending.append((item, passed_on or (field in _PASSED_ON and item is value)))
                 if mention := _mention(parent, field, item):
-                    yield mention
+                    yield mention._replace(passed_on=True) if passed_on else mention
 
 
 def _mention(parent: Obj, field: str, value: Any) -> _Mention | None:

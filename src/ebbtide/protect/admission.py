@@ -8,16 +8,17 @@ import msgspec
 from msgspec import Struct, field
 
 from ebbtide.model import kinds
+from ebbtide.model.annotations import HELM_RELEASE_NAME
 from ebbtide.model.objects import Obj, annotation, text, uid_of
 from ebbtide.model.refs import Kind, Ref, printable
-from ebbtide.plan.holding.holds import PROTECT, Hold, is_exempt
+from ebbtide.plan.holding.holds import PROTECT, Hold, Question, is_exempt
 from ebbtide.protect import tools
 from ebbtide.protect.cluster import WatchedCluster
 from ebbtide.protect.entries import note_of
 from ebbtide.protect.events import State
 from ebbtide.protect.held import HeldDeletions
-from ebbtide.protect.judge import Question
 from ebbtide.protect.metrics import Metrics
+from ebbtide.protect.registration import ANSWERING, PROBE
 
 log = logging.getLogger("ebbtide")
 
@@ -90,14 +91,14 @@ class Admission:
         kind = Kind(request.kind.group, request.kind.kind)
         ref = kind.ref(text(obj, "metadata.namespace"), text(obj, "metadata.name"))
         leaving = note_of(self._cluster.get(kinds.NAMESPACE.ref("", ref.namespace))).terminating
+        orphans = request.options is not None and request.options.propagation_policy == "Orphan"
         # A workload that is deleted without its Pods goes on working, and is about to be made again.
-        orphans = (
-            kind in kinds.WORKLOADS and request.options and request.options.propagation_policy == "Orphan"
-        )
-        passes = orphans or is_exempt(ref, obj, in_leaving_namespace=leaving)
+        passes = (orphans and kind in kinds.WORKLOADS) or is_exempt(ref, obj, in_leaving_namespace=leaving)
+        if request.dry_run and ref == PROBE and self._cluster.is_current:
+            return {"allowed": True, "warnings": [ANSWERING]}
         if request.operation != "DELETE" or passes or not self._cluster.is_current:
             return {"allowed": True}
-        question = Question(ref, request.user_info.username)
+        question = Question(ref, request.user_info.username, orphans)
         hold = self._held.hold_on(question)
         if not request.dry_run:
             self._note(question, uid_of(obj), hold)
@@ -108,13 +109,17 @@ class Admission:
                 "allowed": True,
                 "warnings": [printable(f"ebbtide protect would hold this: {hold.sentence(ref)}")],
             }
+        then = tools.how_to_finish(self._cluster, ref, hold.holder)
         message = printable(
-            f"{hold.sentence(ref)}; once that has gone, {tools.how_to_finish(self._cluster, ref)}, "
+            f"{hold.sentence(ref)}; once that has gone, {then}, "
             f"or annotate it {PROTECT}=false to delete it regardless"
         )
-        refusal = {"allowed": False, "status": _status(ref, message, sweeping=leaving and not request.name)}
+        refusal = {
+            "allowed": False,
+            "status": _status(ref, hold, message, sweeping=leaving and not request.name),
+        }
         # `helm uninstall`, and an upgrade by Helm 3, show a warning but not the reason for a refusal.
-        return refusal | ({"warnings": [message]} if annotation(obj, tools.HELM_RELEASE) else {})
+        return refusal | ({"warnings": [message]} if annotation(obj, HELM_RELEASE_NAME) else {})
 
     def _note(self, question: Question, uid: str, hold: Hold | None) -> None:
         if hold:
@@ -124,11 +129,12 @@ class Admission:
             self._held.judge.let_through(question)
 
 
-def _status(ref: Ref, message: str, *, sweeping: bool) -> Obj:
+def _status(ref: Ref, hold: Hold, message: str, *, sweeping: bool) -> Obj:
     """The API server ends the deletion of a collection at its first refusal, unless that says NotFound.
 
     The namespace controller would so never reach the rest of the kind, where the holder may be. For Pods it
-    must get a plain refusal: while it knows of any that remain, it deletes nothing else.
+    must get a plain refusal, unless the holder is one: while it knows of any, it deletes nothing else.
     """
-    code, reason = (404, "NotFound") if sweeping and ref.kind != kinds.POD else (403, "Forbidden")
+    goes_on = sweeping and (ref.kind != kinds.POD or hold.holder.kind == kinds.POD)
+    code, reason = (404, "NotFound") if goes_on else (403, "Forbidden")
     return {"code": code, "reason": reason, "message": message}

@@ -22,16 +22,13 @@ from cryptography.hazmat.primitives.serialization import (
     load_pem_private_key,
 )
 
+from ebbtide.engine.records import SECRETS
 from ebbtide.kube import Client
 from ebbtide.kube.tls import load_certificate
-from ebbtide.model import kinds
-from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ClusterError, tolerating
 from ebbtide.model.objects import Obj, table
 from ebbtide.plan.holding.holds import OWN_LABEL
 from ebbtide.protect.events import NAME
-
-SECRETS = Resource(kinds.SECRET, "v1", "secrets", namespaced=True)
 
 _AUTHORITY_LASTS, _SUCCEEDED_BEFORE = timedelta(days=3650), timedelta(days=365)
 _CERTIFICATE_LASTS = timedelta(days=90)

@@ -27,6 +27,7 @@ from ebbtide.needs.addresses import services_in
 from ebbtide.needs.controllers import awaits_controller
 from ebbtide.needs.index import template_of
 from ebbtide.needs.pods import account_of
+from ebbtide.needs.storage import goes_with_claim, reserved_for
 from ebbtide.plan.goals.normalise import LAST_APPLIED
 from ebbtide.plan.holding.holds import setting_of
 
@@ -45,6 +46,7 @@ class Note(NamedTuple):
     subjects: tuple[str, ...] = ()  # The keys of a workload's bindings.
     role: Ref | None = None  # Of a binding.
     writes: frozenset[str] = frozenset()  # The resources that a role allows writing, or a webhook intercepts.
+    claim: Ref | None = None  # Of a volume that is deleted with it.
     owned: bool = False
     terminating: bool = False
 
@@ -72,6 +74,11 @@ def by_intercepted(resource: str) -> str:
     return intern(f"intercepts {resource}")
 
 
+def by_claim_stem(namespace: str, stem: str) -> str:
+    """The StatefulSets whose claims have that name, before their ordinal."""
+    return intern(f"claims {namespace}/{stem}")
+
+
 def note_of(entry: Entry | None) -> Note:
     return entry.note if entry and isinstance(entry.note, Note) else _PLAIN
 
@@ -87,6 +94,9 @@ def entry_of(ref: Ref, obj: Obj) -> Entry:
         found.append(AGGREGATING)
     elif ref.kind in kinds.WEBHOOKS:
         found += map(by_intercepted, _intercepted(body))
+    elif ref.kind == kinds.STATEFUL_SET:
+        templates = texts(body, "spec.volumeClaimTemplates.metadata.name")
+        found += (by_claim_stem(ref.namespace, f"{each}-{ref.name}") for each in templates)
     elif ref.namespace and ref.kind not in kinds.WORKLOADS:
         found += [by_name_anywhere(name) for _, name in keys.names_in(ref, body)]
     if setting_of(body) == "config":
@@ -107,6 +117,10 @@ def _note(ref: Ref, obj: Obj) -> Note:
         services = tuple(by_selector(ref.namespace, *label) for label in labels_of(template).items())
         subjects = tuple(map(keys.by_subject, rbac.subject_names(account_of(ref, template))))
         return note._replace(users=services, subjects=subjects)
+    if ref.kind == kinds.CLAIM:
+        return note._replace(users=(by_claim_stem(ref.namespace, ref.name.rpartition("-")[0]),))
+    if ref.kind == kinds.VOLUME and goes_with_claim(obj):
+        return note._replace(claim=reserved_for(obj))
     if ref.kind in rbac.BINDINGS:
         accounts = (each.split(":") for each in rbac.subjects_of(ref, obj))
         users = (keys.by_mention(*parts[2:]) for parts in accounts if len(parts) == 4)

@@ -13,12 +13,13 @@ from ebbtide.model import kinds
 from ebbtide.model.errors import ClusterError
 from ebbtide.model.refs import Ref
 from ebbtide.model.rules import Rule
-from ebbtide.plan.holding.holds import Hold
+from ebbtide.plan.holding.holds import Hold, Question
 from ebbtide.protect import events, retrying, tools
 from ebbtide.protect.cluster import WatchedCluster
 from ebbtide.protect.entries import note_of
 from ebbtide.protect.events import Report, State
-from ebbtide.protect.judge import Judge, Question
+from ebbtide.protect.judge import Judge
+from ebbtide.protect.store import deployers
 
 # All in seconds.
 _EVENT_EVERY = 60.0  # For one object, while nothing changes.
@@ -99,12 +100,12 @@ class HeldDeletions:
             recent = time.monotonic() - _SWEEP_EVERY
             self._refused_at = {ref: at for ref, at in self._refused_at.items() if at > recent}
             doubted |= dict.fromkeys(ref for ref in self._held if ref.kind in tools.WAITING)
-            deployers: dict[Ref, None] = {}
+            waiting: dict[Ref, None] = {}
             for ref in doubted:
                 began = time.monotonic()
-                deployers |= dict.fromkeys(self._judge_again(ref))
+                waiting |= dict.fromkeys(self._judge_again(ref))
                 await asyncio.sleep(time.monotonic() - began)  # Requests get at least half of the time.
-            for deployer in deployers:
+            for deployer in waiting:
                 try:
                     await retrying.ask_to_retry(self._client, self._cluster, deployer)
                 except ClusterError as error:
@@ -144,7 +145,7 @@ class HeldDeletions:
         del self._held[ref]
         log.info("nothing holds %s any longer", ref)
         self._report(report._replace(state=State.LIFTED, message=f"nothing holds {ref} any longer"))
-        return list(retrying.deployers(self._cluster, ref, entry.decode() or {}))
+        return list(deployers(self._cluster, ref))
 
     def _doubt(self, ref: Ref) -> None:
         if ref in self._held:

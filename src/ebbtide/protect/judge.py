@@ -2,23 +2,18 @@
 
 import time
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
 
 from ebbtide.kube import Entry
 from ebbtide.model.multi_index import MultiIndex
 from ebbtide.model.refs import Ref
 from ebbtide.model.rules import Rule
-from ebbtide.plan.holding.holds import Hold
-from ebbtide.protect.search import Search, Store
+from ebbtide.plan.holding.holds import Hold, Question
+from ebbtide.protect.search import Search
+from ebbtide.protect.store import Store
 
 # In seconds. An answer cannot know all that could come to matter, such as an object that was not sampled.
 _YES_LASTS, _NO_LASTS = 1.0, 30.0
 _GOING_FOR = 5.0  # Seconds for which a deletion that was let through is taken to be under way.
-
-
-class Question(NamedTuple):
-    ref: Ref
-    user: str
 
 
 class Judge:
@@ -39,7 +34,7 @@ class Judge:
         if self._store.get(question.ref) is None:
             return None
         self._going = {ref: until for ref, until in self._going.items() if now < until}
-        answer = Search(self._store, self._shipped, self._declared, self._going).answer(*question)
+        answer = Search(self._store, self._shipped, self._declared, self._going).answer(question)
         if answer.refs:
             self._kept[question] = answer.hold, now + (_NO_LASTS if answer.hold else _YES_LASTS)
             self._resting.put(question, (*answer.refs, *answer.keys))

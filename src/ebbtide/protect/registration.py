@@ -1,14 +1,14 @@
 """The ValidatingWebhookConfiguration, which says where the API server finds the webhook."""
 
-import ipaddress
 from typing import NamedTuple
 
 from yarl import URL
 
 from ebbtide.kube import Client
+from ebbtide.kube.route import is_loopback
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Resource
-from ebbtide.model.errors import InputError, Problem
+from ebbtide.model.errors import ApiError, InputError, Problem
 from ebbtide.model.objects import Obj, annotation
 from ebbtide.plan.holding.holds import OWN_LABEL, WEBHOOK
 from ebbtide.protect.events import NAME
@@ -18,6 +18,8 @@ CONFIGURATIONS = Resource(
 )
 PATH = "/validate"
 MODE = "ebbtide.dev/protect-mode"
+# A dry run of this one's deletion draws this warning from any replica that is protecting.
+PROBE, ANSWERING = kinds.CONFIG_MAP.ref("default", "kube-root-ca.crt"), f"{NAME} is answering"
 
 _TIMEOUT = 3  # Seconds. No deletion waits longer for a replica that has hung.
 _UNCONCERNED = "request.resource.resource != 'events' && request.resource.resource != 'nodes'"
@@ -49,10 +51,10 @@ def parse_url(written: str) -> URL:
 
 def address_of(url: URL | None, listening: URL, server: str, namespace: str) -> Address:
     """With no URL: the Service of an installation, or for a cluster on this machine, the listener itself."""
-    if url is None and not _is_loopback(listening):
+    if url is None and not is_loopback(listening):
         service = {"namespace": namespace, "name": NAME, "path": PATH, "port": 443}
         return Address(f"{NAME}.{namespace}.svc", {"service": service})
-    if url is None and not _is_loopback(URL(server)):
+    if url is None and not is_loopback(URL(server)):
         raise InputError(
             [Problem(f"the API server at {server} cannot reach {listening}; pass --listen and --url")]
         )
@@ -86,15 +88,20 @@ async def registered_mode(client: Client) -> str | None:
     return None if live is None else annotation(live, MODE)
 
 
+async def is_answering(client: Client) -> bool | None:
+    """Whether the API server reaches a replica. None if the user has no right to find out."""
+    warnings: list[str] = []
+    client.on_warning = warnings.append
+    try:
+        path = f"/api/v1/namespaces/{PROBE.namespace}/configmaps/{PROBE.name}"
+        await client.request("DELETE", path, query={"dryRun": "All"})
+    except ApiError:
+        return None
+    return ANSWERING in warnings
+
+
 async def remove(client: Client) -> bool:
     """False if there was none."""
     present = await registered_mode(client) is not None
     await client.delete(CONFIGURATIONS, "", NAME, successor_too=True)
     return present
-
-
-def _is_loopback(url: URL) -> bool:
-    try:
-        return ipaddress.ip_address(url.host or "").is_loopback
-    except ValueError:
-        return url.host == "localhost"

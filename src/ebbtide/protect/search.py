@@ -5,41 +5,27 @@ nothing that could hold them. From those that could, the planner's own walk find
 """
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Protocol
+from itertools import islice
 
-from ebbtide.kube import Entry
 from ebbtide.model import kinds
-from ebbtide.model.discovery import Discovery
 from ebbtide.model.grouping import reachable
-from ebbtide.model.objects import Obj, with_metadata
+from ebbtide.model.objects import Obj, labels_of, texts, with_metadata
 from ebbtide.model.refs import Kind, Ref
-from ebbtide.model.rules import Rule
+from ebbtide.model.rules import Rule, Target
 from ebbtide.needs import keys
-from ebbtide.needs.index import ObjectIndex, kind_fits
+from ebbtide.needs.index import ObjectIndex, fits, kind_fits
 from ebbtide.needs.neighbourhood import Neighbourhood, Unread
-from ebbtide.plan.holding.holds import REPLACEABLE, Hold, hold_on, stands_for
+from ebbtide.plan.holding.holds import REPLACEABLE, Hold, Question, hold_on, stands_for
+from ebbtide.protect import waves
 from ebbtide.protect.entries import Note, by_intercepted, by_name_anywhere, by_protected_config, note_of
+from ebbtide.protect.store import Store, body_of
 
 _ALIKE = 2  # Of finalized objects that are alike, how many are read to learn who their controller is.
-_BATCHES = (4, 60, 500)  # Of objects that name the one in question, how many are read in each further try.
+_BATCHES = (4, 40, 200)  # Of objects that name the one in question, how many are read in each further try.
 _RUN_BY_OTHERS = frozenset({kinds.CONTROLLER_REVISION, kinds.POD, kinds.REPLICA_SET})
-
-
-class Store(Protocol):
-    """A cluster's entries. `refs` has only the kinds that are known to be current."""
-
-    @property
-    def discovery(self) -> Discovery: ...
-
-    @property
-    def refs(self) -> Mapping[Kind, Collection[Ref]]: ...
-
-    def get(self, ref: Ref) -> Entry | None: ...
-
-    def find(self, key: Hashable) -> Set[Ref]: ...
 
 
 @dataclass
@@ -60,28 +46,49 @@ class Search:
         self._refs = store.refs
         self._keys: set[Hashable] = set()
 
-    def answer(self, ref: Ref, user: str = "") -> Answer:
-        members = self._along_with(ref)
+    def answer(self, question: Question) -> Answer:
+        members = self._along_with(question.ref)
+        found = self._from_outside(question, members)
+        if found.hold or question.ref.kind != kinds.CRD:
+            return found
+        # Kubernetes deletes all of a CRD's objects at once, and asks no webhook about them.
+        inside = {each for each in members if self._note(each).likeness}
+        named = (each for each in members if not inside.isdisjoint(set(self._users(each)) - {each}))
+        for member in islice(named, _BATCHES[0]):
+            within = self._from_outside(question._replace(ref=member), self._along_with(member))
+            if within.hold and within.hold.holder in inside:
+                return within
+        return found
+
+    def _from_outside(self, question: Question, members: Sequence[Ref]) -> Answer:
+        ref = question.ref
         users = reachable(members, self._users)
-        sampled = [*self._finalized_by(users, ref), *self._served_by(users), *self._declaring(users)]
+        sampled = [*self._finalized_by(users, ref), *self._served_by(users)]
         naming = [
             each
             for each in users[len(members) :]
             if self._note(each).likeness or each.kind in kinds.REGISTRATIONS
         ]
         naming = sorted(
-            naming, key=lambda each: (self._is_leaving(each) == self._is_leaving(ref), each), reverse=True
+            {*naming, *self._declaring(users)}.difference(members),
+            key=lambda each: (self._is_leaving(each) == self._is_leaving(ref), each),
+            reverse=True,
         )
         naming += self._pods_using(ref)
         if not (sampled or naming):
             return Answer()
         read: set[Ref] = set()
+
+        def goes_later(holder: Ref) -> bool:
+            read.update(waves.memberships(self._store, ref))
+            return waves.goes_later(self._store, holder, ref)
+
         for size in _BATCHES:
             batch, naming = naming[:size], naming[size:]
             # Whatever is both in the cascade and among the holders' needs is read as one of those needs.
             index = self._index([ref, *sampled, *batch])
             read.update(index.objects)
-            if (hold := hold_on(index, ref, user, self._declared)) or not naming:
+            if (hold := hold_on(index, question, self._declared, goes_later)) or not naming:
                 break
         return Answer(hold, read, self._keys)
 
@@ -149,15 +156,21 @@ class Search:
     def _declaring(self, users: Sequence[Ref]) -> Iterator[Ref]:
         """The objects that a rule may say need one of these. A shipped rule holds only for finalized ones."""
         for rule in self._rules:
-            target = None if rule.order_only else rule.needs
-            if target and any(
-                kind_fits(target, each.kind) and fnmatchcase(each.name, target.name) for each in users
-            ):
-                for kind in (kind for kind in self._refs if kind_fits(rule.objects, kind)):
-                    declared = rule in self._declared
-                    found = self._refs[kind] if declared else self._find(keys.by_finalized(kind))
-                    named = target.name_from or target.name_from_label or target.selector_from
-                    yield from found if named or declared else self._sample(found, None)
+            if (target := rule.needs) is None or rule.order_only:
+                continue
+            names = {
+                each.name
+                for each in users
+                if kind_fits(target, each.kind) and fnmatchcase(each.name, target.name)
+            }
+            for kind in (kind for kind in self._refs if kind_fits(rule.objects, kind)) if names else ():
+                for ref in (
+                    self._refs[kind] if rule in self._declared else self._find(keys.by_finalized(kind))
+                ):
+                    if fits(rule.objects, ref, obj := body_of(self._store, ref)) and _may_mean(
+                        target, obj, names
+                    ):
+                        yield ref
 
     def _pods_using(self, ref: Ref) -> list[Ref]:
         """The Pods that name the config, if anything there asks that it stay while they run."""
@@ -172,7 +185,7 @@ class Search:
         taken: Counter[Hashable] = Counter()
         for ref in sorted(refs, reverse=True):
             note = self._note(ref)
-            place = ref.namespace if by_namespace else ref.namespace == inside
+            place = ref.namespace if by_namespace else (note.claim or ref).namespace == inside
             taken[sort := (note.likeness, place, self._is_leaving(ref))] += 1
             if taken[sort] <= _ALIKE:
                 yield ref
@@ -197,8 +210,9 @@ class Search:
         return [ref for each in spellings for ref in self._find(by_intercepted(each))]
 
     def _is_leaving(self, ref: Ref) -> bool:
-        namespace = kinds.NAMESPACE.ref("", ref.namespace)
-        return any(self._note(each).terminating or each in self._going for each in (ref, namespace))
+        claim = self._note(ref).claim or ref
+        above = {ref, claim, kinds.NAMESPACE.ref("", claim.namespace)}
+        return any(self._note(each).terminating or each in self._going for each in above)
 
     def _note(self, ref: Ref) -> Note:
         return note_of(self._store.get(ref))
@@ -206,6 +220,14 @@ class Search:
     def _find(self, key: Hashable) -> list[Ref]:
         self._keys.add(key)
         return [ref for ref in self._store.find(key) if ref.kind in self._refs]
+
+
+def _may_mean(target: Target, subject: Obj, names: Set[str]) -> bool:
+    if not (target.name_from or target.name_from_label):
+        return True
+    return not names.isdisjoint(
+        texts(subject, target.name_from) or [str(labels_of(subject).get(target.name_from_label))]
+    )
 
 
 def _may_name(user: Kind, named: Kind) -> bool:

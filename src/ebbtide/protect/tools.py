@@ -8,18 +8,15 @@ from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 
 from ebbtide.model import kinds
-from ebbtide.model.annotations import HELM_HOOK, HOOK
-from ebbtide.model.objects import Obj, annotation, dig, tables, terminating, text, texts
-from ebbtide.model.options import SYNC_OPTIONS, Options
-from ebbtide.model.refs import Kind, Ref
+from ebbtide.model.annotations import HELM_HOOK, HELM_RELEASE_NAME, HOOK
+from ebbtide.model.objects import Obj, annotation, dig, terminating, text, texts
+from ebbtide.model.refs import Ref
 from ebbtide.needs import keys
-from ebbtide.plan.holding.holds import Hold, setting_of
+from ebbtide.plan.holding.holds import Hold, Question, setting_of
+from ebbtide.protect import waves
 from ebbtide.protect.entries import by_name_anywhere, note_of
-from ebbtide.protect.judge import Judge, Question
-from ebbtide.protect.retrying import deployers
-from ebbtide.protect.search import Store
-
-HELM_RELEASE = "meta.helm.sh/release-name"
+from ebbtide.protect.judge import Judge
+from ebbtide.protect.store import Store, applications_of, body_of, deployers
 
 # How long a Namespace waits for its controllers. A longer clean-up may be waiting for something in it.
 _NAMESPACE_WAITS = timedelta(seconds=10)
@@ -39,13 +36,14 @@ def hold_on(
     return _hold_for_controllers(store, judge, question, now) if ref.kind == kinds.NAMESPACE else None
 
 
-def how_to_finish(store: Store, ref: Ref) -> str:
+def how_to_finish(store: Store, ref: Ref, holder: Ref) -> str:
     """What gets the object deleted after its hold has lifted."""
-    obj = _body(store, ref)
+    if waves.goes_later(store, holder, ref):
+        return f"Argo CD goes on, but its waves put {holder} last, so delete that by hand"
     if any(each.get("operation") for each in _applications(store, ref)):
         # No refresh brings a retry forward, or starts another sync of a revision whose sync has failed.
         return "Argo CD prunes it at this sync's next retry, or with no retry left, when it is synced again"
-    if annotation(obj, HELM_RELEASE) and not any(deployers(store, ref, obj)):
+    if annotation(body_of(store, ref), HELM_RELEASE_NAME) and not any(deployers(store, ref)):
         return (
             "helm finishes when it is run again, except that an upgrade by Helm 3 leaves it to kubectl delete"
         )
@@ -54,19 +52,18 @@ def how_to_finish(store: Store, ref: Ref) -> str:
 
 def _makes_way(store: Store, ref: Ref, holder: Ref) -> bool:
     """Whether the object is being deleted so that its successor can be made."""
-    obj = _body(store, ref)
+    obj = body_of(store, ref)
     is_hook = bool(annotation(obj, HOOK) not in ("", "Skip") or annotation(obj, HELM_HOOK))
     application = next(_applications(store, ref), None)
     if application is None:
         return is_hook  # Helm deletes a hook only to make it again, or once it has run.
     if not (operation := application.get("operation")):
         return False
-    options = Options.parse([*texts(operation, "sync.syncOptions"), annotation(obj, SYNC_OPTIONS)]).values
+    options, pruned = waves.options_for(operation, obj).values, waves.out_of_sync(operation)
     forced = any(dig(operation, f"sync.syncStrategy.{each}.force") for each in ("apply", "hook"))
-    pruned = {_ref_in(each): each.get("requiresPruning", False) for each in tables(operation, "outOfSync")}
     if is_hook or (not pruned.get(ref) and (forced or options.get("Force") == "true")):
         return True
-    if not dig(operation, "sync.prune") or options.get("PruneLast") == "true":
+    if not dig(operation, "sync.prune") or waves.is_pruned_last(operation, obj):
         return False
     if pruned.get(holder) or note_of(store.get(holder)).terminating:
         return False  # The hold will lift with nothing applied.
@@ -86,7 +83,7 @@ def _hold_for_controllers(store: Store, judge: Judge, question: Question, now: d
     if not any(each and abs(now - datetime.fromisoformat(each)) < _NAMESPACE_WAITS for each in began):
         return None
     for ref in sorted(store.find(keys.by_namespace(question.ref.name))):
-        if not note_of(store.get(ref)).subjects or setting_of(_body(store, ref)) == "false":
+        if not note_of(store.get(ref)).subjects or setting_of(body_of(store, ref)) == "false":
             continue
         # A holder in the Namespace that no Application is deleting goes only when the Namespace does.
         if (hold := judge.hold_on(question._replace(ref=ref))) and (
@@ -114,17 +111,7 @@ def _hold_for_user(store: Store, judge: Judge, question: Question, refused: Coll
 
 
 def _applications(store: Store, ref: Ref) -> Iterator[Obj]:
-    found = deployers(store, ref, _body(store, ref))
-    return (_body(store, each) for each in found if each.kind == kinds.APPLICATION)
-
-
-def _body(store: Store, ref: Ref) -> Obj:
-    return ((entry := store.get(ref)) and entry.decode()) or {}
-
-
-def _ref_in(resource: Obj) -> Ref:
-    kind = Kind(text(resource, "group"), text(resource, "kind"))
-    return kind.ref(text(resource, "namespace"), text(resource, "name"))
+    return (body_of(store, each) for each in applications_of(store, ref))
 
 
 def _revisions(operation: Obj, part: str) -> set[str]:

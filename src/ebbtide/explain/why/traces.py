@@ -14,6 +14,7 @@ from ebbtide.explain.why.case import Case, once
 from ebbtide.explain.why.remedies import Command, Remedy, mend
 from ebbtide.explain.why.suspects import roles_for, suspects
 from ebbtide.model import kinds
+from ebbtide.model.annotations import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE
 from ebbtide.model.objects import Obj, annotation, number, tables, terminating, text, texts
 from ebbtide.model.refs import Ref, some
 from ebbtide.model.tracking import Tracking, describe_instance
@@ -175,8 +176,8 @@ def _reinstall(case: Case, marks: Marks, bindings: list[Ref], homes: list[str]) 
     crd = case.index.crd_of(marks.kind)
     for ref in (*bindings, *([crd] if crd and not case.lacks(crd) else ())):
         obj = case.objects.get(ref, {})
-        if release := annotation(obj, "meta.helm.sh/release-name"):
-            homes = [*homes, home := annotation(obj, "meta.helm.sh/release-namespace")]
+        if release := annotation(obj, HELM_RELEASE_NAME):
+            homes = [*homes, home := annotation(obj, HELM_RELEASE_NAMESPACE)]
             does += f". {ref} came with the Helm release {release}"
             commands = [] if release.startswith("-") else [Command(("helm", "history", release), home)]
             break

@@ -1,6 +1,6 @@
 """What holds one deletion back, if anything does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ebbtide.model import kinds
@@ -11,8 +11,10 @@ from ebbtide.model.rules import Rule
 from ebbtide.needs import declared, pods
 from ebbtide.needs.backends import service_of
 from ebbtide.needs.index import ObjectIndex
+from ebbtide.needs.made import made_for
 from ebbtide.needs.marks import lease_holder_names
 from ebbtide.needs.rbac import subject_names
+from ebbtide.needs.storage import goes_with_claim, reserved_for
 from ebbtide.plan.holding.requirements import Required, Requirements, lineage
 
 PROTECT = "ebbtide.dev/protect"
@@ -22,6 +24,13 @@ OWN_LABEL = ("app.kubernetes.io/name", "ebbtide-protect")
 # Kubernetes replaces these all the time, unless their Namespace is being deleted: there nothing can be made.
 REPLACEABLE = frozenset({kinds.ENDPOINT_SLICE, kinds.ENDPOINTS, kinds.LEASE, kinds.POD})
 _IN_EVERY_NAMESPACE = {(kinds.SERVICE_ACCOUNT, "default"), (kinds.CONFIG_MAP, "kube-root-ca.crt")}
+_API_SERVER = kinds.SERVICE.ref("default", "kubernetes")
+
+
+class Question(NamedTuple):
+    ref: Ref  # The object to be deleted.
+    user: str = ""  # Who asks.
+    orphans: bool = False  # What it owns is to stay.
 
 
 class Hold(NamedTuple):
@@ -43,20 +52,29 @@ def is_exempt(ref: Ref, obj: Obj, *, in_leaving_namespace: bool) -> bool:
     labels = labels_of(obj)
     if setting_of(obj) == "false" or OWN_LABEL in labels.items() or "kubernetes.io/bootstrapping" in labels:
         return True
-    if terminating(obj) or (ref.kind == kinds.POD and pods.has_finished(ref, obj)):
+    if terminating(obj) or ref == _API_SERVER or (ref.kind == kinds.POD and pods.has_finished(ref, obj)):
         return True
     replaced = ref.kind in REPLACEABLE or (ref.kind == kinds.REPLICA_SET and bool(owner_uids(obj)))
     return not in_leaving_namespace and (replaced or (ref.kind, ref.name) in _IN_EVERY_NAMESPACE)
 
 
-def hold_on(index: ObjectIndex, ref: Ref, user: str = "", rules: Sequence[Rule] = ()) -> Hold | None:
-    """`user` asks for the deletion. `rules` are those among the index's that users have declared."""
+def hold_on(
+    index: ObjectIndex, question: Question, rules: Sequence[Rule], goes_later: Callable[[Ref], bool]
+) -> Hold | None:
+    """`rules` are those among the index's that users have declared.
+
+    `goes_later` says of a holder whether the deleting tool turns to it only once the object has gone. A hold
+    would then never lift, so it is made only where the holder would be stranded anyway.
+    """
+    ref = question.ref
     if is_exempt(ref, index.objects[ref], in_leaving_namespace=_in_leaving_namespace(index, ref)):
         return None
-    question = _Question(index, ref, rules)
-    return next(
-        (hold for hold in question.holds() if question.counts(hold.holder, user)), None
-    ) or _config_hold(index, ref)
+    deletion = _Deletion(index, question, rules)
+    for hold in deletion.holds():
+        holder = hold.holder
+        if deletion.counts(holder) and (deletion.strands(holder) or not goes_later(holder)):
+            return hold
+    return _config_hold(index, ref)
 
 
 def stands_for(index: ObjectIndex, ref: Ref) -> Ref:
@@ -74,21 +92,20 @@ def stands_for(index: ObjectIndex, ref: Ref) -> Ref:
     return index.top_workload(ref) if ref.kind in (kinds.POD, kinds.REPLICA_SET) else ref
 
 
-class _Question:
-    def __init__(self, index: ObjectIndex, ref: Ref, rules: Sequence[Rule]) -> None:
-        self._index, self._ref, self._requirements = (
-            index,
-            stands_for(index, ref),
-            index.memoised(Requirements),
-        )
+class _Deletion:
+    def __init__(self, index: ObjectIndex, question: Question, rules: Sequence[Rule]) -> None:
+        self._index, self._question, self._ref = index, question, stands_for(index, question.ref)
+        self._requirements = index.memoised(Requirements)
         self._declared: dict[Ref, Required] = {}
         for need in declared.needs(ObjectIndex(index.objects, index.discovery, rules)) if rules else ():
             if need.rule == "rule" and need.holds:
-                why = f"needs {need.target} by a declared rule" + (
-                    f" ({need.because})" if need.because else ""
+                because = f" ({need.because})" if need.because else ""
+                why, required = (
+                    f"needs {need.target} by a declared rule{because}",
+                    self._declared.setdefault(need.subject, {}),
                 )
-                self._declared.setdefault(need.subject, {})[need.target] = why
-        self._going = {each for each in index.objects if self._goes_along(each)}
+                required |= self._requirements.runs_with(need.target, why) | {need.target: why}
+        self._going = self._taken_along()
 
     def holds(self) -> Iterator[Hold]:
         """Each need of something that stays for something that would go."""
@@ -100,9 +117,15 @@ class _Question:
                 first = self._ref if self._ref in found else min(found, key=lambda each: len(required[each]))
                 yield Hold(holder, first, required[first])
 
-    def counts(self, holder: Ref, user: str) -> bool:
-        index, ref = self._index, self._ref
-        leaving = terminating(index.objects[holder]) or _in_leaving_namespace(index, holder)
+    def strands(self, holder: Ref) -> bool:
+        return not self._going.isdisjoint(self._requirements.essential_to(holder))
+
+    def counts(self, holder: Ref) -> bool:
+        index, ref, user = self._index, self._ref, self._question.user
+        leaving = any(
+            terminating(index.objects.get(each, {})) or _in_leaving_namespace(index, each)
+            for each in (holder, *_claim_above(index, holder))
+        )
         # A Namespace can start to go once the holder has, since what is in it is then held in turn.
         if (ref.kind == kinds.NAMESPACE and leaving) or (_in_leaving_namespace(index, ref) and not leaving):
             return False
@@ -121,11 +144,31 @@ class _Question:
     def _required(self, holder: Ref) -> Required:
         return self._declared.get(holder, {}) | self._requirements.of(holder)
 
-    def _goes_along(self, other: Ref) -> bool:
-        index, ref = self._index, self._ref
-        if ref.kind == kinds.NAMESPACE:
-            return any(each == ref or each.namespace == ref.name for each in lineage(index, other))
-        return any(ref in (each, index.crd_of(each.kind)) for each in lineage(index, other))
+    def _taken_along(self) -> set[Ref]:
+        index, ref, makers = self._index, self._ref, self._index.memoised(made_for)
+        inside = ref.name if ref.kind == kinds.NAMESPACE else None
+        going = {
+            each
+            for each in index.objects
+            if ref in (each, index.crd_of(each.kind)) or each.namespace == inside
+        }
+
+        def follows(other: Ref) -> bool:
+            owners = index.owners(other)
+            collected = owners and going.issuperset(owners) and not (self._question.orphans and ref in owners)
+            return bool(collected) or not going.isdisjoint(
+                (*makers.get(other, ()), *_claim_above(index, other))
+            )
+
+        while more := set(filter(follows, index.objects.keys() - going)):
+            going |= more
+        return going
+
+
+def _claim_above(index: ObjectIndex, ref: Ref) -> list[Ref]:
+    """The claim whose deletion deletes this volume, if it is such a one."""
+    obj = index.objects[ref]
+    return [reserved_for(obj)] if ref.kind == kinds.VOLUME and goes_with_claim(obj) else []
 
 
 def _in_leaving_namespace(index: ObjectIndex, ref: Ref) -> bool:

@@ -7,7 +7,7 @@ from ebbtide.model.annotations import HELM_HOOK
 from ebbtide.model.finalizers import added_finalizers
 from ebbtide.model.grouping import grouped, reachable
 from ebbtide.model.need import Need
-from ebbtide.model.objects import annotation, number, tables, terminating, texts
+from ebbtide.model.objects import annotation, number, tables, terminating
 from ebbtide.model.refs import Ref
 from ebbtide.model.writers import authors, is_tool
 from ebbtide.needs import infer
@@ -19,12 +19,13 @@ from ebbtide.needs.controllers import awaits_controller
 from ebbtide.needs.declared import partners
 from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.made import made_for
-from ebbtide.needs.pods import account_of, program_in
+from ebbtide.needs.pods import account_of
 from ebbtide.needs.rbac import Rights
+from ebbtide.plan.holding.copies import copies_of_controllers
 from ebbtide.plan.holding.rights import vital_rights
 
 # The rules by which a workload needs something in order to run at all.
-_TO_RUN = frozenset({"account", "claim", "config", "stateful-claim", "volume"})
+_TO_RUN = frozenset({"account", "claim", "config", "volume"})
 
 Required = dict[Ref, str]  # Each object, and why: words that complete "it ...", said of what needs it.
 
@@ -37,11 +38,15 @@ class Requirements:
         self._needs = grouped((need.subject, need) for need in infer(index) if need.strength.hard)
         self._partners = grouped(partners(index))
         self._found: dict[Ref, Required] = {}
+        self._essential: dict[Ref, set[Ref]] = {}
 
     def of(self, ref: Ref) -> Required:
         if ref not in self._found:
             found: Required = {}
-            for part in self._parts(ref):
+            for part in self._essential_parts(ref):
+                found = part | found
+            self._essential[ref] = set(found)
+            for part in self._other_parts(ref):
                 found = part | found
             # Deleting a partner is what releases the object, and its own descendants are its to delete.
             own = {*self._partners.get(ref, ()), ref}
@@ -54,26 +59,37 @@ class Requirements:
             }
         return self._found[ref]
 
+    def essential_to(self, ref: Ref) -> set[Ref]:
+        """Those of its requirements without which nothing could even try to finalize it."""
+        return self.of(ref).keys() & self._essential[ref]
+
+    def runs_with(self, workload: Ref, lead: str) -> Required:
+        """`lead` says what is done with the workload, and ends with its name."""
+        return self._follow(workload, f"{lead}, which ", self._is_to_run)
+
     def controllers_of(self, ref: Ref) -> list[Ref]:
         return [
             each.workload for found in self._index.memoised(Attributions).of(ref) for each in found.likely
         ]
 
-    def _parts(self, ref: Ref) -> Iterator[Required]:
+    def _other_parts(self, ref: Ref) -> Iterator[Required]:
         index, obj = self._index, self._index.objects[ref]
         if ref.kind in kinds.REGISTRATIONS and _is_deployed(index, ref):
             for service in (service for service, fails_closed in services_called(ref, obj) if fails_closed):
                 yield self._backend(service, "calls")
+        if awaits_controller(ref, obj):
+            yield self._read_in_clean_up(ref)
+
+    def _essential_parts(self, ref: Ref) -> Iterator[Required]:
+        index, obj = self._index, self._index.objects[ref]
         if crd := index.crd_of(ref.kind):
             for service, _ in services_called(crd, index.objects.get(crd, {})):
                 yield self._backend(service, "is converted by")
         if not awaits_controller(ref, obj):
             return
         for found in index.memoised(Attributions).of(ref):
-            workloads = [each.workload for each in found.likely] if found.sure else []
-            for copies in grouped((_images(index, each), each) for each in workloads).values():
+            for copies in copies_of_controllers(index, ref, found) if found.sure else ():
                 yield self._common(copies, lambda each: self._controller(each, ref))
-        yield self._read_in_clean_up(ref)
         for webhook, service in (
             index.memoised(Admission).intercepting(ref, "UPDATE") if added_finalizers(obj) else ()
         ):
@@ -109,9 +125,14 @@ class Requirements:
         return {ref: why for ref, why in first.items() if all(ref in other for other in others)}
 
     def _running(self, workload: Ref, lead: str) -> Required:
-        return self._follow(workload, f"{lead} {workload}, which ", lambda need: need.rule in _TO_RUN) | {
-            workload: f"{lead} {workload}"
-        }
+        return self.runs_with(workload, f"{lead} {workload}") | {workload: f"{lead} {workload}"}
+
+    def _is_to_run(self, need: Need) -> bool:
+        if need.rule != "stateful-claim":
+            return need.rule in _TO_RUN
+        obj = self._index.objects[need.subject]
+        ordinal = int(need.target.name.rpartition("-")[2]) - number(obj, "spec.ordinals.start")
+        return 0 <= ordinal < number(obj, "spec.replicas", 1)
 
     def _read_in_clean_up(self, ref: Ref) -> Required:
         makers = self._index.memoised(made_for)
@@ -121,7 +142,9 @@ class Requirements:
                 return need.target.kind != kinds.STORAGE_CLASS and need.target not in makers.get(
                     need.subject, ()
                 )
-            return need.subject == ref and (need.rule == "driver" or (need.rule == "rule" and need.holds))
+            if need.subject != ref:
+                return self._is_to_run(need)
+            return need.rule == "driver" or (need.rule == "rule" and need.holds)
 
         return self._follow(ref, "", counts)
 
@@ -148,7 +171,3 @@ def _is_deployed(index: ObjectIndex, registration: Ref) -> bool:
     if annotation(obj, HELM_HOOK) or tables(obj, "metadata.ownerReferences"):
         return False
     return bool(index.app_of(registration)) or any(map(is_tool, authors(obj)))
-
-
-def _images(index: ObjectIndex, workload: Ref) -> tuple[str, ...]:
-    return tuple(map(program_in, texts(index.templates[workload], "spec.containers.image")))

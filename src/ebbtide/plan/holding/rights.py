@@ -11,8 +11,8 @@ from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.pods import account_of
 from ebbtide.needs.rbac import WRITE, Rights, role_of, spellings
 
-# With these a controller reports, and guards its metrics. No clean-up waits on them.
-_INCIDENTAL = frozenset({"events", "subjectaccessreviews", "tokenreviews"})
+# With these a controller reports, guards its metrics, or was once admitted. No clean-up waits on them.
+_INCIDENTAL = frozenset({"events", "podsecuritypolicies", "subjectaccessreviews", "tokenreviews"})
 _READ = ("get", "list")
 
 
