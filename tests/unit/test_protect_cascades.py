@@ -42,6 +42,8 @@ def test_a_volume_goes_with_its_claims_namespace_and_then_holds_its_driver_there
     assert bool(cluster.hold("Namespace/disks")) is held
     cluster.mark("Namespace/disks")
     assert bool(cluster.hold("Deployment/disks/disks")) is not held
+    cluster.remove(f"PersistentVolumeClaim/{claimed_in}/data")
+    assert cluster.hold("Deployment/disks/disks")
 
 
 def test_a_stateful_controller_keeps_the_claims_of_its_replicas():

@@ -211,6 +211,8 @@ class Search:
 
     def _is_leaving(self, ref: Ref) -> bool:
         claim = self._note(ref).claim or ref
+        if self._store.get(claim) is None:
+            return True
         above = {ref, claim, kinds.NAMESPACE.ref("", claim.namespace)}
         return any(self._note(each).terminating or each in self._going for each in above)
 

@@ -123,7 +123,9 @@ class _Deletion:
     def counts(self, holder: Ref) -> bool:
         index, ref, user = self._index, self._ref, self._question.user
         leaving = any(
-            terminating(index.objects.get(each, {})) or _in_leaving_namespace(index, each)
+            each not in index.objects
+            or terminating(index.objects[each])
+            or _in_leaving_namespace(index, each)
             for each in (holder, *_claim_above(index, holder))
         )
         # A Namespace can start to go once the holder has, since what is in it is then held in turn.
