@@ -9,9 +9,9 @@ import pytest
 
 from ebbtide.sandbox.samples.definitions import custom_resource, definition
 from support import objects as make
-from support.kube import EBBTIDE, KubeError
+from support.kube import EBBTIDE
 from support.operators import instance, operator
-from support.protecting import REGISTRATION, Protect
+from support.protecting import REGISTRATION, Protect, refusal, wait_held
 
 
 @pytest.fixture
@@ -42,20 +42,6 @@ class Site:
         self.kube.wait_condition(widget)
 
 
-def answer(kube, obj, **query):
-    """Why the object's deletion is refused, or the empty string."""
-    try:
-        kube.request("DELETE", kube._path(obj), **query)
-    except KubeError as error:
-        return str(error)
-    return ""
-
-
-def wait_held(kube, obj):
-    """The webhook's cache is a moment behind the cluster."""
-    return kube.wait_until(lambda: answer(kube, obj, dryRun="All"), "a hold")
-
-
 def status(ebbtide):
     return ebbtide("protect", "status", "-o", "json").json()
 
@@ -76,7 +62,7 @@ def test_a_controller_is_held_reported_and_let_go(kube, protect, ebbtide):
     }
 
     mark = kube.mark()
-    assert {answer(kube, site.controller) for _ in range(5)} == {said}
+    assert {refusal(kube, site.controller) for _ in range(5)} == {said}
     (held,) = kube.wait_until(lambda: status(ebbtide)["held"])
     assert (held["object"]["name"], held["holder"]["kind"]) == (site.name, "Widget")
     assert held["reason"] in ebbtide("protect", "status").out
@@ -86,7 +72,7 @@ def test_a_controller_is_held_reported_and_let_go(kube, protect, ebbtide):
     kube.delete(site.widget, wait=True)
     protect.wait_logged(f"nothing holds Deployment/{site.name}")
     kube.wait_until(lambda: not status(ebbtide)["held"])
-    assert answer(kube, site.controller) == ""
+    assert refusal(kube, site.controller) == ""
 
 
 def test_warn_mode_holds_nothing_and_remembers(kube, tmp_path, ebbtide, tools):
@@ -109,7 +95,7 @@ def test_an_annotation_lets_it_through_and_ebbtides_own_deletes_pass(kube, prote
     (binding,) = make.only(manifests, "ClusterRoleBinding")
     wait_held(kube, binding)
     kube.patch(binding, {"metadata": {"annotations": {"ebbtide.dev/protect": "false"}}})
-    assert answer(kube, binding, dryRun="All") == ""
+    assert refusal(kube, binding, dryRun="All") == ""
     ebbtide.delete(name, "--allow-stranding")
     assert kube.remaining(make.without(manifests, "CustomResourceDefinition")) == []
 
@@ -168,7 +154,7 @@ def test_config_stays_until_its_last_pod_has_gone(kube, protect):
     kube.apply([make.deployment(name, "web", config_maps=["old"])])
     assert "mounts ConfigMap" in wait_held(kube, old)
     kube.apply([make.deployment(name, "web", config_maps=["new"])])
-    kube.wait_until(lambda: not answer(kube, old))
+    kube.wait_until(lambda: not refusal(kube, old))
 
 
 @pytest.mark.parametrize(
@@ -204,7 +190,7 @@ def test_the_tool_is_asked_to_try_again_even_by_a_replica_that_did_not_refuse(
     )
     kube.patch(site.controller, {"metadata": json.loads(json.dumps(marks).replace("{0}", site.name))})
     wait_held(kube, site.controller)
-    assert answer(kube, site.controller)
+    assert refusal(kube, site.controller)
     kube.wait_until(lambda: site.name in str(status(ebbtide)["held"]))
     protect.stop(signal.SIGKILL)
     protect.start()
@@ -218,7 +204,7 @@ def test_one_that_is_killed_or_frozen_blocks_nothing(kube, protect, how):
     site = Site(kube)
     wait_held(kube, site.controller)
     os.kill(protect.pid, how)
-    kube.wait_until(lambda: not answer(kube, site.controller))
+    kube.wait_until(lambda: not refusal(kube, site.controller))
     assert kube.exists(*REGISTRATION)
     protect.stop(signal.SIGKILL)
 
@@ -227,7 +213,7 @@ def test_remove_takes_the_registration_away(kube, protect, ebbtide):
     site = Site(kube)
     wait_held(kube, site.controller)
     assert "Removed" in ebbtide("protect", "remove").out
-    kube.wait_until(lambda: not answer(kube, site.controller))
+    kube.wait_until(lambda: not refusal(kube, site.controller))
     assert "no registration" in ebbtide("protect", "remove").out
     assert "Not registered" in ebbtide("protect", "status").out
 

@@ -15,7 +15,7 @@ from support import objects as make
 from support.balancer import Balancer
 from support.kube import EBBTIDE, KubeError
 from support.operators import instance, operator
-from support.protecting import Protect
+from support.protecting import Protect, refusal, wait_held
 from support.servers import Proxy, is_watch
 from support.why import Told, label
 
@@ -83,19 +83,6 @@ def deployers(kube, name):
         tool = make.manifest(f"{group}/v1", kind, "default", name, spec={"path": "here"})
         found.append((kube.apply([definition(custom_resource(group, kind)), tool])[1], key))
     return found
-
-
-def refusal(kube, obj, **query):
-    """Why the object's deletion is refused, or the empty string."""
-    try:
-        kube.request("DELETE", kube._path(obj), **query)
-    except KubeError as error:
-        return str(error)
-    return ""
-
-
-def wait_held(kube, obj):
-    return kube.wait_until(lambda: refusal(kube, obj, dryRun="All"), "a hold")
 
 
 def reasons(kube, obj):

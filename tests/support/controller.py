@@ -83,13 +83,7 @@ class Controller(Installation):
 
     def stop(self, how=signal.SIGTERM):
         process, self._process = self._process, None
-        if process is None:
-            return None
-        process.send_signal(how)
-        try:
-            return process.wait(60)
-        finally:
-            process.kill()
+        return process and process.stop(how)
 
     def check(self):
         assert self._process is None or self._process.poll() is None, self.log_file.read_text()[-2000:]

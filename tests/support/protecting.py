@@ -15,10 +15,25 @@ from ebbtide.plan.offline import assume_discovery, holding
 from ebbtide.protect.entries import entry_of
 from ebbtide.protect.judge import Judge
 from support import warm
+from support.kube import KubeError
 from support.objects import config_map
 from support.planning import app
 
 REGISTRATION = ("ValidatingWebhookConfiguration", "", "ebbtide-protect")
+
+
+def refusal(kube, obj, **query):
+    """Why the object's deletion is refused, or the empty string."""
+    try:
+        kube.request("DELETE", kube._path(obj), **query)
+    except KubeError as error:
+        return str(error)
+    return ""
+
+
+def wait_held(kube, obj):
+    """The webhook's cache is a moment behind the cluster."""
+    return kube.wait_until(lambda: refusal(kube, obj, dryRun="All"), "a hold")
 
 
 class Protect:
@@ -75,13 +90,7 @@ class Protect:
 
     def stop(self, how=signal.SIGTERM):
         process, self._process = self._process, None
-        if process is None:
-            return None
-        process.send_signal(how)
-        try:
-            return process.wait(60)
-        finally:
-            process.kill()
+        return process and process.stop(how)
 
     def logs(self):
         return [json.loads(line) for line in self.log_file.read_text().splitlines() if line.startswith("{")]

@@ -61,6 +61,14 @@ class Process:
         if self.returncode is None:
             os.kill(self.pid, number)
 
+    def stop(self, how):
+        """Its exit code. It is killed if that signal does not end it."""
+        self.send_signal(how)
+        try:
+            return self.wait(60)
+        finally:
+            self.kill()
+
     def terminate(self):
         self.send_signal(signal.SIGTERM)
 

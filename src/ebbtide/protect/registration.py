@@ -12,6 +12,7 @@ from ebbtide.model.errors import ApiError, InputError, Problem
 from ebbtide.model.objects import Obj, annotation
 from ebbtide.plan.holding.holds import OWN_LABEL, WEBHOOK
 from ebbtide.protect.events import NAME
+from ebbtide.protect.store import Store
 
 CONFIGURATIONS = Resource(
     kinds.VALIDATING_WEBHOOKS, "v1", "validatingwebhookconfigurations", namespaced=False
@@ -60,6 +61,14 @@ def address_of(url: URL | None, listening: URL, server: str, namespace: str) -> 
         )
     url = url or listening
     return Address(url.raw_host or "", {"url": str(url.with_path(PATH))})
+
+
+def require_service(address: Address, store: Store) -> None:
+    """A registration that leads nowhere would fail open, and so protect nothing with no word of that."""
+    if called := address.client_config.get("service"):
+        service = kinds.SERVICE.ref(called["namespace"], called["name"])
+        if not store.get(service):
+            raise InputError([Problem(f"there is no {service} for the API server to call; pass --url")])
 
 
 async def register(client: Client, address: Address, bundle: str, mode: str) -> None:

@@ -16,14 +16,12 @@ from yarl import URL
 from ebbtide.api.rules import shipped_rules
 from ebbtide.controller.serving import listening, probes
 from ebbtide.kube import Client
-from ebbtide.model import kinds
-from ebbtide.model.errors import ClusterError, InputError, Problem
+from ebbtide.model.errors import ClusterError
 from ebbtide.model.rules import Rule
 from ebbtide.protect import certificates, registration
 from ebbtide.protect.admission import Admission, Mode, parse
 from ebbtide.protect.cluster import WatchedCluster
 from ebbtide.protect.draining import Drain
-from ebbtide.protect.events import NAME
 from ebbtide.protect.held import HeldDeletions
 from ebbtide.protect.metrics import Metrics
 from ebbtide.protect.registration import Address
@@ -76,9 +74,7 @@ async def run_webhook(client: Client, chosen: Configuration) -> None:
         bundle = await _renew(client, chosen, address, context)
         log.info("listening on %s", url, extra={"url": str(url)})
         await cluster.fill()
-        service = kinds.SERVICE.ref(chosen.namespace, NAME)
-        if "service" in address.client_config and not cluster.get(service):
-            raise InputError([Problem(f"there is no {service} by which to reach {url}; pass --url")])
+        registration.require_service(address, cluster)
         gc.freeze()  # A collection that searched the whole cache would hold up an answer.
         await held.resume()
         await registration.register(client, address, bundle, chosen.mode)
