@@ -28,7 +28,12 @@ def test_an_object_goes_along_only_with_its_last_owner_and_not_as_an_orphan():
 
 def test_a_crd_is_held_while_one_of_its_objects_needs_another():
     crd = "CustomResourceDefinition/widgets.op.example.com"
-    cluster = Judged.of(operator("op"), [widget(), widget("b", widgetRef={"name": "a"})])
+    parents = [widget(f"parent{number}") for number in range(30)]
+    children = [
+        live(widget(f"child{n}", widgetRef={"name": f"parent{n}"}), owner=p) for n, p in enumerate(parents)
+    ]
+    others = [*map(live, parents), *children]
+    cluster = Judged.of(operator("op"), [widget(), widget("b", widgetRef={"name": "a"})], others=others)
     assert "Widget/ns/b refers to Widget/ns/a" in cluster.hold(crd)
     cluster.remove("Widget/ns/b")
     assert not cluster.hold(crd)
@@ -80,9 +85,13 @@ def test_the_one_object_that_a_rule_ties_to_a_name_is_found_among_many():
 @pytest.mark.parametrize(
     ("spec", "held"),
     [
-        ({"values": {"tls": {"secretName": "key"}}}, False),
+        ({"chart": {}, "values": {"tls": {"secretName": "key"}}}, False),
+        ({"values": {"secretName": "key"}}, True),
         ({"source": {"helm": {"valuesObject": {"secretName": "key"}}}}, False),
-        ({"values": {"secretName": "key"}, "valuesFrom": [{"kind": "Secret", "name": "key"}]}, True),
+        (
+            {"chart": {}, "values": {"secretName": "key"}, "valuesFrom": [{"kind": "Secret", "name": "key"}]},
+            True,
+        ),
     ],
 )
 def test_what_a_charts_values_name_is_not_held_for_its_installer(spec, held):

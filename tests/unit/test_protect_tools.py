@@ -9,15 +9,16 @@ from ebbtide.plan.holding.holds import Question
 from ebbtide.protect import tools
 from ebbtide.sandbox.samples.definitions import custom_resource, definition
 from support import objects as make
-from support.operators import instance, operator
-from support.planning import annotated, finalized, live
+from support.operators import csi_driver, instance, operator
+from support.planning import annotated, finalized, live, provisioned
 from support.protecting import Judged
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 OLD, NEW = make.config_map("op", "old"), make.config_map("op", "new")
 WIDGET = finalized(instance("op", "a"))
 APPLICATION = make.manifest("argoproj.io/v1", "Application", "argocd", "app0")
-DELETED = with_metadata(APPLICATION, deletionTimestamp="2030-01-01T00:00:00Z")
+CASCADING = finalized(APPLICATION, "resources-finalizer.argocd.argoproj.io")
+DELETED = with_metadata(CASCADING, deletionTimestamp="2030-01-01T00:00:00Z")
 CRD = definition(custom_resource("argoproj.io", "Application"))
 
 
@@ -146,12 +147,41 @@ def test_the_waves_of_a_parent_order_its_applications_objects():
         )
         return marked
 
-    def held(wave):
+    def held(wave, child=CASCADING):
         children = [
-            member(with_metadata(APPLICATION, name=n), "app0", w) for n, w in (("keys", wave), ("users", 0))
+            member(with_metadata(child, name=n), "app0", w) for n, w in (("keys", wave), ("users", 0))
         ]
         widget = member(finalized(instance("op", "a", secretName="key")), "users")
         objects = [CRD, DELETED, *children, widget, member(make.secret("op", "key"), "keys")]
         return is_held(Judged.of([], others=[*map(live, objects)]), "Secret/op/key")
 
-    assert (held(0), held(1)) == (True, False)
+    assert (held(0), held(1), held(1, APPLICATION)) == (True, False, True)
+
+
+def test_waves_do_not_excuse_a_holder_that_argo_cd_is_to_leave():
+    cluster = in_waves(DELETED, Secret=1)
+    kept = {"argocd.argoproj.io/sync-options": "Delete=false"}
+    cluster.put(annotated(cluster.objects["Widget/op/a"], extra=kept))
+    assert is_held(cluster, "Secret/op/key")
+
+
+def test_waves_do_not_let_a_project_go_before_its_application():
+    project = annotated(make.manifest("argoproj.io/v1", "AppProject", "argocd", "team"), sync_wave=1)
+    child = with_metadata(CASCADING, name="child") | {"spec": {"project": "team"}}
+    objects = [
+        CRD,
+        definition(custom_resource("argoproj.io", "AppProject")),
+        DELETED,
+        tracked(project),
+        tracked(child),
+    ]
+    assert is_held(Judged.of([], others=[*map(live, objects)]), "AppProject/argocd/team")
+
+
+def test_where_waves_put_a_driver_first_the_refusal_names_the_claim():
+    claim, volume = provisioned("ns", "data")
+    volume["metadata"]["annotations"]["pv.kubernetes.io/provisioned-by"] = "disks.example.com"
+    driver = [tracked(annotated(obj, sync_wave=1)) for obj in csi_driver("disks")]
+    cluster = Judged.of([], others=[*map(live, (*driver, tracked(claim), CRD, DELETED)), volume])
+    said = tools.how_to_finish(cluster, ref_of(cluster.objects["Deployment/disks/disks"]), ref_of(volume))
+    assert "waves put PersistentVolumeClaim/ns/data last" in said

@@ -17,11 +17,12 @@ _HOST = re.compile(
     | (?<![\w.-]) ( [\w.-]++(?=[:\ ]\d) | [\w.-]+?(?=\.svc\b) )""",
     re.VERBOSE,
 )
-# Where a program only reports to. It goes on working without that.
+# A setting that is named for where a program only reports to. It goes on working without that.
 _TELEMETRY = re.compile(
-    r"(?<![a-z])(?:jaeger|otel|otlp|sentry|statsd|telemetry|traces|tracing|zipkin)(?![a-z])"
-    r"""[\w.-]{0,80}+["']?[=:\ ]++(?!-)\S++""",
-    re.IGNORECASE,
+    r"""(?<![^\s{,]) ["']?
+    (?= [\w.-]{0,80}? (?<![a-z]) (?:jaeger|otel|otlp|sentry.?dsn|statsd|telemetry|traces|tracing|zipkin) )
+    (?: -[\w.-]++[=\ ] | [\w.-]++ ["']? [=:] ) \ *+ ["']? (?![-\d]) [^\s,"']++""",
+    re.IGNORECASE | re.VERBOSE,
 )
 
 

@@ -33,8 +33,6 @@ _NOT_SEARCHED = (
 _CONFIGURATION = kinds.CONFIG | {kinds.SERVICE_ACCOUNT, kinds.INGRESS_CLASS, kinds.STORAGE_CLASS}
 # These name objects without needing them: a volume's claim, and what an Application syncs or ignores.
 _NOT_NEEDS = frozenset({"claimRef", "operation", "ignoreDifferences", "orphanedResources"})
-# A chart's values. The objects that it renders use what these name, and its installer does not.
-_PASSED_ON = frozenset({"values", "valuesObject"})
 _NAMES_CONFIG = re.compile(r"auth|bundle|^ca$|cert|config|cred|key|password|tls|token|values")
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
 _SUFFIX = re.compile(r"(key)?(refs?|references?|selectors?|names?)$")
@@ -165,9 +163,14 @@ def _mentions_in(ref: Ref, obj: Obj) -> Iterator[_Mention]:
                 continue
             for item in value if isinstance(value, list) else (value,):
                 if isinstance(item, dict):
-                    pending.append((item, passed_on or (field in _PASSED_ON and item is value)))
+                    pending.append((item, passed_on or _has_chart_values(parent, field)))
                 if mention := _mention(parent, field, item):
                     yield mention._replace(passed_on=True) if passed_on else mention
+
+
+def _has_chart_values(parent: Obj, field: str) -> bool:
+    """The objects that a chart renders use what its values name, and its installer does not."""
+    return field == "valuesObject" or (field == "values" and ("chart" in parent or "chartRef" in parent))
 
 
 def _mention(parent: Obj, field: str, value: Any) -> _Mention | None:

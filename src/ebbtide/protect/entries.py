@@ -170,5 +170,5 @@ def _trimmed(ref: Ref, obj: Obj) -> Obj:
                 key: value for key, value in table(obj, "data").items() if len(value) <= _LONGEST_SETTINGS
             }
             services = dict.fromkeys(services_in(ref, {"data": short}))
-            body["data"] = {"addresses": " ".join(f"{each.name}.{each.namespace}.svc" for each in services)}
+            body["data"] = {"addresses": "\n".join(f"{each.name}.{each.namespace}.svc" for each in services)}
     return body

@@ -25,6 +25,7 @@ from ebbtide.protect.store import Store, body_of
 
 _ALIKE = 2  # Of finalized objects that are alike, how many are read to learn who their controller is.
 _BATCHES = (4, 40, 200)  # Of objects that name the one in question, how many are read in each further try.
+_MOST_WITHIN = 20  # Of a CRD's objects that others of them name, how many are asked about.
 _RUN_BY_OTHERS = frozenset({kinds.CONTROLLER_REVISION, kinds.POD, kinds.REPLICA_SET})
 
 
@@ -53,8 +54,12 @@ class Search:
             return found
         # Kubernetes deletes all of a CRD's objects at once, and asks no webhook about them.
         inside = {each for each in members if self._note(each).likeness}
-        named = (each for each in members if not inside.isdisjoint(set(self._users(each)) - {each}))
-        for member in islice(named, _BATCHES[0]):
+        named = (
+            each
+            for each in members
+            if not inside.isdisjoint(set(self._users(each)).difference(self._along_with(each)))
+        )
+        for member in islice(named, _MOST_WITHIN):
             within = self._from_outside(question._replace(ref=member), self._along_with(member))
             if within.hold and within.hold.holder in inside:
                 return within

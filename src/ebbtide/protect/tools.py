@@ -39,7 +39,8 @@ def hold_on(
 def how_to_finish(store: Store, ref: Ref, holder: Ref) -> str:
     """What gets the object deleted after its hold has lifted."""
     if waves.goes_later(store, holder, ref):
-        return f"Argo CD goes on, but its waves put {holder} last, so delete that by hand"
+        first = note_of(store.get(holder)).claim or holder
+        return f"Argo CD goes on, but its waves put {first} last, so delete that by hand"
     if any(each.get("operation") for each in _applications(store, ref)):
         # No refresh brings a retry forward, or starts another sync of a revision whose sync has failed.
         return "Argo CD prunes it at this sync's next retry, or with no retry left, when it is synced again"

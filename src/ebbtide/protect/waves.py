@@ -1,10 +1,15 @@
 """The order in which Argo CD removes objects. It turns to a wave only when the one above has gone."""
 
+from itertools import takewhile
+
+from ebbtide.model.annotations import helm_keeps
+from ebbtide.model.finalizers import cascades
 from ebbtide.model.grouping import reachable
 from ebbtide.model.objects import Obj, annotation, dig, kind_of, tables, terminating, text, texts
 from ebbtide.model.options import SYNC_OPTIONS, Options
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.plan.goals.hooks import wave_of
+from ebbtide.protect.entries import note_of
 from ebbtide.protect.store import Store, applications_of, body_of
 
 
@@ -21,11 +26,14 @@ def goes_later(store: Store, holder: Ref, ref: Ref) -> bool:
         if (other := theirs.get(application)) is None:
             continue
         app, ours, later = (body_of(store, each) for each in (application, member, other))
-        if terminating(later):
+        between = takewhile(application.__ne__, theirs)
+        if terminating(later) or not all(_deletes(store, each, theirs[each]) for each in between):
             return False
         if terminating(app):
-            return wave_of(later) < wave_of(ours)
+            return _deletes(store, application, other) and wave_of(later) < wave_of(ours)
         operation = app.get("operation") or {}
+        if options_for(operation, later).values.get("Prune") == "false":
+            return False
         pruned = out_of_sync(operation) if dig(operation, "sync.prune") else {}
         if pruned.get(member) and pruned.get(other) and not is_pruned_last(operation, ours):
             return is_pruned_last(operation, later) or wave_of(later) < wave_of(ours)
@@ -45,7 +53,15 @@ def is_pruned_last(operation: Obj, obj: Obj) -> bool:
     return options_for(operation, obj).values.get("PruneLast") == "true"
 
 
+def _deletes(store: Store, application: Ref, member: Ref) -> bool:
+    obj = body_of(store, member)
+    kept = options_for({}, obj).values.get("Delete") == "false" or helm_keeps(obj)
+    return not kept and cascades(body_of(store, application))
+
+
 def _owners(store: Store, ref: Ref) -> list[Ref]:
+    if claim := note_of(store.get(ref)).claim:
+        return [claim]
     return [
         resource.kind.ref(ref.namespace if resource.namespaced else "", text(owner, "name"))
         for owner in tables(body_of(store, ref), "metadata.ownerReferences")

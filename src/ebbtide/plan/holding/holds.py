@@ -118,7 +118,8 @@ class _Deletion:
                 yield Hold(holder, first, required[first])
 
     def strands(self, holder: Ref) -> bool:
-        return not self._going.isdisjoint(self._requirements.essential_to(holder))
+        essential = self._requirements.essential_to(holder).union(self._declared.get(holder, ()))
+        return not self._going.isdisjoint(essential)
 
     def counts(self, holder: Ref) -> bool:
         index, ref, user = self._index, self._ref, self._question.user

@@ -87,6 +87,7 @@ class Requirements:
                 yield self._backend(service, "is converted by")
         if not awaits_controller(ref, obj):
             return
+        yield self._follow(ref, "", lambda need: self._is_known_need(ref, need))
         for found in index.memoised(Attributions).of(ref):
             for copies in copies_of_controllers(index, ref, found) if found.sure else ():
                 yield self._common(copies, lambda each: self._controller(each, ref))
@@ -142,11 +143,15 @@ class Requirements:
                 return need.target.kind != kinds.STORAGE_CLASS and need.target not in makers.get(
                     need.subject, ()
                 )
-            if need.subject != ref:
-                return self._is_to_run(need)
-            return need.rule == "driver" or (need.rule == "rule" and need.holds)
+            return self._is_known_need(ref, need)
 
         return self._follow(ref, "", counts)
+
+    def _is_known_need(self, finalized: Ref, need: Need) -> bool:
+        """Whether it is the object's need of its driver or by a rule, or what one of those runs with."""
+        if need.subject != finalized:
+            return self._is_to_run(need)
+        return need.rule == "driver" or (need.rule == "rule" and need.holds)
 
     def _follow(self, start: Ref, lead: str, counts: Callable[[Need], bool]) -> Required:
         found: Required = {}
