@@ -68,6 +68,13 @@ def test_a_workload_that_a_rule_holds_keeps_its_storage():
     assert held == {"Deployment/ns/db", "PersistentVolumeClaim/ns/data", "PersistentVolume/disk"}
 
 
+def test_a_rule_can_keep_to_each_objects_namespace():
+    db = Target("Deployment", name="db", namespace_from="metadata.namespace")
+    workloads = [make.deployment("a", "web"), make.deployment("a", "db"), make.deployment("b", "db")]
+    held = Judged.of(workloads, rules=[Rule(Match("Deployment", name="web"), needs=db)]).held()
+    assert held == {"Deployment/a/db"}
+
+
 def test_the_one_object_that_a_rule_ties_to_a_name_is_found_among_many():
     def application(name, project):
         made = make.manifest("argoproj.io/v1alpha1", "Application", "argocd", name, spec={"project": project})

@@ -125,9 +125,10 @@ class ObjectIndex:
     def targets(self, target: Target, subject: Ref) -> Iterable[Ref]:
         """The objects that `target` describes, as seen from `subject`."""
         obj = self.objects[subject]
-        if not (target.name_from or target.name_from_label or target.selector_from):
-            return self.matching(target)
         near = {"", _namespace(target, subject, obj)}
+        if not (target.name_from or target.name_from_label or target.selector_from):
+            found = self.matching(target)
+            return [ref for ref in found if ref.namespace in near] if target.namespace_from else found
         if target.selector_from:
             selector = dig(obj, target.selector_from)
             return [
