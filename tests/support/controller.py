@@ -83,7 +83,7 @@ class Controller(Installation):
 
     def stop(self, how=signal.SIGTERM):
         process, self._process = self._process, None
-        return process and process.stop(how)
+        return process and warm.stop(process, how)
 
     def check(self):
         assert self._process is None or self._process.poll() is None, self.log_file.read_text()[-2000:]

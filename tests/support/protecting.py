@@ -90,7 +90,7 @@ class Protect:
 
     def stop(self, how=signal.SIGTERM):
         process, self._process = self._process, None
-        return process and process.stop(how)
+        return process and warm.stop(process, how)
 
     def logs(self):
         return [json.loads(line) for line in self.log_file.read_text().splitlines() if line.startswith("{")]

@@ -61,14 +61,6 @@ class Process:
         if self.returncode is None:
             os.kill(self.pid, number)
 
-    def stop(self, how):
-        """Its exit code. It is killed if that signal does not end it."""
-        self.send_signal(how)
-        try:
-            return self.wait(60)
-        finally:
-            self.kill()
-
     def terminate(self):
         self.send_signal(signal.SIGTERM)
 
@@ -102,3 +94,12 @@ def _command(arguments, streams, pipe, environment, folder):
     sys.stdin = os.fdopen(0)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     main(arguments, prog_name="ebbtide")
+
+
+def stop(process, how):
+    """The exit code of a `Process` or a `Popen`. It is killed if that signal does not end it."""
+    process.send_signal(how)
+    try:
+        return process.wait(60)
+    finally:
+        process.kill()
