@@ -19,12 +19,7 @@ class Admission:
 
     def __init__(self, index: ObjectIndex) -> None:
         self._index = index
-        self._webhooks = [
-            (ref, webhook)
-            for ref, obj in index.of(*kinds.WEBHOOKS)
-            for webhook in tables(obj, "webhooks")
-            if webhook.get("failurePolicy") != "Ignore"
-        ]
+        self._webhooks = [(ref, webhook) for ref, webhook in _webhooks(index) if _fails_closed(webhook)]
         self._by_request: dict[tuple[Kind, str], list[tuple[Ref, Obj]]] = {}
 
     def intercepting(self, ref: Ref, operation: str, obj: Obj | None = None) -> Iterator[tuple[Ref, Ref]]:
@@ -58,9 +53,8 @@ class PodAdmission:
         self._index = index
         self._webhooks = [
             (ref, webhook)
-            for ref, obj in index.of(*kinds.WEBHOOKS)
-            for webhook in tables(obj, "webhooks")
-            if ref.kind == kinds.MUTATING_WEBHOOKS or webhook.get("failurePolicy") != "Ignore"
+            for ref, webhook in _webhooks(index)
+            if ref.kind == kinds.MUTATING_WEBHOOKS or _fails_closed(webhook)
             if any(_covers(index, rule, kinds.POD, "CREATE") for rule in tables(webhook, "rules"))
         ]
 
@@ -70,8 +64,16 @@ class PodAdmission:
         for configuration, webhook in self._webhooks:
             if _selected(self._index, webhook, workload, self._index.templates[workload]):
                 key = configuration, service_named(table(webhook, "clientConfig.service"))
-                closed[key] = closed.get(key) or webhook.get("failurePolicy") != "Ignore"
+                closed[key] = closed.get(key) or _fails_closed(webhook)
         return [PodWebhook(*key, fails_closed) for key, fails_closed in closed.items()]
+
+
+def _webhooks(index: ObjectIndex) -> Iterator[tuple[Ref, Obj]]:
+    return ((ref, each) for ref, obj in index.of(*kinds.WEBHOOKS) for each in tables(obj, "webhooks"))
+
+
+def _fails_closed(webhook: Obj) -> bool:
+    return webhook.get("failurePolicy") != "Ignore"
 
 
 def _covers(index: ObjectIndex, rule: Obj, kind: Kind, operation: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 from ebbtide.model import kinds
 from ebbtide.model.annotations import HELM_RELEASE_NAME
 from ebbtide.model.discovery import Discovery
-from ebbtide.model.objects import Obj, dig, labels_of, owner_uids, table, text, texts, uid_of
+from ebbtide.model.objects import Obj, dig, kind_of, labels_of, owner_uids, table, tables, text, texts, uid_of
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.rules import Match, Rule, Target
 from ebbtide.model.selectors import selects
@@ -150,6 +150,15 @@ class ObjectIndex:
 def crd_of(discovery: Discovery, kind: Kind) -> Ref | None:
     resource = None if kind.built_in else discovery.find(kind)
     return kinds.CRD.ref("", f"{resource.plural}.{kind.group}") if resource else None
+
+
+def owners_named(discovery: Discovery, ref: Ref, obj: Obj) -> list[Ref]:
+    """By name, and so whether or not they have been read."""
+    return [
+        resource.kind.ref(ref.namespace if resource.namespaced else "", text(owner, "name"))
+        for owner in tables(obj, "metadata.ownerReferences")
+        if (resource := discovery.find(kind_of(owner)))
+    ]
 
 
 def template_of(ref: Ref, obj: Obj) -> Obj:

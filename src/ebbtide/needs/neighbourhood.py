@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Discovery
-from ebbtide.model.objects import Obj, dig, kind_of, table, tables, text, texts, uid_of
+from ebbtide.model.objects import Obj, dig, table, tables, texts, uid_of
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.rules import Match, Rule
 from ebbtide.needs import backends, keys, made, rbac
 from ebbtide.needs.addresses import services_in
 from ebbtide.needs.controllers import awaits_controller
-from ebbtide.needs.index import ObjectIndex, crd_of, fits, kind_fits, template_of
+from ebbtide.needs.index import ObjectIndex, crd_of, fits, kind_fits, owners_named, template_of
 from ebbtide.needs.keys import ANY
 from ebbtide.needs.pods import account_of
 from ebbtide.needs.references import may_be_read_in_clean_up
@@ -173,9 +173,7 @@ class Neighbourhood:
         for namespace, name in keys.names_in(ref, obj):
             if self._is_new("named", namespace, name):
                 yield from self._called(namespace, name)
-        for owner in tables(obj, "metadata.ownerReferences"):
-            if resource := self._discovery.find(kind_of(owner)):
-                yield resource.kind.ref(here if resource.namespaced else "", text(owner, "name"))
+        yield from owners_named(self._discovery, ref, obj)
         if here:
             yield kinds.NAMESPACE.ref("", here)
         if crd := crd_of(self._discovery, ref.kind):

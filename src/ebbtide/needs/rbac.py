@@ -84,6 +84,10 @@ class Rights:
     def bindings(self, account: Ref) -> list[Ref]:
         return [binding for name in subject_names(account) for binding in self._bindings.get(name, ())]
 
+    def sources_of(self, account: Ref) -> list[Ref]:
+        """The bindings and roles that give the account its rights."""
+        return list(dict.fromkeys(each for name in subject_names(account) for each in self.sources(name)))
+
     def sources(self, subject: str) -> list[Ref]:
         """The bindings of an RBAC user or group, and their roles."""
         bindings = self._bindings.get(subject, ())

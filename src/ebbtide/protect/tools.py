@@ -60,11 +60,11 @@ def _makes_way(store: Store, ref: Ref, holder: Ref) -> bool:
         return is_hook  # Helm deletes a hook only to make it again, or once it has run.
     if not (operation := application.get("operation")):
         return False
-    options, pruned = waves.options_for(operation, obj).values, waves.out_of_sync(operation)
+    options, pruned = waves.options_for(operation, obj), waves.out_of_sync(operation)
     forced = any(dig(operation, f"sync.syncStrategy.{each}.force") for each in ("apply", "hook"))
-    if is_hook or (not pruned.get(ref) and (forced or options.get("Force") == "true")):
+    if is_hook or (not pruned.get(ref) and (forced or options.on("Force"))):
         return True
-    if not dig(operation, "sync.prune") or waves.is_pruned_last(operation, obj):
+    if not dig(operation, "sync.prune") or options.on("PruneLast"):
         return False
     if pruned.get(holder) or note_of(store.get(holder)).terminating:
         return False  # The hold will lift with nothing applied.
@@ -107,7 +107,7 @@ def _hold_for_user(store: Store, judge: Judge, question: Question, refused: Coll
         uses = user.kind in kinds.WORKLOADS if is_claim else user.kind == kinds.CLAIM
         stays = uses and user in refused and not note_of(store.get(user)).terminating
         if stays and not judge.hold_on(question._replace(ref=user)):
-            return Hold(user, ref, f"uses {ref}")
+            return Hold(user, f"uses {ref}")
     return None
 
 

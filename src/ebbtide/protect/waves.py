@@ -5,9 +5,10 @@ from itertools import takewhile
 from ebbtide.model.annotations import helm_keeps
 from ebbtide.model.finalizers import cascades
 from ebbtide.model.grouping import reachable
-from ebbtide.model.objects import Obj, annotation, dig, kind_of, tables, terminating, text, texts
+from ebbtide.model.objects import Obj, annotation, dig, tables, terminating, text, texts
 from ebbtide.model.options import SYNC_OPTIONS, Options
 from ebbtide.model.refs import Kind, Ref
+from ebbtide.needs.index import owners_named
 from ebbtide.plan.goals.hooks import wave_of
 from ebbtide.protect.entries import note_of
 from ebbtide.protect.store import Store, applications_of, body_of
@@ -32,7 +33,7 @@ def goes_later(store: Store, holder: Ref, ref: Ref) -> bool:
         if terminating(app):
             return _deletes(store, application, other) and wave_of(later) < wave_of(ours)
         operation = app.get("operation") or {}
-        if options_for(operation, later).values.get("Prune") == "false":
+        if options_for(operation, later).off("Prune"):
             return False
         pruned = out_of_sync(operation) if dig(operation, "sync.prune") else {}
         if pruned.get(member) and pruned.get(other) and not is_pruned_last(operation, ours):
@@ -50,23 +51,19 @@ def options_for(operation: Obj, obj: Obj) -> Options:
 
 
 def is_pruned_last(operation: Obj, obj: Obj) -> bool:
-    return options_for(operation, obj).values.get("PruneLast") == "true"
+    return options_for(operation, obj).on("PruneLast")
 
 
 def _deletes(store: Store, application: Ref, member: Ref) -> bool:
     obj = body_of(store, member)
-    kept = options_for({}, obj).values.get("Delete") == "false" or helm_keeps(obj)
+    kept = Options.of(obj).off("Delete") or helm_keeps(obj)
     return not kept and cascades(body_of(store, application))
 
 
 def _owners(store: Store, ref: Ref) -> list[Ref]:
     if claim := note_of(store.get(ref)).claim:
         return [claim]
-    return [
-        resource.kind.ref(ref.namespace if resource.namespaced else "", text(owner, "name"))
-        for owner in tables(body_of(store, ref), "metadata.ownerReferences")
-        if (resource := store.discovery.find(kind_of(owner)))
-    ]
+    return owners_named(store.discovery, ref, body_of(store, ref))
 
 
 def _ref_in(resource: Obj) -> Ref:

@@ -1,6 +1,7 @@
 """What holds one deletion back, if anything does."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from ebbtide.model import kinds
@@ -35,7 +36,6 @@ class Question(NamedTuple):
 
 class Hold(NamedTuple):
     holder: Ref  # What still needs it.
-    needed: Ref  # The object to be deleted, or something that would go with it.
     why: str  # Completes "it ...", said of the holder.
 
     def sentence(self, ref: Ref) -> str:
@@ -100,11 +100,9 @@ class _Deletion:
         for need in declared.needs(ObjectIndex(index.objects, index.discovery, rules)) if rules else ():
             if need.rule == "rule" and need.holds:
                 because = f" ({need.because})" if need.because else ""
-                why, required = (
-                    f"needs {need.target} by a declared rule{because}",
-                    self._declared.setdefault(need.subject, {}),
-                )
-                required |= self._requirements.runs_with(need.target, why) | {need.target: why}
+                why = f"needs {need.target} by a declared rule{because}"
+                required = self._requirements.runs_with(need.target, why) | {need.target: why}
+                self._declared.setdefault(need.subject, {}).update(required)
         self._going = self._taken_along()
 
     def holds(self) -> Iterator[Hold]:
@@ -115,7 +113,7 @@ class _Deletion:
             required = self._required(holder)
             if found := required.keys() & needed:
                 first = self._ref if self._ref in found else min(found, key=lambda each: len(required[each]))
-                yield Hold(holder, first, required[first])
+                yield Hold(holder, required[first])
 
     def strands(self, holder: Ref) -> bool:
         essential = self._requirements.essential_to(holder).union(self._declared.get(holder, ()))
@@ -137,12 +135,13 @@ class _Deletion:
             user == subject_names(pods.account_of(each, index.templates[each]))[0] for each in controllers
         ):
             return False  # Its own clean-up is doing this.
-        return not self._holds_in_turn(holder)
+        return holder not in self._held_in_turn
 
-    def _holds_in_turn(self, holder: Ref) -> bool:
-        """Whether the holder could not be deleted first either, so that the needs form a circle."""
+    @cached_property
+    def _held_in_turn(self) -> set[Ref]:
+        """What could not be deleted first either, so that its needs would form a circle."""
         awaited = reachable(sorted(self._going), self._required)
-        return any(holder in lineage(self._index, each) for each in awaited)
+        return {above for each in awaited for above in lineage(self._index, each)}
 
     def _required(self, holder: Ref) -> Required:
         return self._declared.get(holder, {}) | self._requirements.of(holder)
@@ -187,5 +186,5 @@ def _config_hold(index: ObjectIndex, ref: Ref) -> Hold | None:
         if need.target == ref and pod.kind == kinds.POD and need.holds:
             asking = (ref, kinds.NAMESPACE.ref("", ref.namespace), pod, index.top_workload(pod))
             if any(setting_of(index.objects.get(each, {})) == "config" for each in asking):
-                return Hold(pod, ref, f"{need.verb} {ref}")
+                return Hold(pod, f"{need.verb} {ref}")
     return None

@@ -101,9 +101,8 @@ class Requirements:
         index, lead = self._index, "is finalized by"
         found = self._running(workload, lead)
         # A finalizer on what the controller itself runs with is released by deleting the controller.
-        rights = index.memoised(Rights)
-        bindings = rights.bindings(account_of(workload, index.templates[workload]))
-        if finalized in found or any(finalized in (each, *rights.roles(each)) for each in bindings):
+        account = account_of(workload, index.templates[workload])
+        if finalized in found or finalized in index.memoised(Rights).sources_of(account):
             return {}
         for source in vital_rights(index, workload, finalized, self._read_in_clean_up(finalized)):
             found[source] = f"{lead} {workload}, which has its rights from {source}"

@@ -9,7 +9,6 @@ from ebbtide.model.grouping import grouped
 from ebbtide.model.need import Strength
 from ebbtide.model.plan import Action, Step
 from ebbtide.model.refs import Ref
-from ebbtide.needs.index import ObjectIndex
 from ebbtide.needs.pods import account_of
 from ebbtide.needs.rbac import Rights
 from ebbtide.plan.order.delays import Awaited, Delay, each_after_all
@@ -32,12 +31,13 @@ def new_rights(state: PlanningState, removal: Removal, items: Items, graph: Grap
 
     @cache
     def lost(account: Ref) -> list[Ref]:
-        going = (ref for ref in _sources(state.now, account) if ref in removal.deletions)
+        going = (ref for ref in state.now.memoised(Rights).sources_of(account) if ref in removal.deletions)
         return [ref for ref in going if removal.behind[ref].cause is not Cause.RECREATE]
 
     @cache
     def gained(account: Ref) -> list[Item]:
-        staying = (items.get(ref) for ref in _sources(state.after, account) if ref not in removal.deletions)
+        sources = state.after.memoised(Rights).sources_of(account)
+        staying = (items.get(ref) for ref in sources if ref not in removal.deletions)
         return [item for item in staying if item and item.apply]
 
     waits: dict[Ref, list[Awaited]] = defaultdict(list)  # By old account.
@@ -57,11 +57,3 @@ def new_rights(state: PlanningState, removal: Removal, items: Items, graph: Grap
         why = f"what runs as {account} has its new rights"
         barrier = Step(f"new rights {account.key}", Action.BARRIER, apps[account], why=why)
         yield from each_after_all(graph, lost(account), steps, barrier)
-
-
-def _sources(index: ObjectIndex, account: Ref) -> list[Ref]:
-    """The bindings and roles that give the account its rights."""
-    rights = index.memoised(Rights)
-    return list(
-        dict.fromkeys(ref for each in rights.bindings(account) for ref in (each, *rights.roles(each)))
-    )

@@ -66,10 +66,8 @@ class _Outcome:
         images, arguments = _program(self._now, lost.workload)
         return images in self._new_images or self._copies.get((images, arguments), lost.rank - 1) >= lost.rank
 
-    def _rights_of(self, workload: Ref) -> Iterator[Ref]:
-        rights = self._now.memoised(Rights)
-        for binding in rights.bindings(account_of(workload, self._now.templates[workload])):
-            yield from (binding, *rights.roles(binding))
+    def _rights_of(self, workload: Ref) -> list[Ref]:
+        return self._now.memoised(Rights).sources_of(account_of(workload, self._now.templates[workload]))
 
     @cached_property
     def _running(self) -> list[Finalizing]:
