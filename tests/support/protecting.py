@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import ssl
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from ebbtide.api.rules import shipped_rules
@@ -71,6 +72,9 @@ class Protect:
 
     def start(self):
         self.launch()
+        # An install requests processor time. Starved by other tests, it would answer too late and fail open.
+        with suppress(PermissionError):
+            os.setpriority(os.PRIO_PROCESS, self.pid, -10)
         self.wait_logged("protecting")
 
     def wait_asked(self):
