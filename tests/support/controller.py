@@ -62,7 +62,8 @@ class Controller(Installation):
         print(self.log_file.read_text()[-6000:])  # Shown only when the test fails.
         if not failed:
             assert code in (0, None), code
-            assert "Traceback" not in self.log_file.read_text()
+            _, found, traceback = self.log_file.read_text().partition("Traceback")
+            assert not found, traceback[:6000]
 
     def start(self, *flags):
         command = ["controller", "-n", self.namespace, "--listen", "0", *self.flags, *flags]

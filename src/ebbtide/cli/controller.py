@@ -1,11 +1,15 @@
 """The command that runs the controller."""
 
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import click
 
 from ebbtide.cli import flags, startup
+from ebbtide.cli.repo_server_flags import repo_server_flags
+
+if TYPE_CHECKING:
+    from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 
 
 @click.command()
@@ -37,6 +41,7 @@ from ebbtide.cli import flags, startup
     help="Where to keep repositories. [default: your cache folder]",
 )
 @click.option("--allow-local-repositories", "allow_local", is_flag=True, help="Permit file:// addresses.")
+@repo_server_flags
 @flags.logging
 def controller(
     namespace: str,
@@ -50,6 +55,7 @@ def controller(
     health_scripts: Path | None,
     cache: Path | None,
     allow_local: bool,
+    repo_server: "RepoServerAddress | None",
     log_format: Literal["json", "text"],
     log_level: str,
 ) -> None:
@@ -78,6 +84,7 @@ def controller(
             observe,
             allow_local,
             Namespaces(*(None if each is None else listed(each) for each in patterns)),
+            repo_server,
         )
         async with kube.connect(kubeconfig, context) as client:
             await run_controller(client, chosen)

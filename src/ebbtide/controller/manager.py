@@ -30,6 +30,7 @@ from ebbtide.controller.refreshes.reconciler import RefreshReconciler
 from ebbtide.controller.refreshes.states import AppStates
 from ebbtide.controller.replicas.shares import Shares, stop_when
 from ebbtide.controller.resolving import Resolver
+from ebbtide.controller.rivals import refuse_rivals
 from ebbtide.controller.scope import Scope
 from ebbtide.controller.serving import serving
 from ebbtide.controller.sets.credentials import CredentialsReconciler
@@ -46,16 +47,9 @@ from ebbtide.controller.triggers import Triggers
 from ebbtide.controller.webhooks import Webhooks
 from ebbtide.kube import Client
 from ebbtide.model import kinds
-from ebbtide.model.discovery import Resource
-from ebbtide.model.errors import EbbtideError
-from ebbtide.model.objects import labels_of, number, ref_of
 from ebbtide.sources.remote import Repositories
+from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 from ebbtide.tasks import gather
-
-_ARGO_CD_RUNS_AS = (
-    Resource(kinds.STATEFUL_SET, "v1", "statefulsets", namespaced=True),
-    Resource(kinds.DEPLOYMENT, "v1", "deployments", namespaced=True),
-)
 
 log = logging.getLogger("ebbtide")
 
@@ -70,6 +64,7 @@ class Configuration:
     observe: bool = False
     allow_local: bool = False
     namespaces: Namespaces = field(default_factory=Namespaces)
+    repo_server: RepoServerAddress | None = None
 
 
 class Manager:
@@ -126,7 +121,7 @@ class Manager:
 async def run_controller(client: Client, chosen: Configuration) -> None:
     """Until it is cancelled, or loses a Lease."""
     if not (chosen.beside_argocd or chosen.observe):
-        await _refuse_beside_argo_cd(client, chosen.namespace)
+        await refuse_rivals(client, chosen.namespace)
     control, queue = ControlPlane(client, chosen.namespace, chosen.namespaces), WorkQueue(Clock())
     client.cache.transform = caching.transform(control, LOCAL_SERVER)
     logs.hide_values_of(lambda: control.secrets)
@@ -144,8 +139,12 @@ async def run_controller(client: Client, chosen: Configuration) -> None:
         )
         scripts = await stack.enter_async_context(Scripts(chosen.health_scripts, log.warning))
         repositories = Repositories(
-            chosen.cache, allow_local=chosen.allow_local, on_request=metrics.git_request
+            chosen.cache,
+            allow_local=chosen.allow_local,
+            on_request=metrics.git_request,
+            repo_server=chosen.repo_server,
         )
+        stack.push_async_callback(repositories.aclose)
         destinations = await stack.enter_async_context(Destinations(control, shares.check, metrics.cluster))
         manager = Manager(
             Resolver(control, destinations, repositories, scripts, pending, scope), scope, queue, metrics
@@ -178,15 +177,3 @@ async def run_controller(client: Client, chosen: Configuration) -> None:
             await queue.stop()
             sharing.cancel()
             await asyncio.wait([sharing])
-
-
-async def _refuse_beside_argo_cd(client: Client, namespace: str) -> None:
-    for workloads in await gather(client.list(resource, namespace) for resource in _ARGO_CD_RUNS_AS):
-        for workload in workloads:
-            names = (ref_of(workload).name, str(labels_of(workload).get("app.kubernetes.io/name")))
-            running = number(workload, "spec.replicas", 1) or number(workload, "status.replicas")
-            if running and any(name.endswith("argocd-application-controller") for name in names):
-                raise EbbtideError(
-                    f"Argo CD's controller is running here, as {ref_of(workload)}, and two would fight; "
-                    "scale it to zero, or use --beside-argocd or --observe"
-                )

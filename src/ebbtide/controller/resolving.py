@@ -14,6 +14,7 @@ from ebbtide.argo.repositories import credentials_for, lenders_for
 from ebbtide.argo.scripts import Scripts
 from ebbtide.argo.settings import Settings
 from ebbtide.argo.status import plugin_problem
+from ebbtide.argo.workloads import kept_stopped
 from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.deletions.pending import PendingDeletions
 from ebbtide.controller.destinations import RECENT, Destination, Destinations
@@ -213,6 +214,8 @@ class ResolvedApp:
             **operation,
         )
         included = tuple(manifest for manifest in manifests if not self.excludes(manifest))
+        if destination.is_home and resolver.scope and resolver.scope.replaces_argocd:
+            included = kept_stopped(included, application.destination.namespace, resolver.control.namespace)
         return App(
             application.name,
             application.destination.namespace,

@@ -32,6 +32,10 @@ class Scope:
         return self.shares.leads
 
     @property
+    def replaces_argocd(self) -> bool:
+        return not (self.beside_argocd or self.read_only)
+
+    @property
     def runs_sets(self) -> bool:
         """If not, sets are another controller's, and their Applications leave like any other."""
-        return not (self.beside_argocd or self.read_only)
+        return self.replaces_argocd

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from ebbtide.model.app import Sync
 from ebbtide.model.objects import Obj, table, text
 from ebbtide.model.refs import Ref
 from ebbtide.sources.remote import Repositories
+from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 
 _EVERYTHING = {"group": "*", "kind": "*"}
 _DEFAULT_PROJECT = {
@@ -39,7 +40,10 @@ def repository_cache() -> Path:
 
 @asynccontextmanager
 async def resolver_on(
-    client: kube.Client, namespace: str, allow_local: bool = False
+    client: kube.Client,
+    namespace: str,
+    allow_local: bool = False,
+    repo_server: RepoServerAddress | None = None,
 ) -> AsyncIterator[Resolver]:
     """What the controller would work with, read once."""
     control = ControlPlane(client, namespace)
@@ -49,11 +53,14 @@ async def resolver_on(
     async with (
         Scripts(None, logging.getLogger("ebbtide").warning) as scripts,
         Destinations(control) as destinations,
+        aclosing(
+            Repositories(repository_cache(), allow_local=allow_local, repo_server=repo_server)
+        ) as repositories,
     ):
         yield Resolver(
             control,
             destinations,
-            Repositories(repository_cache(), allow_local=allow_local),
+            repositories,
             scripts,
             PendingDeletions(control),
         )

@@ -20,6 +20,7 @@ from ebbtide.sources.remote.access import GIT
 from ebbtide.sources.remote.context import Context, Rendered
 from ebbtide.sources.remote.fetcher import Fetcher, Provenance
 from ebbtide.sources.remote.git import Git
+from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 from ebbtide.sources.remote.sharing import Flights, in_thread
 from ebbtide.sources.remote.store import OnRequest, Store
 from ebbtide.sources.trees import Tree
@@ -47,8 +48,14 @@ class Repositories:
     """For use on one event loop. Every failure is an EbbtideError, and no result is ever partial."""
 
     def __init__(
-        self, cache: Path, *, allow_local: bool = False, on_request: OnRequest | None = None
+        self,
+        cache: Path,
+        *,
+        allow_local: bool = False,
+        on_request: OnRequest | None = None,
+        repo_server: RepoServerAddress | None = None,
     ) -> None:
+        self._repo_server = repo_server
         self._store = Store(cache, on_request)
         self._allow_local = allow_local
         self._results: OrderedDict[str, list[_Result]] = OrderedDict()
@@ -56,6 +63,9 @@ class Repositories:
         self._rendering: Flights[_Result] = Flights()
         self._programs = asyncio.Semaphore(_MAX_PROGRAMS)
         self._programs_of: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+    async def aclose(self) -> None:
+        self._results.clear()
 
     async def resolve(self, sources: Sequence[Obj], context: Context, *, max_age: float) -> list[str]:
         """A commit, a chart version or a digest for each source, as of at most `max_age` seconds ago."""

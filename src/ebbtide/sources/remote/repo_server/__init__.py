@@ -1,0 +1,1 @@
+"""Rendering through Argo CD's repo server."""
