@@ -92,7 +92,7 @@ def test_errors_change_nothing_and_a_bad_strategy_shows_at_once(controller, repo
     gone = {"git": {"repoURL": f"{repository.url}-gone", "revision": "main", "directories": [{"path": "*"}]}}
     for spec, words in (
         ({"generators": [*listing("b"), gone]}, "generators[1]"),
-        ({"generators": [{"scmProvider": {}}]}, "scmProvider"),
+        ({"generators": [{"clusterDecisionResource": {}}]}, "clusterDecisionResource"),
         ({"generators": listing("b"), "goTemplate": True}, "tier"),
         ({"generators": listing("Not_A_Name"), "goTemplate": False}, "cannot name an Application"),
         ({"generators": listing("b"), "syncPolicy": {"applicationSync": "create-only"}}, "did you mean"),

@@ -692,3 +692,21 @@ empty-first-document:
   argo: A file that begins with an empty YAML document gives none of its parameters
   ebbtide: The first document that holds something counts
   reason: A stray `---` should not turn every value into `<no value>`
+
+giteas-pages:
+  section: Generators
+  argo: Reads only the first page of Gitea's repositories, branches, labels and pull requests, which by default holds 30
+  ebbtide: Reads every page, so a large organization may get more Applications
+  reason: An item that is pushed off the first page would lose its apps
+
+giteas-empty-repository:
+  section: Generators
+  argo: On Gitea, an empty repository fails the whole scan
+  ebbtide: It gives nothing, as on GitHub and GitLab
+  reason: A new repository should not stop the set
+
+repository-id:
+  section: Generators
+  argo: '`repository_id` is an integer, and a legacy template leaves its tag as written'
+  ebbtide: It is text, and prints the same. For `printf "%d"` or `eq` with a number, write `int .repository_id`
+  reason: Numbers in parameters are floats, and an id would print as `1e+06`

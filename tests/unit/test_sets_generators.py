@@ -230,7 +230,7 @@ async def test_a_matrix_stops_at_the_limit(sets):
 @pytest.mark.parametrize(
     ("entry", "problem"),
     [
-        ("scmProvider: {}", ".scmProvider is not supported"),
+        ("clusterDecisionResource: {}", ".clusterDecisionResource is not supported"),
         ("clusterDecisionResource: {}", ".clusterDecisionResource is not supported"),
         ("cluster: {}", ".cluster is not known; did you mean clusters?"),
         ("clusters: null", " holds no generator"),
@@ -258,18 +258,14 @@ async def test_a_matrix_stops_at_the_limit(sets):
         ("git: {repoURL: a, targetRevision: b}", ".git.targetRevision is not known; did you mean revision?"),
         ("matrix: {generators: [clusters: {}]}", ".matrix.generators must hold exactly two"),
         (
-            "matrix: {generators: [list: {elements: []}, scmProvider: {}]}",
-            ".matrix.generators[1].scmProvider is not supported",
+            "matrix: {generators: [list: {elements: []}, clusterDecisionResource: {}]}",
+            ".matrix.generators[1].clusterDecisionResource is not supported",
         ),
         ("merge: {generators: [clusters: {}, clusters: {}]}", ".merge.mergeKeys must name"),
         ("plugin: {}", ".plugin.configMapRef.name is required"),
-        ("pullRequest: {}", ".pullRequest.github or gitlab is required"),
-        ("pullRequest: {gitea: {}}", ".pullRequest.gitea is not supported"),
+        ("pullRequest: {}", ".pullRequest.github, gitlab or gitea is required"),
+        ("pullRequest: {bitbucket: {}}", ".pullRequest.bitbucket is not supported"),
         ("pullRequest: {github: {owner: a}}", ".pullRequest.github.repo is required"),
-        (
-            "pullRequest: {github: {owner: a, repo: b, appSecretName: c}}",
-            ".pullRequest.github.appSecretName is not supported",
-        ),
         (
             "pullRequest: {gitlab: {project: a, pullRequestState: open}}",
             ".pullRequest.gitlab.pullRequestState must be one of opened",

@@ -11,7 +11,7 @@ from ebbtide.argo.pushes import event_of
 from ebbtide.argo.sets.generation import concerns
 from ebbtide.argo.sets.generators import apis
 from ebbtide.argo.sets.generators.answers import Answers
-from ebbtide.argo.sets.generators.hosts import github_address, gitlab_address
+from ebbtide.argo.sets.generators.hosts import address
 from ebbtide.sandbox.credentials import write_certificate
 from support.apis import api, reply
 from support.repositories import config_map
@@ -24,7 +24,7 @@ NOW = 1_700_000_000  # 22:13:20 UTC
 
 
 def pulls(host, url, options=None, **fields):
-    naming = {"owner": "Team", "repo": "web"} if host == "github" else {"project": "team/web"}
+    naming = {"project": "team/web"} if host == "gitlab" else {"owner": "Team", "repo": "web"}
     own = {"api": url, "tokenRef": {"secretName": "tokens", "key": "key"}, **naming, **fields}
     return [{"pullRequest": {host: own, **(options or {})}}]
 
@@ -301,7 +301,11 @@ async def test_gitlabs_headers_as_its_manual_gives_them(sets):
 @one_loop
 @pytest.mark.parametrize(
     ("host", "variable", "names_api"),
-    [("github", "GITHUB_TOKEN", "GITHUB_API_URL"), ("gitlab", "GITLAB_TOKEN", "CI_API_V4_URL")],
+    [
+        ("github", "GITHUB_TOKEN", "GITHUB_API_URL"),
+        ("gitlab", "GITLAB_TOKEN", "CI_API_V4_URL"),
+        ("gitea", "GITEA_TOKEN", "GITEA_INSTANCE_URL"),
+    ],
 )
 async def test_where_a_token_of_the_environment_goes(sets, monkeypatch, host, variable, names_api):
     async def sent(given=GIVEN, is_controller=True, **fields):
@@ -310,7 +314,7 @@ async def test_where_a_token_of_the_environment_goes(sets, monkeypatch, host, va
         )
         return server.requests.pop().headers.get("Authorization")
 
-    for name in ("GITHUB_TOKEN", "GITLAB_TOKEN"):
+    for name in ("GITHUB_TOKEN", "GITLAB_TOKEN", "GITEA_TOKEN"):
         monkeypatch.setenv(name, f"of-{name}\n")
     monkeypatch.delenv(names_api, raising=False)
     async with api(lambda _: reply([])) as server:
@@ -335,18 +339,19 @@ async def test_where_a_token_of_the_environment_goes(sets, monkeypatch, host, va
 
 
 @pytest.mark.parametrize(
-    ("address", "given", "expected"),
+    ("provider", "given", "expected"),
     [
-        (github_address, "", "https://api.github.com"),
-        (github_address, "https://api.github.com/", "https://api.github.com"),
-        (github_address, "https://git.example.com/", "https://git.example.com/api/v3"),
-        (github_address, "https://git.example.com/api/v3/", "https://git.example.com/api/v3"),
-        (gitlab_address, "", "https://gitlab.com/api/v4"),
-        (gitlab_address, "https://git.example.com/lab/api/v4", "https://git.example.com/lab/api/v4"),
+        ("github", "", "https://api.github.com"),
+        ("github", "https://api.github.com/", "https://api.github.com"),
+        ("github", "https://git.example.com/", "https://git.example.com/api/v3"),
+        ("github", "https://git.example.com/api/v3/", "https://git.example.com/api/v3"),
+        ("gitlab", "", "https://gitlab.com/api/v4"),
+        ("gitlab", "https://git.example.com/lab/api/v4", "https://git.example.com/lab/api/v4"),
+        ("gitea", "https://git.example.com/ ", "https://git.example.com/api/v1"),
     ],
 )
-def test_where_an_api_is(address, given, expected):
-    assert address({"api": given})[0] == expected
+def test_where_an_api_is(provider, given, expected):
+    assert address(provider, given) == expected
 
 
 def test_a_pull_request_event_concerns_the_sets_of_its_repository():

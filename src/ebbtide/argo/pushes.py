@@ -1,4 +1,4 @@
-"""Webhooks from GitHub and GitLab. An event only prompts a fetch: nothing in it is deployed."""
+"""Webhooks from GitHub, GitLab and Gitea. An event only prompts a fetch: nothing in it is deployed."""
 
 import hmac
 import re
@@ -13,6 +13,7 @@ from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, dig, text
 from ebbtide.sources.urls import host_and_path
 
+_GITHUB_SECRET, _GOGS_SECRET = "webhook.github.secret", "webhook.gogs.secret"
 _GITHUB_URLS = ("repository.html_url", "repository.clone_url", "repository.ssh_url")
 _GITLAB_URLS = ("project.web_url", "project.git_http_url", "project.git_ssh_url")
 _OTHER_SECRET = re.compile(r"\$[a-z0-9.-]+:[\w.-]+")
@@ -50,7 +51,7 @@ class Push:
 class PullChange:
     """Something happened to a pull or merge request."""
 
-    host: str  # "github" or "gitlab"
+    host: str  # "github", "gitlab" or "gitea"
     names: frozenset[str]  # The repository's path in lower case, and on GitLab its number too.
 
 
@@ -61,10 +62,16 @@ def event_of(headers: Mapping[str, str], body: bytes, secret: Mapping[str, str])
     """What a webhook tells of, or None for another kind of event. The sender is checked first."""
     header = {name.lower(): value.strip() for name, value in headers.items()}
     if event := header.get("x-github-event"):
-        digest = hmac.digest(_shared(secret, "webhook.github.secret"), body, "sha256")
-        _verify(header, "X-Hub-Signature-256", f"sha256={digest.hex()}".encode())
+        # Gitea sends GitHub's headers too. Argo CD checks it against Gogs' secret for Applications, and
+        # against GitHub's for sets.
+        host = "gitea" if "x-gitea-event" in header else "github"
+        keys = [
+            key for key in (_GOGS_SECRET, _GITHUB_SECRET) if host == "gitea" and secret.get(key, "").strip()
+        ]
+        digests = (hmac.digest(_shared(secret, key), body, "sha256") for key in keys or [_GITHUB_SECRET])
+        _verify(header, "X-Hub-Signature-256", *(f"sha256={each.hex()}".encode() for each in digests))
         if event == "pull_request":
-            return _pull_change("github", _payload(body), "repository.full_name")
+            return _pull_change(host, _payload(body), "repository.full_name")
         if event != "push":
             return None
         return _push(_payload(body), _GITHUB_URLS, "repository.default_branch")
@@ -94,10 +101,10 @@ def _shared(secret: Mapping[str, str], key: str) -> bytes:
     return value.encode(errors="replace")
 
 
-def _verify(header: Mapping[str, str], name: str, expected: bytes) -> None:
+def _verify(header: Mapping[str, str], name: str, *expected: bytes) -> None:
     if not (given := header.get(name.lower())):
         raise Rejected(f"the request has no {name} header; give the webhook its secret")
-    if not hmac.compare_digest(given.encode(errors="backslashreplace"), expected):
+    if not any(hmac.compare_digest(given.encode(errors="backslashreplace"), each) for each in expected):
         raise Rejected(f"the {name} header does not agree with argocd-secret")
 
 

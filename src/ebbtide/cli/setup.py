@@ -2,6 +2,7 @@
 
 import click
 
+_PROGRAMS = ("helm", "helm3", "kustomize", "kubectl", "argocd", "argocd-k8s-auth")
 _CHECKS = "health-checks"
 
 
@@ -10,7 +11,7 @@ _CHECKS = "health-checks"
     "names",
     nargs=-1,
     required=True,
-    type=click.Choice(["helm", "helm3", "kustomize", "kubectl", "argocd", _CHECKS], case_sensitive=False),
+    type=click.Choice([*_PROGRAMS, _CHECKS], case_sensitive=False),
 )
 @click.option(
     "--from", "source", metavar="SOURCE", help="A git address or folder that has the health checks."

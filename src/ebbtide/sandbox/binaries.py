@@ -19,6 +19,8 @@ class Package(NamedTuple):
 
 
 _SERVER = Package("kubernetes-server", "1.34", "https://kubernetes.io/releases/download/")
+# This one binary is the whole of Argo CD. The name that it is called by picks the program.
+_ARGOCD = Package("argocd-cli", "3.4.3", "https://github.com/argoproj/argo-cd/releases")
 PACKAGES = {
     "etcd": Package("etcd", "3", "https://etcd.io/"),
     "kube-apiserver": _SERVER,
@@ -27,12 +29,12 @@ PACKAGES = {
     "helm": Package("kubernetes-helm", "4", "https://helm.sh/"),
     "helm3": Package("kubernetes-helm", "3", "https://helm.sh/"),
     "kustomize": Package("kustomize", "5.8", "https://kustomize.io/"),
-    # This one binary is the whole of Argo CD, its servers and controllers included.
-    "argocd": Package("argocd-cli", "3.4.3", "https://github.com/argoproj/argo-cd/releases"),
+    "argocd": _ARGOCD,
+    "argocd-k8s-auth": _ARGOCD,
     "redis-server": Package("redis-server", "8", "https://redis.io/"),
 }
 # Programs that their package installs under another name.
-_INSTALLED_AS = {"helm3": "helm"}
+_INSTALLED_AS = {"helm3": "helm", "argocd-k8s-auth": "argocd"}
 
 
 def locate(*names: str) -> dict[str, Path]:
@@ -51,6 +53,13 @@ def fetch(*names: str) -> dict[str, Path]:
     with ThreadPoolExecutor() as pool:
         list(pool.map(_install, missing))
     return {name: _path(name) for name in names}
+
+
+def folder_of(package: Package) -> Path:
+    """The folder with the programs of any package, downloaded on first use."""
+    with ThreadPoolExecutor() as pool:
+        pool.submit(_install, package).result()
+    return _prefix(package) / "bin"
 
 
 def provide(*names: str) -> list[Path]:
@@ -124,7 +133,7 @@ async def _download(package: Package, prefix: Path, downloads: Path) -> None:
 
 
 def _unavailable(package: Package, why: str) -> EbbtideError:
-    programs = " and ".join(_programs(package))
+    programs = " and ".join(_programs(package)) or package.name
     return EbbtideError(
         f"Cannot fetch {programs}: {why}.\n"
         f"Install version {package.series} yourself, from {package.home} or a package manager, "

@@ -24,7 +24,7 @@ async def surroundings_from(
     """Secrets, ConfigMaps and projects count whatever namespace they name, and the last of a name wins.
 
     `checkouts` gives local folders for repositories, by URL. Other repositories are fetched, and plugins and
-    pull-request APIs are asked.
+    providers' APIs are asked.
     """
     objects = list(objects)
 

@@ -13,6 +13,7 @@ from ebbtide.argo.values import secret_fields
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj
 from ebbtide.model.refs import Ref
+from ebbtide.model.version import VERSION
 from ebbtide.sources.limits import MIB
 from ebbtide.sources.remote import web
 from ebbtide.sources.remote.access import WEB, Access, check_address
@@ -22,6 +23,7 @@ T = TypeVar("T")
 
 LARGEST_REPLY = 16 * MIB
 SECONDS = 30
+HEADERS = {"Accept": "application/json", "User-Agent": f"ebbtide/{VERSION}"}
 
 _MOST_REDIRECTS = 5
 
