@@ -1,5 +1,5 @@
 # The controller's image. It runs as user 65532, and writes only under /tmp and /var/cache/ebbtide, so its
-# root filesystem can be read-only.
+# root filesystem can be read-only. It needs no init: as process 1, `ebbtide` reaps orphans itself.
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
@@ -8,7 +8,7 @@ COPY src /source/src
 COPY examples /source/examples
 RUN python -m venv /opt/ebbtide \
     && /opt/ebbtide/bin/pip install --no-cache-dir --constraint /source/requirements.lock /source \
-    && EBBTIDE_CACHE=/fetched /opt/ebbtide/bin/ebbtide fetch helm helm3 kustomize \
+    && EBBTIDE_CACHE=/fetched /opt/ebbtide/bin/ebbtide fetch helm helm3 kustomize argocd-k8s-auth \
     && EBBTIDE_HEALTH_CACHE=/opt/ebbtide/share /opt/ebbtide/bin/ebbtide fetch health-checks \
     && cp --dereference /fetched/bin/* /opt/ebbtide/bin/
 

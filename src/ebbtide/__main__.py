@@ -13,6 +13,10 @@ def run(program: str = "") -> None:
         with suppress(BrokenPipeError):
             os.write(1, f"{usage.page(program)}\n".encode(errors="replace"))
     else:
+        if os.getpid() == 1 or "controller" in sys.argv:
+            from ebbtide.reaper import fork_if_init
+
+            fork_if_init()
         from ebbtide.cli import main
 
         main(prog_name=program)
