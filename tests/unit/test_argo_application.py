@@ -117,7 +117,6 @@ def test_an_approval_counts_only_for_what_came_before_it(approval, counts):
         (app(source={"repoURL": "x"}), "needs a path or a chart"),
         (app(source={"repoURL": "x", "chart": "c"}), "targetRevision is required"),
         (app(source=SOURCE | {"targetRevision": 1.10}), "spec.source.targetRevision must be text"),
-        (app(source=SOURCE | {"plugin": {"name": "vault"}}), "plugin is not supported"),
         (app(sources=[SOURCE | {"ref": "a"}] * 2), "repeats the ref a"),
         (app(sourceHydrator={}), "sourceHydrator is not supported"),
         (app(destination={"name": "a", "server": "b"}), "both a server and a name"),

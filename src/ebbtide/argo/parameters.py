@@ -52,6 +52,7 @@ class Parameters:
     """A guard whose value cannot be read forbids what it is about, and nothing else."""
 
     data: Mapping[str, str]
+    has_repo_server: bool = False  # One reads its own settings, whose keys begin with `reposerver.`.
 
     def text(self, key: str) -> str:
         value = self.data.get(key)
@@ -59,6 +60,12 @@ class Parameters:
 
     def on(self, key: str) -> bool:
         return bool(switch(self.text(key)))
+
+    def off(self, key: str) -> bool:
+        return switch(self.text(key)) is False
+
+    def whole(self, key: str, default: int) -> int:
+        return default if (found := _whole(self.text(key))) is None else found
 
     def unreadable(self, key: str) -> str:
         """What is wrong with a switch, or the empty string."""
@@ -105,10 +112,13 @@ class Parameters:
 
     def forbids_sources(self, sources: Sequence[Obj]) -> str:
         allowed = listed(self.text(_MEDIA_TYPES))
-        if not allowed or _USUAL_MEDIA_TYPES.issubset(allowed):
+        if self.has_repo_server or not allowed or _USUAL_MEDIA_TYPES.issubset(allowed):
             return ""
         if any(scheme_of(text(s, "repoURL").strip()) == "oci" and not text(s, "chart") for s in sources):
-            return f"{_MEDIA_TYPES} in {PARAMETERS} narrows OCI artifacts, and Ebbtide cannot hold to that"
+            return (
+                f"{_MEDIA_TYPES} in {PARAMETERS} narrows OCI artifacts, and Ebbtide cannot hold to that "
+                "without --repo-server"
+            )
         return ""
 
     def forbids_namespace(self, application: Application) -> str:
@@ -124,7 +134,7 @@ class Parameters:
     @property
     def sync_timeout(self) -> int:
         """In seconds, and zero for none."""
-        return _whole(self.text(SYNC_TIMEOUT)) or 0
+        return self.whole(SYNC_TIMEOUT, 0)
 
     @property
     def warnings(self) -> list[str]:
@@ -133,13 +143,14 @@ class Parameters:
             for key in sorted(self.data)
             for start, instead in _WITHOUT_EFFECT.items()
             if key.startswith(start) and self.text(key)
+            if not (self.has_repo_server and key.startswith("reposerver."))
         ]
         if (written := self.text(SYNC_TIMEOUT)) and _whole(written) is None:
             found.append(f"{SYNC_TIMEOUT} must be a whole number, not {written[:60]!r}; no sync times out")
         return [f"{PARAMETERS}: {each}" for each in found]
 
     def _turned_off(self, key: str, subject: str) -> str:
-        if switch(self.text(key)) is False:
+        if self.off(key):
             return f"{subject} turned off by {key} in {PARAMETERS}"
         return self.unreadable(key)
 

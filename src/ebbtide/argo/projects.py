@@ -37,7 +37,10 @@ _SHAPE = {
 class Project:
     """A project with all that it inherits. One with `faults` permits nothing."""
 
-    def __init__(self, name: str, spec: Obj, faults: Iterable[str] = ()) -> None:
+    def __init__(
+        self, name: str, spec: Obj, faults: Iterable[str] = (), *, has_repo_server: bool = False
+    ) -> None:
+        self._has_repo_server = has_repo_server
         self.name = name
         self.faults = list(faults)
         self.spec = spec
@@ -73,7 +76,7 @@ class Project:
             if cluster.project == name
             for namespace in cluster.namespaces or ("",)
         ]
-        return cls(name, spec, faults)
+        return cls(name, spec, faults, has_repo_server=settings.has_repo_server)
 
     @property
     def warnings(self) -> list[str]:
@@ -92,11 +95,19 @@ class Project:
     @property
     def distrust(self) -> list[str]:
         """Why no commit may be acted on for it. A malformed project may be asking for signatures too."""
-        return self.faults or [
-            f"project {self.name} asks for {key}, and Ebbtide cannot verify signatures"
-            for key in ("signatureKeys", "sourceIntegrity")
-            if self.spec.get(key)
-        ]
+        if self.faults:
+            return self.faults
+        asks, found = f"project {self.name} asks for", []
+        if self.signature_keys and not self._has_repo_server:
+            found.append(f"{asks} signatureKeys, and Ebbtide cannot verify signatures without --repo-server")
+        if self.spec.get("sourceIntegrity"):
+            found.append(f"{asks} sourceIntegrity, and Ebbtide cannot verify signatures by its policies")
+        return found
+
+    @property
+    def signature_keys(self) -> tuple[str, ...]:
+        """An entry that names no key still asks for a signature."""
+        return tuple(text(each, "keyID").strip() for each in self.spec.get("signatureKeys") or ())
 
     def violations(
         self, application: Application, cluster: Cluster, sources: list[Obj] | None = None

@@ -1,15 +1,15 @@
 """Credentials for repositories, from repository and repo-creds Secrets."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
-from ebbtide.argo.values import secrets_of_type, switch
-from ebbtide.model.objects import Obj
+from ebbtide.argo.values import SECRET_TYPE, secrets_of_type, switch
+from ebbtide.model.objects import Obj, labels_of
 from ebbtide.sources.urls import host_of, is_misleading, repository_key, scheme_of, spelt_alike
 
 _CREDENTIALS = (
     *("username", "password", "bearerToken", "sshPrivateKey", "tlsClientCertData"),
-    *("githubAppPrivateKey", "gcpServiceAccountKey"),
+    *("githubAppPrivateKey", "gcpServiceAccountKey", "azureServicePrincipalClientSecret"),
 )
 _VERBATIM = ("password", "sshPrivateKey", "tlsClientCertData", "tlsClientCertKey", "githubAppPrivateKey")
 _END_OF_HOST = re.compile(r"(:[0-9]+)?(/|$)")
@@ -22,7 +22,10 @@ def credentials_for(url: str, project: str, secrets: Iterable[Obj]) -> Mapping[s
         usable = _usable("repository", project, secrets)
         url = next((each["url"] for each in usable if each.get("name") == url[1:]), url)
     named = [each for each in _usable("repository", project, secrets) if _key(each["url"]) == _key(url)]
-    own = named[0] if named else {}
+    return _completed(named[0] if named else {}, url, project, secrets)
+
+
+def _completed(own: dict[str, str], url: str, project: str, secrets: Iterable[Obj]) -> Mapping[str, str]:
     if any(name in own for name in _CREDENTIALS) or switch(own.get("useAzureWorkloadIdentity", "")):
         return own
     templates = [each for each in _usable("repo-creds", project, secrets) if _is_prefix(each["url"], url)]
@@ -46,6 +49,23 @@ def lenders_for(url: str, project: str, secrets: Iterable[Obj]) -> list[str]:
     ]
     addresses = ["oci://" * is_registry + each["url"].removeprefix("oci://") for each in found]
     return sorted(filter(host_of, addresses), key=lambda address: abs(len(address) - len(url)))
+
+
+def chart_repositories(project: str, secrets: Sequence[Obj]) -> list[Mapping[str, str]]:
+    """For a chart's dependencies. The project's own are last, since a repo server takes the last."""
+    templates = [each for each in secrets if labels_of(each).get(SECRET_TYPE) == "repo-creds"]
+    return [
+        _completed(each, each["url"], project, templates)
+        for each in reversed(_usable("repository", project, secrets))
+        if each.get("type") == "oci" or (each.get("type") == "helm" and "name" in each)
+    ]
+
+
+def chart_templates(project: str, secrets: Sequence[Obj]) -> list[Mapping[str, str]]:
+    """The nearest first, since a repo server takes the first that fits."""
+    usable = _usable("repo-creds", project, secrets)
+    found = [each for each in usable if each.get("type", "").lower() in ("helm", "oci")]
+    return sorted(found, key=lambda each: -len(each["url"]))
 
 
 def project_repositories(project: str, secrets: Iterable[Obj]) -> list[str]:

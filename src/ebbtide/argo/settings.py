@@ -18,6 +18,7 @@ from ebbtide.model.rules import Rule
 from ebbtide.model.selectors import SELECTOR_SHAPE, selector_problems
 from ebbtide.model.tracking import Tracking
 from ebbtide.sources.helm import DEFAULT_HELM_VERSION, HELM_VERSIONS
+from ebbtide.sources.remote.repo_server.settings import KustomizeVersion
 
 _METHODS = ("annotation", "annotation+label", "label")
 _LABEL_KEY = re.compile(r"([a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
@@ -39,10 +40,13 @@ _IRRELEVANT = (
 )
 _UNSUPPORTED = (
     *("application.sync.impersonation.", "configManagementPlugins", "helm.repositories"),
-    *("kustomize.buildOptions.", "kustomize.path.", "kustomize.version.", "repositories"),
-    *("repository.credentials", "resource.excludeEventLabelKeys", "resource.includeEventLabelKeys"),
+    *("repositories", "repository.credentials"),
+    *("resource.excludeEventLabelKeys", "resource.includeEventLabelKeys"),
     *("resource.respectRBAC", "resource.sensitive.mask.annotations"),
 )
+_KUSTOMIZE_PROGRAMS = ("kustomize.path.", "kustomize.version.")
+_KUSTOMIZE_OPTIONS = "kustomize.buildOptions."
+_TYPE_SWITCHES = {"helm.enable": "Helm", "jsonnet.enable": "Directory", "kustomize.enable": "Kustomize"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,11 +73,14 @@ class Settings:
     exclusions: Exclusions
     customizations: Customizations = field(repr=False)
     ignored_updates: tuple[Ignored, ...]
+    has_repo_server: bool  # The next two are for one.
+    disabled_types: tuple[str, ...]
+    kustomize_versions: tuple[KustomizeVersion, ...]
     problems: list[str]
     warnings: list[str]
 
     @classmethod
-    def parse(cls, data: Mapping[str, str]) -> "Settings":
+    def parse(cls, data: Mapping[str, str], *, has_repo_server: bool = False) -> "Settings":
         config = ConfigMap(data)
         poll = config.seconds("timeout.reconciliation", 120.0)
         customizations = read_customizations(config)
@@ -90,9 +97,14 @@ class Settings:
             exclusions=Exclusions.read(config),
             customizations=customizations,
             ignored_updates=_ignored_updates(config, customizations),
+            has_repo_server=has_repo_server,
+            disabled_types=_disabled_types(config, has_repo_server),
+            kustomize_versions=_kustomize_versions(config) if has_repo_server else (),
             problems=config.problems,
             warnings=config.warnings,
         )
+        if has_repo_server and config.text("helm.version"):
+            config.complain("helm.version has no effect: the repo server runs its own Helm")
         _report_the_rest(config)
         return settings
 
@@ -138,6 +150,28 @@ def _value_file_schemes(config: ConfigMap) -> tuple[str, ...]:
     return schemes if config.has(key) else ("https", "http")
 
 
+def _disabled_types(config: ConfigMap, has_repo_server: bool) -> tuple[str, ...]:
+    off = [key for key in _TYPE_SWITCHES if not config.switch(key, True, guards=True)]
+    for key in () if has_repo_server else off:
+        message = f"{key} is not supported without --repo-server: Ebbtide cannot turn a renderer off"
+        config.complain(message, guards=True)
+    return tuple(_TYPE_SWITCHES[key] for key in off)
+
+
+def _kustomize_versions(config: ConfigMap) -> tuple[KustomizeVersion, ...]:
+    def by_version(*prefixes: str) -> list[tuple[str, str]]:
+        keys = [key for key in config.unread() if key.startswith(prefixes)]
+        return [(key.split(".", 2)[2], config.text(key)) for key in keys]
+
+    options, paths = dict(by_version(_KUSTOMIZE_OPTIONS)), dict[str, str]()
+    for name, path in by_version(*_KUSTOMIZE_PROGRAMS):
+        if paths.setdefault(name, path) != path:
+            config.complain(f"kustomize.path.{name} and kustomize.version.{name} differ", guards=True)
+    for name in sorted(options.keys() - paths.keys()):
+        config.complain(f"{_KUSTOMIZE_OPTIONS}{name} has no effect without kustomize.path.{name}")
+    return tuple(KustomizeVersion(name, path, options.get(name, "")) for name, path in paths.items())
+
+
 def _global_projects(config: ConfigMap) -> tuple[GlobalProject, ...]:
     shape = [{"projectName": str, "labelSelector": SELECTOR_SHAPE}]
     found = []
@@ -167,13 +201,12 @@ def _report_the_rest(config: ConfigMap) -> None:
     key = "application.sync.impersonation.enabled"
     if config.switch(key, False, guards=True):
         config.complain(f"{key} is not supported: Ebbtide would act with its own rights", guards=True)
-    for key in ("helm.enable", "jsonnet.enable", "kustomize.enable"):
-        if not config.switch(key, True, guards=True):
-            config.complain(f"{key} is not supported: Ebbtide cannot turn a renderer off", guards=True)
     if config.switch(key := "application.sync.requireOverridePrivilegeForRevisionSync", False):
         config.complain(f"{key} {ONLY_FOR_THE_API_SERVER}")
     for key in config.unread():
-        if key.startswith(_UNSUPPORTED):
+        if key.startswith((*_KUSTOMIZE_PROGRAMS, _KUSTOMIZE_OPTIONS)):
+            config.complain(f"{key} is not supported without --repo-server, and has no effect")
+        elif key.startswith(_UNSUPPORTED):
             config.complain(f"{key} is not supported, and has no effect")
         elif not key.startswith(_IRRELEVANT):
             config.complain(unknown(key, nearest(key, config.known())))

@@ -100,5 +100,3 @@ def _one_source_problems(source: Obj, path: str, contents: tuple[str, ...]) -> I
         yield f'{path} needs a {" or a ".join(contents)}; the path of a repository\'s root is "."'
     if text(source, "chart") and not text(source, "targetRevision"):
         yield f"{path}.targetRevision is required for a chart"
-    if table(source, "plugin"):
-        yield f"{path}.plugin is not supported: Ebbtide runs no config management plugins"

@@ -33,22 +33,40 @@ def has_been_compared(application: Application) -> bool:
 
 
 def plugin_problem(source_types: Obj, sources: Sequence[Obj]) -> str:
-    """Why `sources` must not be rendered, if Argo CD found a plugin for the app by discovery.
+    """Why `sources` must not be rendered without a repo server: they name a plugin, or Argo CD found one.
 
-    Only the status tells of such a plugin, and a comparison that fails leaves that part as it is. Argo CD
-    looks for none where a source states its type. Sources may have been reordered, so each must state it.
+    Only the status tells of a discovered plugin, and a comparison that fails leaves that part as it is.
     """
-    if "Plugin" not in listed(source_types, "sourceType"):
+    if any(table(each, "plugin") for each in sources):
+        return "a source's plugin is not supported without --repo-server: Ebbtide runs none itself"
+    if "Plugin" not in listed(source_types, "sourceType") or not leaves_type_open(sources):
         return ""
-    rendering = [each for each in sources if each.get("path") or each.get("chart") or not each.get("ref")]
-    if all(any(filled(each.get(key)) for key in ("directory", "helm", "kustomize")) for each in rendering):
-        return ""
-    field = "status.sourceTypes" if source_types.get("sourceTypes") else "status.sourceType"
     return (
-        f"Argo CD rendered it with a config management plugin ({field} says Plugin), and Ebbtide runs none; "
-        "leave it to Argo CD or, once it needs no plugin, give each source a directory, helm or kustomize "
-        f"block that is not empty, or remove {field}"
+        f"Argo CD rendered it with a config management plugin ({_type_field(source_types)} says Plugin), and "
+        f"Ebbtide runs none; pass --repo-server, leave it to Argo CD or, {without_plugin(source_types)}"
     )
+
+
+def leaves_type_open(sources: Sequence[Obj]) -> bool:
+    """Argo CD looks for no plugin where a source states its type. Sources may be reordered, so each must."""
+    rendering = [each for each in sources if each.get("path") or each.get("chart") or not each.get("ref")]
+    return not all(
+        each.get("plugin") is not None
+        or any(filled(each.get(key)) for key in ("directory", "helm", "kustomize"))
+        for each in rendering
+    )
+
+
+def without_plugin(source_types: Obj) -> str:
+    """How to say that an app has no more need of its discovered plugin."""
+    return (
+        "once it needs no plugin, give each source a directory, helm or kustomize block that is not empty, "
+        f"or remove {_type_field(source_types)}"
+    )
+
+
+def _type_field(source_types: Obj) -> str:
+    return "status.sourceTypes" if source_types.get("sourceTypes") else "status.sourceType"
 
 
 def same_sources(one: list[Obj], other: list[Obj]) -> bool:

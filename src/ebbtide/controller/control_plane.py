@@ -14,6 +14,7 @@ from ebbtide.argo.namespaces import CONFIG_MAPS, admitted_by
 from ebbtide.argo.parameters import PARAMETERS, Parameters
 from ebbtide.argo.permits import lists_namespace
 from ebbtide.argo.projects import Project
+from ebbtide.argo.repo_server import for_applications
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.settings import ONLY_FOR_THE_API_SERVER, Settings
 from ebbtide.controller.applications import Applications
@@ -26,6 +27,7 @@ from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, drop_managed_fields, ref_of, table
 from ebbtide.model.refs import Kind, Ref
 from ebbtide.model.rules import Rule
+from ebbtide.sources.remote.repo_server.settings import ServerSettings
 from ebbtide.tasks import gather
 
 _RULES = "ebbtide-rules"
@@ -71,8 +73,14 @@ class ControlPlane:
         self._own_secret: dict[str, Obj] = {}
         self._clusters: dict[tuple[str, str, str], Cluster] = {}
         self._projects: dict[str, Project] = {}
+        self._server_settings: dict[str, ServerSettings] = {}
         self._informers: list[Informer] = []
         self._compact = Compactor()
+
+    def use_repo_server(self) -> None:
+        """Some settings, and a project's signatureKeys, are supported only with one."""
+        self.settings = Settings.parse(self.config("argocd-cm"), has_repo_server=True)
+        self._projects.clear()
 
     @property
     def secrets(self) -> list[Obj]:
@@ -89,7 +97,7 @@ class ControlPlane:
 
     @property
     def parameters(self) -> Parameters:
-        return Parameters(self.config(PARAMETERS))
+        return Parameters(self.config(PARAMETERS), self.settings.has_repo_server)
 
     @property
     def complaints(self) -> list[str]:
@@ -151,6 +159,15 @@ class ControlPlane:
         if (name := application.project) not in self._projects:
             self._projects[name] = Project.find(name, self.projects, self.settings, self.secrets)
         return self._projects[name]
+
+    def server_settings(self, project: Project) -> ServerSettings:
+        """What a repo server is told for the project's Applications."""
+        if project is not self._projects.get(project.name):  # It has changed since an operation began.
+            return for_applications(project, self.settings, self.parameters, self.secrets)
+        if project.name not in self._server_settings:
+            found = for_applications(project, self.settings, self.parameters, self.secrets)
+            self._server_settings[project.name] = found
+        return self._server_settings[project.name]
 
     def may_want(self, application: Application, ref: Ref) -> bool:
         """Whoever writes an Application can write its status, so elsewhere its project must bear that out."""
@@ -281,9 +298,12 @@ class ControlPlane:
         if ref.kind == kinds.CONFIG_MAP and not (ref.name.startswith("argocd-") or ref.name == _RULES):
             return  # It may be a plugin generator's, which is read when the generator runs.
         if ref[::2] == (kinds.CONFIG_MAP, "argocd-cm"):
-            self.settings = Settings.parse(self.config(ref.name))
+            self.settings = Settings.parse(
+                self.config(ref.name), has_repo_server=self.settings.has_repo_server
+            )
         self._clusters.clear()
         self._projects.clear()
+        self._server_settings.clear()
         if ref[::2] == (kinds.CONFIG_MAP, PARAMETERS):  # Other namespaces may be served now.
             for informer in (each for each in self._informers if each.selection.indexed):
                 for entry in list(informer.entries.values()):

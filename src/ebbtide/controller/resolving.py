@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -19,17 +20,22 @@ from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.deletions.pending import PendingDeletions
 from ebbtide.controller.destinations import RECENT, Destination, Destinations
 from ebbtide.controller.neighbours import ListedNeighbours
+from ebbtide.controller.plugins import DiscoveredPlugins
 from ebbtide.controller.replicas.exclusion import RunningOperation
 from ebbtide.controller.scope import Scope
 from ebbtide.controller.syncs.judging import ScriptedJudge
 from ebbtide.model.app import App
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.manifest import Manifest
-from ebbtide.model.objects import Obj, kind_of, table, text
+from ebbtide.model.objects import Obj, annotation, kind_of, table, text
 from ebbtide.model.options import Options
 from ebbtide.model.policy import AppPolicy
 from ebbtide.model.refs import Ref
 from ebbtide.sources.remote import Context, Rendered, Repositories
+from ebbtide.sources.remote.repo_server.settings import ServerSettings
+
+_GENERATE_PATHS = "argocd.argoproj.io/manifest-generate-paths"
+_NO_SERVER = ServerSettings()
 
 
 def at_revisions(sources: list[Obj], revisions: Sequence[str]) -> list[Obj]:
@@ -99,6 +105,8 @@ def vet(
 
 
 def _unrenderable(control: ControlPlane, source_types: Obj, sources: list[Obj]) -> list[str]:
+    if control.settings.has_repo_server:
+        return []
     return [plugin_problem(source_types, sources), control.parameters.forbids_sources(sources)]
 
 
@@ -118,6 +126,10 @@ class Resolver:
     pending: PendingDeletions
     scope: Scope | None = None
 
+    def __post_init__(self) -> None:
+        if self.repositories.has_repo_server:
+            self.control.use_repo_server()
+
     async def resolve(
         self,
         application: Application,
@@ -130,7 +142,10 @@ class Resolver:
         settings = self.control.settings
         cluster, project = vet(self.control, application, sources, leaving=leaving, reading=reading)
         destination = await self.destinations.open(cluster)
-        return ResolvedApp(self, application, settings, project, destination, application.source_types)
+        plugins = DiscoveredPlugins.of(application) if settings.has_repo_server else None
+        return ResolvedApp(
+            self, application, settings, project, destination, application.source_types, plugins
+        )
 
 
 @dataclass(frozen=True)
@@ -143,6 +158,7 @@ class ResolvedApp:
     project: Project
     destination: Destination
     source_types: Obj  # From the Application's status, which `for_keeping` drops.
+    plugins: DiscoveredPlugins | None = None  # Likewise.
     made_at: float = field(default_factory=time.monotonic, compare=False)
 
     def for_keeping(self) -> "ResolvedApp":
@@ -179,7 +195,11 @@ class ResolvedApp:
         _refuse_for(
             [*self.project.distrust, *_unrenderable(self.resolver.control, self.source_types, sources)]
         )
-        return await self.resolver.repositories.render(sources, revisions, await self._context(), hard=hard)
+        render = partial(self.resolver.repositories.render, context=await self._context())
+        rendered = await render(sources, revisions, hard=hard)
+        if self.plugins and self.plugins.are_missing_from(sources, rendered):
+            return await self.plugins.render_again(render, sources, revisions, self.project)
+        return rendered
 
     def excludes(self, manifest: Manifest) -> bool:
         return self.settings.excludes(kind_of(manifest.body), self.destination.cluster.server)
@@ -254,4 +274,8 @@ class ResolvedApp:
             permits=self.project.permits_source,
             lenders=lambda url: lenders_for(url, application.project, control.secrets),
             helm_version=self.settings.helm_version,
+            server=control.server_settings(self.project) if self.settings.has_repo_server else _NO_SERVER,
+            signature_keys=self.project.signature_keys,
+            several_sources=application.multi_source,
+            generate_paths=annotation(application.obj, _GENERATE_PATHS),
         )

@@ -67,11 +67,13 @@ async def resolver_on(
 
 
 @asynccontextmanager
-async def resolver_for(client: kube.Client, ref: Ref, allow_local: bool = False) -> AsyncIterator[Resolver]:
+async def resolver_for(
+    client: kube.Client, ref: Ref, allow_local: bool = False, repo_server: RepoServerAddress | None = None
+) -> AsyncIterator[Resolver]:
     """That of whichever controller serves an Application or a set."""
     obj = await client.get(RESOURCE, *ref[1:]) if ref.kind == RESOURCE.kind else None
     home = await home_of(client, ref.namespace, text(obj, "status.controllerNamespace"))
-    async with resolver_on(client, home, allow_local) as resolver:
+    async with resolver_on(client, home, allow_local, repo_server) as resolver:
         yield resolver
 
 
@@ -88,6 +90,7 @@ async def prepared(
     hard: bool = False,
     comparing: bool = False,
     allow_local: bool = False,
+    repo_server: RepoServerAddress | None = None,
 ) -> AsyncIterator[tuple[Cluster, Sync]]:
     """Projects, settings and Secrets in `namespace` apply as they would for the controller."""
     view = Application(
@@ -95,7 +98,7 @@ async def prepared(
     )
     async with (
         kube.connect(kubeconfig, context) as client,
-        resolver_on(client, namespace, allow_local) as resolver,
+        resolver_on(client, namespace, allow_local, repo_server) as resolver,
     ):
         if live := resolver.control.applications.get(view.key):
             if live.deleting and not comparing:

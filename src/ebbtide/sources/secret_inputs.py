@@ -32,6 +32,17 @@ def censor_for(arguments: Sequence[str], within: Sequence[Path] = ()) -> Censor:
     return inputs.censor
 
 
+def censor_for_values(texts: Sequence[bytes], parameters: Sequence[tuple[str, str]]) -> Censor:
+    """For a chart that was rendered elsewhere, of whose input only these values and parameters are known."""
+    inputs = _Inputs([])
+    for data in texts:
+        for values in inputs.parsed(data, "values"):
+            inputs.censor.learn_values(_credentials(values))
+    for key, value in parameters:
+        inputs.learn(key, value)
+    return inputs.censor
+
+
 class _Inputs:
     def __init__(self, within: list[Path]) -> None:
         self.censor, self._within = Censor(), within
@@ -55,15 +66,15 @@ class _Inputs:
             elif option.startswith("--set"):
                 for assignment in _UNESCAPED_COMMA.split(given):
                     key, _, value = assignment.partition("=")
-                    self._learn(key, re.sub(r"\\(.)", r"\1", (value or key).strip("{}")))
+                    self.learn(key, re.sub(r"\\(.)", r"\1", (value or key).strip("{}")))
 
     def _read_values(self, path: Path, used: set[str]) -> None:
         for values in self._documents(path):
             self.censor.learn_values(_credentials(values))
             for key in used:
-                self._learn(key, dig(values, key))
+                self.learn(key, dig(values, key))
 
-    def _learn(self, key: str, value: Any) -> None:
+    def learn(self, key: str, value: Any) -> None:
         if is_credential(key) or not _NOT_SECRET.search(key):
             self.censor.learn_values(leaves(value, key))
 
@@ -101,9 +112,11 @@ class _Inputs:
         return b""
 
     def _documents(self, path: Path) -> list[Any]:
-        data = self._content(path)
+        return self.parsed(self._content(path), str(path))
+
+    def parsed(self, data: bytes, name: str) -> list[Any]:
         try:
-            return [value for value, _ in documents(data, str(path))]
+            return [value for value, _ in documents(data, name)]
         except InputError:  # That may be why the program failed, so its lines are all that there is to go by.
             self.censor.learn_values(credentials_in(data))
             return []

@@ -59,7 +59,7 @@ class Tree:
 
     def _refuse(self, submodules: list[Path]) -> None:
         if submodules:
-            raise refusal("git submodules are not supported", self.show(submodules[0]))
+            raise refusal("git submodules are not supported without --repo-server", self.show(submodules[0]))
 
     def show(self, path: Path) -> str:
         return self.retell(str(path))

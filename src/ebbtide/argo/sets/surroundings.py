@@ -10,7 +10,7 @@ from ebbtide.argo.sets.generators.answers import Answers
 from ebbtide.argo.settings import Settings
 from ebbtide.model.objects import Obj
 from ebbtide.model.refs import Ref
-from ebbtide.sources.remote import Repositories
+from ebbtide.sources.remote import Context, Repositories
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,6 +29,8 @@ class Surroundings:
     answers: Answers = field(default_factory=Answers)
     # The controller's sets are its administrators'. A command may be given anyone's file.
     is_controller: bool = False
+    # The git generators note each repository, revision and commit that they read, and how they reached it.
+    commits: dict[tuple[str, str, str], Context] = field(default_factory=dict)
 
     @property
     def parameters(self) -> Parameters:

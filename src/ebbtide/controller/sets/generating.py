@@ -86,6 +86,7 @@ async def _generation(
     skipped: dict[str, str] = {}
     unfit: dict[str, Obj] = {}
     screening = Screening(control, appset)
+    await screening.verify(generated.applications, around)
     for manifest in generated.applications:
         application = Application(manifest, control.namespace)
         name = application.name

@@ -56,7 +56,10 @@ class Access:
 
         for key, what in _UNSUPPORTED.items():
             if fields.get(key, "").lower() not in ("", "false", "f", "0"):
-                raise refusal(f"{what} not supported; remove {key} from the repository's Secret", shown(url))
+                raise refusal(
+                    f"{what} not supported without --repo-server; pass that, or remove {key} from its Secret",
+                    shown(url),
+                )
         for key in ("username", "password", "bearerToken", "proxy", "noProxy"):
             if not fields.get(key, "").isprintable():
                 raise refusal(f"{key} in the repository's Secret holds a control character", shown(url))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ebbtide.model.manifest import Manifest
 from ebbtide.sources.helm import DEFAULT_HELM_VERSION
+from ebbtide.sources.remote.repo_server.settings import ServerSettings
 
 
 def _always(url: str) -> bool:
@@ -32,6 +33,11 @@ class Context:
     permits: Callable[[str], bool] = field(default=_always, repr=False)
     lenders: Callable[[str], Sequence[str]] = field(default=lambda url: (), repr=False)
     helm_version: int = DEFAULT_HELM_VERSION
+    # The rest is for a repo server.
+    server: ServerSettings = field(default_factory=ServerSettings)
+    signature_keys: tuple[str, ...] = ()  # The project's.
+    several_sources: bool = False  # Whether the app has spec.sources, even with just one.
+    generate_paths: str = ""  # Its manifest-generate-paths annotation.
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,11 +34,11 @@ _RENDERERS = {
 _REF = re.compile(r"[A-Za-z0-9_-]+")
 
 
-def read_sources(raw: Sequence[Obj]) -> list[Source]:
+def read_sources(raw: Sequence[Obj], *, plugins: bool = False) -> list[Source]:
     """Checks all that can be checked without asking a repository."""
     if not raw:
         raise InputError([Problem("the Application has no source")])
-    sources = [read_source(each, _where(raw, index))[0] for index, each in enumerate(raw)]
+    sources = [read_source(each, position(raw, index), plugins=plugins)[0] for index, each in enumerate(raw)]
     problems = []
     for index, source in enumerate(sources):
         faults = {
@@ -49,7 +49,7 @@ def read_sources(raw: Sequence[Obj]) -> list[Source]:
             "a ref holds only letters, digits, '_' and '-'": source.ref and not _REF.fullmatch(source.ref),
             f"the ref {source.ref!r} is taken": source.ref and source.ref in (s.ref for s in sources[:index]),
         }
-        problems += [Problem(f"{_where(raw, index)}: {fault}") for fault, found in faults.items() if found]
+        problems += [Problem(f"{position(raw, index)}: {fault}") for fault, found in faults.items() if found]
     if problems:
         raise InputError(problems)
     return sources
@@ -66,7 +66,7 @@ async def render(
     refs = {source.ref: (source, revision) for source, revision in pinned if source.ref}
     result = Rendered([], [], [])
     for index, (source, revision) in enumerate(pinned):
-        where = _where(raw, index)
+        where = position(raw, index)
         if source.ref and not (source.path or source.chart):
             result.source_types.append("")
             result.warnings.extend(read_source(raw[index], where)[1])
@@ -118,7 +118,7 @@ async def _rendered(kind: str, job: Job) -> list[Manifest]:
         raise await in_thread(opaque.explained, error, job.folder, job.tree) from None
 
 
-def _where(raw: Sequence[Obj], index: int) -> str:
+def position(raw: Sequence[Obj], index: int) -> str:
     return f"source {index + 1}" if len(raw) > 1 else "the source"
 
 

@@ -3,12 +3,11 @@
 import asyncio
 import hashlib
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar, cast
-from weakref import WeakValueDictionary
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -16,15 +15,13 @@ from ebbtide.model.errors import EbbtideError, InputError, Problem
 from ebbtide.model.manifest import Manifest, repeatable
 from ebbtide.model.objects import Obj
 from ebbtide.sources.remote import rendering
-from ebbtide.sources.remote.access import GIT
+from ebbtide.sources.remote.builtin import BuiltinRenderer
 from ebbtide.sources.remote.context import Context, Rendered
-from ebbtide.sources.remote.fetcher import Fetcher, Provenance
-from ebbtide.sources.remote.git import Git
+from ebbtide.sources.remote.renderer import Freshness, Reader, Renderer, Validity
 from ebbtide.sources.remote.repo_server.address import RepoServerAddress
-from ebbtide.sources.remote.sharing import Flights, in_thread
+from ebbtide.sources.remote.sharing import Flights
+from ebbtide.sources.remote.spec import Source
 from ebbtide.sources.remote.store import OnRequest, Store
-from ebbtide.sources.trees import Tree
-from ebbtide.sources.urls import normalise_url
 from ebbtide.tasks import cancel_all
 
 T = TypeVar("T")
@@ -32,15 +29,14 @@ T = TypeVar("T")
 _MAX_APPS = 50_000
 _MAX_READINGS = 2000
 _RENDERS_PER_APP = 2  # The one that it is compared with, and the one that it is being synced to.
-_MAX_PROGRAMS = 16
-_PROGRAMS_PER_REPOSITORY = 4
-_CHART_RENDERERS = frozenset({"Helm", "Kustomize"})
+# What can see the cluster's version and kinds, and may make up values such as passwords.
+_CHART_RENDERERS = frozenset({"Helm", "Kustomize", "Plugin"})
 
 
 @dataclass(frozen=True, slots=True)
 class _Result:
     inputs: bytes
-    provenance: Provenance
+    holds_for: Validity
     rendered: Rendered
 
 
@@ -55,24 +51,23 @@ class Repositories:
         on_request: OnRequest | None = None,
         repo_server: RepoServerAddress | None = None,
     ) -> None:
-        self._repo_server = repo_server
-        self._store = Store(cache, on_request)
-        self._allow_local = allow_local
+        self.has_repo_server = repo_server is not None
+        self._renderer = (
+            _through(repo_server, allow_local)
+            if repo_server
+            else BuiltinRenderer(Store(cache, on_request), allow_local)
+        )
         self._results: OrderedDict[str, list[_Result]] = OrderedDict()
         self._readings: OrderedDict[Hashable, tuple[str, Any]] = OrderedDict()
         self._rendering: Flights[_Result] = Flights()
-        self._programs = asyncio.Semaphore(_MAX_PROGRAMS)
-        self._programs_of: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def aclose(self) -> None:
         self._results.clear()
 
     async def resolve(self, sources: Sequence[Obj], context: Context, *, max_age: float) -> list[str]:
         """A commit, a chart version or a digest for each source, as of at most `max_age` seconds ago."""
-        fetcher = Fetcher(self._store, context, self._allow_local)
-        tasks = [
-            asyncio.create_task(fetcher.resolve(each, max_age)) for each in rendering.read_sources(sources)
-        ]
+        read = rendering.read_sources(sources, plugins=self.has_repo_server)
+        tasks = [asyncio.create_task(self._renderer.resolve(each, context, max_age)) for each in read]
         try:
             with _local_failures():
                 return [await task for task in tasks]
@@ -80,27 +75,30 @@ class Repositories:
             await cancel_all(tasks)
 
     async def read(
-        self, url: str, revision: str, context: Context, reader: Callable[[Tree], T], *, max_age: float
-    ) -> T:
-        """What `reader` makes of a git revision, in a thread. Equal readers run once for a commit."""
-        fetcher = Fetcher(self._store, context, self._allow_local)
-        git = Git(self._store, fetcher.access(url, GIT))
-        key = (git.access, revision, reader)
+        self, url: str, revision: str, context: Context, reader: Reader[T], *, max_age: float
+    ) -> tuple[str, T]:
+        """A git revision's commit, and what `reader` makes of it. Equal readers run once for a commit."""
+        key = (self._renderer.login(url, context), revision, reader)
         with _local_failures():
-            commit = await git.resolve(revision, max_age)
+            commit = await self._renderer.resolve(Source(url, revision), context, max_age)
+            if context.signature_keys:
+                await self.verify(Source(url, revision), commit, context)
             known = self._readings.get(key)
             if not known or known[0] != commit:
-                async with git.tree(commit) as tree:
-                    known = (commit, await in_thread(reader, tree))
+                known = (commit, await self._renderer.read(url, commit, context, reader))
         self._readings[key] = known
         self._readings.move_to_end(key)
         if len(self._readings) > _MAX_READINGS:
             self._readings.popitem(last=False)
-        return cast(T, known[1])
+        return known
+
+    async def verify(self, source: Source, commit: str, context: Context) -> None:
+        """Raises unless the commit is signed with one of the context's `signature_keys`."""
+        await self._renderer.verify(source, commit, context)
 
     def forget(self, url: str) -> None:
         """The next `resolve` asks this repository again."""
-        self._store.forget(url)
+        self._renderer.forget(url)
 
     def may_have_charts(self, instance: str) -> bool:
         """Going by that app's last render, if one is kept."""
@@ -119,34 +117,30 @@ class Repositories:
             raise InputError([Problem(f"{len(revisions)} revisions were given for {len(sources)} sources")])
         inputs = _digest(sources, revisions, context)
 
+        async def render(freshness: Freshness) -> tuple[Rendered, Validity]:
+            with _local_failures():
+                return await self._renderer.render(sources, revisions, context, freshness)
+
         async def repeat() -> list[Manifest]:
-            return (
-                await self._render(sources, revisions, Fetcher(self._store, context, self._allow_local))
-            ).manifests
+            return (await render(Freshness.REPEAT))[0].manifests
 
         for known in () if hard else self._results.get(context.instance, ()):
-            if known.inputs == inputs and known.provenance.holds_for(context):
+            if known.inputs == inputs and known.holds_for(context):
                 return self._keep(context.instance, known, repeat)
 
         async def work() -> _Result:
-            fetcher = Fetcher(self._store, context, self._allow_local, hard)
-            rendered = await self._render(sources, revisions, fetcher)
+            rendered, validity = await render(Freshness.HARD if hard else Freshness.CACHED)
             if not _CHART_RENDERERS.isdisjoint(rendered.source_types):
                 rendered = replace(rendered, manifests=repeatable(rendered.manifests, repeat))
             # Most commits to a repository of many apps change nothing of this one.
             earlier = (each.rendered for each in self._results.get(context.instance, ()) if not hard)
             same = next((each for each in earlier if _are_same(each, rendered)), rendered)
-            return _Result(inputs, fetcher.provenance, same)
+            return _Result(inputs, validity, same)
 
         result = await (work() if hard else self._rendering.share(inputs, work))
-        if not result.provenance.holds_for(context):  # The shared render began with other credentials.
+        if not result.holds_for(context):  # The shared render began with other credentials.
             result = await work()
         return self._keep(context.instance, result, repeat)
-
-    async def _render(self, sources: Sequence[Obj], revisions: Sequence[str], fetcher: Fetcher) -> Rendered:
-        with _local_failures():
-            async with fetcher.held:
-                return await rendering.render(sources, revisions, fetcher, self._slot)
 
     def _keep(self, app: str, result: _Result, repeat: Callable[[], Awaitable[list[Manifest]]]) -> Rendered:
         # The render may date from a revision that is gone, or from credentials that have been replaced.
@@ -158,12 +152,13 @@ class Repositories:
             self._results.popitem(last=False)
         return result.rendered
 
-    @asynccontextmanager
-    async def _slot(self, url: str) -> AsyncIterator[None]:
-        """One repository's slow renders cannot take every place."""
-        own = self._programs_of.setdefault(normalise_url(url), asyncio.Semaphore(_PROGRAMS_PER_REPOSITORY))
-        async with own, self._programs:
-            yield
+
+def _through(server: RepoServerAddress, allow_local: bool) -> Renderer:
+    try:
+        from ebbtide.sources.remote.repo_server.renderer import RepoServer
+    except ModuleNotFoundError as error:
+        raise EbbtideError(f"--repo-server needs the packages grpcio and protobuf: {error}") from None
+    return RepoServer(server, allow_local)
 
 
 def _are_same(one: Rendered, other: Rendered) -> bool:

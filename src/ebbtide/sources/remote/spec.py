@@ -11,7 +11,7 @@ from ebbtide.model.errors import InputError, Problem
 from ebbtide.model.objects import Obj, pruned
 from ebbtide.sources.urls import scheme_of
 
-_FREE_FORM = ("valuesObject", "plugin")
+_FREE_FORM = ("valuesObject",)
 
 
 class _Block(Struct, rename="camel", frozen=True):
@@ -93,6 +93,24 @@ class Kustomize(_Block, frozen=True):
     api_versions: tuple[str, ...] = ()
 
 
+class PluginVariable(_Block, frozen=True):
+    name: str
+    value: str = ""
+
+
+class PluginParameter(_Block, frozen=True):
+    name: str = ""
+    string: str | None = None
+    array: tuple[str, ...] | None = None
+    map: dict[str, str] | None = None
+
+
+class Plugin(_Block, frozen=True):
+    name: str = ""
+    env: tuple[PluginVariable, ...] = ()
+    parameters: tuple[PluginParameter, ...] = ()
+
+
 class Source(_Block, frozen=True):
     repo_url: str = field(name="repoURL")
     target_revision: str = ""
@@ -104,7 +122,7 @@ class Source(_Block, frozen=True):
     helm: Helm = Helm()
     kustomize: Kustomize = field(default_factory=Kustomize)
     directory: Directory = Directory()
-    plugin: Any = None
+    plugin: Plugin | None = None
 
     @property
     def is_artifact(self) -> bool:
@@ -123,15 +141,16 @@ class Source(_Block, frozen=True):
         return [name for name, block in blocks.items() if block == type(block)()]
 
 
-def read_source(raw: Obj, where: str) -> tuple[Source, list[str]]:
+def read_source(raw: Obj, where: str, *, plugins: bool = False) -> tuple[Source, list[str]]:
     """The source, and a warning for each field that means nothing here."""
     raw = pruned(raw, lambda _, item: item is not None, _FREE_FORM)
+    if "plugin" in raw and not plugins:
+        message = "config management plugins are not supported without --repo-server"
+        raise InputError([Problem(f"{where}: {message}")])
     try:
         source = msgspec.convert(raw, Source)
     except msgspec.ValidationError as error:  # The error names the field and types, never the value.
         raise InputError([Problem(f"{where}: {error}".replace("`$.", "`"))]) from None
-    if source.plugin is not None:
-        raise InputError([Problem(f"{where}: config management plugins are not supported")])
     names = ("repo_url", "target_revision", "path", "chart", "ref")
     source = msgspec.structs.replace(source, **{name: getattr(source, name).strip() for name in names})
     return source, [f"{where}: {name} is not supported, and has no effect" for name in _unknown(raw, source)]

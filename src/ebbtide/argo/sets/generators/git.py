@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from ebbtide.argo.parameters import HIDDEN_DIRECTORIES, NEW_GLOBBING
 from ebbtide.argo.projects import Project
 from ebbtide.argo.pushes import Event, Push
+from ebbtide.argo.repo_server import for_generators
 from ebbtide.argo.repositories import credentials_for
 from ebbtide.argo.sets.generators.base import Generator, Job, within_limit
 from ebbtide.argo.sets.generators.paths import Directories, Files, Found, malformed
@@ -68,10 +69,11 @@ async def _read(fields: Obj, reader: Directories | Files, job: Job) -> tuple[lis
     # A project that is itself a template is no project's name, so only Secrets of no project serve.
     project = text(job.appset, "spec.template.spec.project").strip()
     secrets, named = list(around.secrets), project or "default"
-    if named in around.projects and (
-        reasons := Project.find(named, around.projects, around.settings, secrets).distrust
-    ):
-        raise EbbtideError("; ".join(reasons))
+    rules = (
+        Project.find(named, around.projects, around.settings, secrets) if named in around.projects else None
+    )
+    if rules and rules.distrust:
+        raise EbbtideError("; ".join(rules.distrust))
 
     def credentials(address: str) -> Mapping[str, str]:
         """A set elsewhere is lent a login only for what its Applications could deploy from."""
@@ -92,15 +94,19 @@ async def _read(fields: Obj, reader: Directories | Files, job: Job) -> tuple[lis
         app_name="",
         instance="",
         namespace="",
-        project=project,
+        project=named,
         kube_version="",
         api_versions=(),
         credentials=credentials,
         known_hosts=around.config("argocd-ssh-known-hosts-cm").get("ssh_known_hosts", ""),
         tls_certificates=around.config("argocd-tls-certs-cm"),
+        server=for_generators(around.parameters),
+        signature_keys=rules.signature_keys if rules else (),
     )
     revision = text(fields, "revision").strip()
-    return await around.repositories.read(url, revision, context, reader, max_age=job.max_age)
+    commit, found = await around.repositories.read(url, revision, context, reader, max_age=job.max_age)
+    around.commits[url, revision, commit] = context
+    return found
 
 
 def _parameters(found: Found, prefix: str, go: bool) -> Obj:

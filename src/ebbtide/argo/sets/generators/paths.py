@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -14,6 +14,8 @@ from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj
 from ebbtide.sources.files import content, refusal, unreadable
 from ebbtide.sources.limits import MIB
+from ebbtide.sources.remote.renderer import RemoteTree
+from ebbtide.sources.remote.sharing import in_thread
 from ebbtide.sources.stream import documents
 from ebbtide.sources.trees import Tree, real
 
@@ -55,12 +57,20 @@ class Directories:
             tree.locate(path)  # Refuses a submodule, which would seem empty.
             return True
 
+        paths = (path for path, is_folder in _walk(tree, enters) if is_folder and shows(path))
+        return self._among(paths, tree.name)
+
+    async def ask(self, tree: RemoteTree) -> tuple[list[Found], list[str]]:
+        """Whether hidden directories count is the repo server's setting. With them, it lists git's own."""
+        paths = (path for path in await tree.directories() if ".git" not in path.split("/"))
+        return await in_thread(self._among, paths, tree.name)
+
+    def _among(self, paths: Iterable[str], repository: str) -> tuple[list[Found], list[str]]:
         def matches(pattern: str, path: str) -> bool:
             parts, segments = pattern.split("/"), path.split("/")
             return len(parts) == len(segments) and all(map(globs.matches_in_go, parts, segments))
 
-        paths = (path for path, is_folder in _walk(tree, enters) if is_folder and shows(path))
-        return [Found(path) for path in _chosen(paths, self.patterns, matches, tree)], []
+        return [Found(path) for path in _chosen(paths, self.patterns, matches, repository)], []
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,9 +82,7 @@ class Files:
     doublestar: bool = False
 
     def __call__(self, tree: Tree) -> tuple[list[Found], list[str]]:
-        patterns = tuple((posixpath.normpath(pattern), excludes) for pattern, excludes in self.patterns)
-        if any(pattern.split("/")[0] in ("", "..") for pattern, _ in patterns):
-            raise EbbtideError("the paths of files must be relative to the repository's root, and inside it")
+        patterns = self._normalised()
         if self.doublestar:
             patterns = tuple(
                 (each, excludes) for whole, excludes in patterns for each in globs.without_braces(whole)
@@ -104,19 +112,42 @@ class Files:
             )
 
         paths = (path for path, is_folder in _walk(tree, enters, links=self.doublestar) if not is_folder)
-        found: list[Found] = []
-        warnings: list[str] = []
-        total = 0
-        for path in sorted(_chosen(paths, patterns, matches, tree)):
-            name = f"{tree.name}//{path}"
-            data = _content(tree.locate(path), name)
-            if (total := total + len(data)) > LARGEST_FILES:
-                raise refusal(f"the files that match hold more than {LARGEST_FILES // MIB} MiB", tree.name)
-            folder, filename = posixpath.split(path)
-            found += [Found(folder or ".", filename, entry) for entry in _entries(data, name, warnings)]
-            if len(found) > MOST_PARAMETER_SETS:
-                break
-        return found, warnings
+        chosen = sorted(_chosen(paths, patterns, matches, tree.name))
+        return _read(
+            ((path, _content(tree.locate(path), f"{tree.name}//{path}")) for path in chosen), tree.name
+        )
+
+    async def ask(self, tree: RemoteTree) -> tuple[list[Found], list[str]]:
+        """The repo server matches each pattern itself."""
+        files: dict[str, bytes] = {}
+        excluded: set[str] = set()
+        for pattern, excludes in self._normalised():
+            found = await tree.files(pattern, doublestar=self.doublestar)
+            (excluded if excludes else files).update(found)
+        paths = sorted(_named(path, tree.name) for path in files.keys() - excluded)
+        return await in_thread(_read, ((path, files[path]) for path in paths), tree.name)
+
+    def _normalised(self) -> Patterns:
+        patterns = tuple((posixpath.normpath(pattern), excludes) for pattern, excludes in self.patterns)
+        if any(pattern.split("/")[0] in ("", "..") for pattern, _ in patterns):
+            raise EbbtideError("the paths of files must be relative to the repository's root, and inside it")
+        return patterns
+
+
+def _read(files: Iterable[tuple[str, bytes]], repository: str) -> tuple[list[Found], list[str]]:
+    found: list[Found] = []
+    warnings: list[str] = []
+    total = 0
+    for path, data in files:
+        name = f"{repository}//{path}"
+        _require_small(len(data), name)
+        if (total := total + len(data)) > LARGEST_FILES:
+            raise refusal(f"the files that match hold more than {LARGEST_FILES // MIB} MiB", repository)
+        folder, filename = posixpath.split(path)
+        found += [Found(folder or ".", filename, entry) for entry in _entries(data, name, warnings)]
+        if len(found) > MOST_PARAMETER_SETS:
+            break
+    return found, warnings
 
 
 def malformed(pattern: str) -> str:
@@ -129,13 +160,17 @@ def malformed(pattern: str) -> str:
 
 
 def _chosen(
-    paths: Iterator[str], patterns: Patterns, matches: Callable[[str, str], bool], tree: Tree
+    paths: Iterable[str], patterns: Patterns, matches: Callable[[str, str], bool], repository: str
 ) -> Iterator[str]:
     for path in paths:
         if {excludes for pattern, excludes in patterns if matches(pattern, path)} == {False}:
-            if path != (shown := path.encode(errors="replace").decode()):
-                raise refusal("this name is not UTF-8", f"{tree.name}//{shown}")
-            yield path
+            yield _named(path, repository)
+
+
+def _named(path: str, repository: str) -> str:
+    if path != (shown := path.encode(errors="replace").decode()):
+        raise refusal("this name is not UTF-8", f"{repository}//{shown}")
+    return path
 
 
 def _walk(
@@ -164,9 +199,13 @@ def _leads_below(pattern: str, folder: str) -> bool:
 def _content(path: Path, name: str) -> bytes:
     if not path.is_file():
         raise refusal("this is not a file, nor a link to one", name)
-    if path.stat().st_size > LARGEST_FILE:
-        raise refusal(f"larger than {LARGEST_FILE // MIB} MiB", name)
+    _require_small(path.stat().st_size, name)
     return content(path)
+
+
+def _require_small(size: int, name: str) -> None:
+    if size > LARGEST_FILE:
+        raise refusal(f"larger than {LARGEST_FILE // MIB} MiB", name)
 
 
 def _entries(data: bytes, name: str, warnings: list[str]) -> list[Obj]:
