@@ -6,6 +6,7 @@ import click
 
 from ebbtide.cli.applications import flags
 from ebbtide.cli.applications.flags import Scope
+from ebbtide.cli.repo_server_flags import repo_server_flags
 from ebbtide.cli.terminal import can_ask
 
 _FORMATS = ("wide", "json", "yaml")
@@ -70,6 +71,7 @@ def get(**given: Any) -> None:
     "--diff-exit-code", type=click.IntRange(0, 255), default=1, show_default=True, help="That code."
 )
 @flags.scope
+@repo_server_flags
 def diff(exit_code: bool, diff_exit_code: int, **given: Any) -> None:
     """Compare an Application's source with its cluster. Exit 1 if they differ.
 
@@ -115,6 +117,7 @@ def diff(exit_code: bool, diff_exit_code: int, **given: Any) -> None:
 @click.option("-y", "--yes", "--assumeYes", "yes", is_flag=True, help="With -f, do not ask before deleting.")
 @click.option("--confirm-deletion", is_flag=True, help="With -f, confirm objects marked Prune=confirm.")
 @flags.scope
+@repo_server_flags
 def sync(filename: str | None, either: tuple[str, ...], detach: bool, **given: Any) -> None:
     """Sync Applications, and wait for the operation to end.
 
@@ -131,15 +134,17 @@ def sync(filename: str | None, either: tuple[str, ...], detach: bool, **given: A
             raise click.UsageError(f"{each!r} is not wide, json or yaml; a sync option is written Name=value")
     if not all("=" in item for item in given["info"]):
         raise click.UsageError("--info is written NAME=VALUE")
-    local = {key: given.pop(key) for key in ("yes", "confirm_deletion", "allow_local")}
+    local = {key: given.pop(key) for key in ("yes", "confirm_deletion", "allow_local", "repo_server")}
     from ebbtide.cli.applications import actions, direct
     from ebbtide.cli.applications.operations import Order
 
     order = Order(options=options, revisions=revisions, **given)
     if filename is None:
         scope.require_choice()
-        if local["confirm_deletion"] or local["allow_local"]:
-            raise click.UsageError("--confirm-deletion and --allow-local-repositories go with -f")
+        if local["confirm_deletion"] or local["allow_local"] or local["repo_server"]:
+            raise click.UsageError(
+                "--repo-server, --confirm-deletion and --allow-local-repositories go with -f"
+            )
         actions.sync(scope, order, output, detach)
     elif scope.names or scope.selector or scope.projects:
         raise click.UsageError("give either -f or the Applications to sync")

@@ -21,9 +21,16 @@ from ebbtide.model.errors import EbbtideError, InputError, OperationError, Origi
 from ebbtide.model.objects import Obj, kind_of, ref_of, text
 from ebbtide.plan.comparison import compared
 from ebbtide.sources import ChartSettings, read
+from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 
 
-def diff(scope: Scope, revisions: Mapping[int, str], hard_refresh: bool, allow_local: bool) -> bool:
+def diff(
+    scope: Scope,
+    revisions: Mapping[int, str],
+    hard_refresh: bool,
+    allow_local: bool,
+    repo_server: RepoServerAddress | None,
+) -> bool:
     """Whether there is a difference."""
     from ebbtide.controller.standalone import prepared
 
@@ -40,6 +47,7 @@ def diff(scope: Scope, revisions: Mapping[int, str], hard_refresh: bool, allow_l
             hard=hard_refresh,
             comparing=True,
             allow_local=allow_local,
+            repo_server=repo_server,
         ) as (cluster, request):
             plan = await cluster.plan(request)
         lines.extend(_differences(plan))
@@ -65,6 +73,7 @@ def sync(
     yes: bool,
     confirm_deletion: bool,
     allow_local: bool,
+    repo_server: RepoServerAddress | None,
 ) -> None:
     from ebbtide.controller.standalone import prepared
 
@@ -84,6 +93,7 @@ def sync(
             options=order.options,
             revisions=revisions_of(application, order.revisions) if order.revisions else (),
             allow_local=allow_local,
+            repo_server=repo_server,
         )
         async with AsyncExitStack() as stack:
             cluster, request = await within(remaining(), stack.enter_async_context(preparing))

@@ -32,6 +32,7 @@ from ebbtide.kube import Client
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, terminating, text, uid_of
 from ebbtide.model.refs import some
+from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 
 
 def show_all(scope: Scope, output: str) -> None:
@@ -58,9 +59,9 @@ def show_all(scope: Scope, output: str) -> None:
     )
 
 
-def retire(scope: Scope, removal: Removal, *, abandon: bool) -> None:
+def retire(scope: Scope, removal: Removal, repo_server: RepoServerAddress | None, *, abandon: bool) -> None:
     async def work(client: Client) -> None:
-        async with resolver_on(client, scope.home) as resolver:
+        async with resolver_on(client, scope.home, repo_server=repo_server) as resolver:
             control = resolver.control
             cluster = _find(control, scope.names[0].strip())
             apps, secret = _applications(control, cluster), _secret(control, cluster)

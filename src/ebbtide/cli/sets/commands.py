@@ -1,13 +1,17 @@
 """The commands' flags and help. Their work is imported on use."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ebbtide.cli.applications import flags
 from ebbtide.cli.applications.flags import Scope
 from ebbtide.cli.flags import checkouts, combined
+from ebbtide.cli.repo_server_flags import repo_server_flags
 from ebbtide.cli.sets.flags import Removal, removal_flags
+
+if TYPE_CHECKING:
+    from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 
 _FORMATS = ("wide", "json", "yaml")
 _files = combined(
@@ -34,6 +38,7 @@ def appset() -> None:
 @checkouts
 @flags.output(*_FORMATS, "name")
 @flags.scope
+@repo_server_flags
 def generate(**given: Any) -> None:
     """Show the Applications that sets generate. Files that hold cluster Secrets imply --offline.
 
@@ -53,6 +58,7 @@ def generate(**given: Any) -> None:
 @click.option("--wait", is_flag=True, help="Wait until the controller has made its Applications.")
 @flags.output(*_FORMATS)
 @flags.scope
+@repo_server_flags
 def create(**given: Any) -> None:
     """Check ApplicationSets, and create them.
 
@@ -100,7 +106,8 @@ def get(output: str, **given: Any) -> None:
 @click.argument("names", nargs=-1, required=True)
 @click.option("--cascade/--no-cascade", default=True, help="With --cascade=false, its Applications stay.")
 @removal_flags()
-def delete(cascade: bool, **given: Any) -> None:
+@repo_server_flags
+def delete(cascade: bool, repo_server: "RepoServerAddress | None", **given: Any) -> None:
     """Delete sets, with their Applications and all that those deployed, in order.
 
     \b
@@ -110,7 +117,7 @@ def delete(cascade: bool, **given: Any) -> None:
     removal = Removal.take(given)
     from ebbtide.cli.sets import deleting
 
-    deleting.delete(Scope.take(given), removal, cascade)
+    deleting.delete(Scope.take(given), removal, cascade, repo_server)
 
 
 @appset.command("confirm-deletion")
@@ -150,7 +157,8 @@ def list_clusters(output: str, **given: Any) -> None:
 @cluster.command()
 @click.argument("name")
 @removal_flags()
-def retire(**given: Any) -> None:
+@repo_server_flags
+def retire(repo_server: "RepoServerAddress | None", **given: Any) -> None:
     """Take a cluster out of every generator, and delete its generated apps and their objects, in order.
 
     \b
@@ -160,13 +168,14 @@ def retire(**given: Any) -> None:
     removal = Removal.take(given)
     from ebbtide.cli.sets import clusters
 
-    clusters.retire(Scope.take(given), removal, abandon=False)
+    clusters.retire(Scope.take(given), removal, repo_server, abandon=False)
 
 
 @cluster.command()
 @click.argument("name")
 @removal_flags(overrides=False)
-def abandon(**given: Any) -> None:
+@repo_server_flags
+def abandon(repo_server: "RepoServerAddress | None", **given: Any) -> None:
     """Take a cluster out of every generator and delete its generated apps, but leave their objects there.
 
     \b
@@ -175,4 +184,4 @@ def abandon(**given: Any) -> None:
     removal = Removal.take(given)
     from ebbtide.cli.sets import clusters
 
-    clusters.retire(Scope.take(given), removal, abandon=True)
+    clusters.retire(Scope.take(given), removal, repo_server, abandon=True)

@@ -21,15 +21,16 @@ from ebbtide.kube import Client
 from ebbtide.model.errors import EbbtideError, OperationError
 from ebbtide.model.objects import Obj, terminating
 from ebbtide.model.refs import some
+from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 
 
-def delete(scope: Scope, removal: Removal, cascade: bool) -> None:
+def delete(scope: Scope, removal: Removal, cascade: bool, repo_server: RepoServerAddress | None) -> None:
     async def work(client: Client) -> int:
         chosen = followed(client, scope)
         homes = {await home_of(client, each, usual=scope.namespace) for each in {c.namespace for c in chosen}}
         if len(homes) > 1:
             raise click.UsageError("the sets must belong to one controller")
-        async with resolver_on(client, homes.pop()) as resolver:
+        async with resolver_on(client, homes.pop(), repo_server=repo_server) as resolver:
             control = resolver.control
             keys = {each: key_of(each.namespace, each.name, control.namespace) for each in chosen}
             if missing := [str(each) for each in chosen if keys[each] not in control.sets]:

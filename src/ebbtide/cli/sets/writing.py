@@ -22,13 +22,15 @@ from ebbtide.cli.applications.flags import Scope
 from ebbtide.cli.applications.following import Followed, listed, on_cluster, run, with_each, within
 from ebbtide.cli.terminal import paint, warn
 from ebbtide.controller.sets.generating import surroundings
-from ebbtide.controller.standalone import resolver_on
+from ebbtide.controller.standalone import repository_cache, resolver_on
 from ebbtide.kube import Client
 from ebbtide.model.errors import ApiError, EbbtideError, InputError, OperationError, Problem
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.objects import Obj, kind_of, ref_of, table, tables, terminating, text, texts
 from ebbtide.model.refs import Ref
 from ebbtide.sources import ChartSettings, read
+from ebbtide.sources.remote import Repositories
+from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 
 _MANAGER = "ebbtide-app"
 _SELF_CONTAINED = {"list", "matrix", "merge"}
@@ -41,18 +43,31 @@ def generate(
     offline: bool,
     checkouts: Mapping[str, Path],
     allow_local: bool,
+    repo_server: RepoServerAddress | None,
 ) -> None:
     sets, others = _read(files, scope)
     used = {name for each in sets for name, _ in tree.walk(table(each.body, "spec"))}
 
     async def from_files() -> list[Obj]:
         async with surroundings_from(others, namespace=scope.home, checkouts=checkouts) as around:
-            return await _generated(sets, around, offline=True)
+            if not repo_server:
+                return await _generated(sets, around, offline=True)
+            served = replace(
+                around,
+                settings=replace(around.settings, has_repo_server=True),
+                repositories=Repositories(
+                    repository_cache(), allow_local=allow_local, repo_server=repo_server
+                ),
+            )
+            return await _generated(sets, served, offline=True)
 
     if offline or checkouts or clusters_in(others) or used <= _SELF_CONTAINED:
         _show(run(within(scope.timeout, from_files())), output)
     else:
-        _show(on_cluster(scope, lambda client: _generated_on(client, scope, sets, allow_local)), output)
+        _show(
+            on_cluster(scope, lambda client: _generated_on(client, scope, sets, allow_local, repo_server)),
+            output,
+        )
 
 
 def create(
@@ -63,6 +78,7 @@ def create(
     dry_run: bool,
     wait: bool,
     allow_local: bool,
+    repo_server: RepoServerAddress | None,
 ) -> None:
     sets, others = _read(files, scope)
     warn(*(f"{ref_of(obj)} is not an ApplicationSet, and is not created" for obj in others))
@@ -88,7 +104,7 @@ def create(
     async def work(client: Client) -> int:
         stored = await within(scope.timeout, store(client))
         if dry_run:
-            _show(await _generated_on(client, scope, sets, allow_local), output)
+            _show(await _generated_on(client, scope, sets, allow_local, repo_server), output)
         elif output != "wide":
             click.echo(views.data(stored[0] if len(stored) == 1 else stored, output))
         waiting = [Followed(client, *ref_of(obj)[1:], SET_RESOURCE) for obj in stored if wait]
@@ -190,13 +206,17 @@ async def _until_made(appset: Followed) -> None:
 
 
 async def _generated_on(
-    client: Client, scope: Scope, sets: Sequence[Manifest], allow_local: bool
+    client: Client,
+    scope: Scope,
+    sets: Sequence[Manifest],
+    allow_local: bool,
+    repo_server: RepoServerAddress | None,
 ) -> list[Obj]:
     async def generated() -> list[Obj]:
         found = []
         for each in sets:
             home = await home_of(client, ref_of(each.body).namespace, usual=scope.namespace)
-            async with resolver_on(client, home, allow_local) as resolver:
+            async with resolver_on(client, home, allow_local, repo_server) as resolver:
                 found += await _generated([each], surroundings(resolver, Answers()))
         return found
 
