@@ -8,7 +8,7 @@ from ebbtide.cli.protect import protect
 from ebbtide.plan.holding.holds import OWN_LABEL
 from ebbtide.protect.registration import address_of
 from support.kube import EBBTIDE, documents
-from support.objects import only, without
+from support.objects import manifest, only, without
 
 IMAGE = "registry.example.com/ebbtide:1"
 CRD = ("CustomResourceDefinition", "applications.argoproj.io")
@@ -69,6 +69,57 @@ def test_an_upgrade_leaves_crds_projects_and_the_users_arguments(ebbtide, kube):
     assert (container(kube, "gitops")["image"], container(kube, "gitops")["args"]) == (IMAGE, ["--observe"])
     as_controller = {"Impersonate-User": "system:serviceaccount:gitops:ebbtide-controller"}
     assert kube.request("GET", "/api/v1/nodes", headers=as_controller)["items"]
+
+
+def test_the_flags_for_argo_cds_parts_are_kept_until_they_are_removed(ebbtide, kube):
+    def flags(*given):
+        ebbtide("install", "-n", "beside", *given)
+        return container(kube, "beside")["command"][6:]
+
+    repo_server = ["--repo-server=argocd-repo-server:8081", "--repo-server-plaintext"]
+    every = ["--beside-argocd", "--redis=argocd-redis:6379", *repo_server]
+    assert flags("--redis", " argocd-redis:6379", "--beside-argocd", *repo_server) == every == flags()
+    assert flags("--no-beside-argocd", "--redis", "", "--no-repo-server-plaintext") == repo_server[:1]
+    assert flags("--repo-server-plaintext") == repo_server
+    assert flags("--repo-server", "") == []
+    assert "needs --repo-server" in ebbtide("install", "-n", "beside", repo_server[1], code=1).err
+    refusal = ebbtide("install", "--redis", "redis://:hunter2@cache", code=2).err
+    assert "HOST:PORT" in refusal and "hunter2" not in refusal
+    assert "NetworkPolicies" in ebbtide("install", "-o", "yaml", *every).err
+
+
+def test_only_a_policy_that_is_there_gets_a_twin_and_takes_it_along(ebbtide, kube):
+    def pods(name):
+        return {"podSelector": {"matchLabels": {"app.kubernetes.io/name": name}}}
+
+    def policy(name, port):
+        callers = {
+            "from": [pods("argocd-server"), pods("argocd-application-controller")],
+            "ports": [{"port": port}],
+        }
+        metrics = {"from": [{"namespaceSelector": {}}], "ports": [{"port": 8084}]}
+        spec = pods(name) | {"policyTypes": ["Ingress"], "ingress": [callers, metrics]}
+        return manifest("networking.k8s.io/v1", "NetworkPolicy", "fenced", name, spec=spec)
+
+    def twins():
+        found = kube.list("NetworkPolicy", "fenced", labels="app.kubernetes.io/part-of=ebbtide")
+        return [(each["spec"]["podSelector"], each["spec"]["ingress"]) for each in found]
+
+    ebbtide("install", "-n", "fenced", "--redis", "argocd-redis:6379")
+    assert twins() == []
+    ports = {"argocd-redis": 6379, "argocd-repo-server": 8081}
+    kube.apply([*(policy(*each) for each in ports.items()), policy("argocd-commit-server", 8086)])
+    ebbtide("install", "-n", "fenced")
+    assert twins() == [
+        (
+            pods(name)["podSelector"],
+            [{"from": [pods("ebbtide-controller")], "ports": [{"port": port, "protocol": "TCP"}]}],
+        )
+        for name, port in ports.items()
+    ]
+    assert "updated" not in ebbtide("install", "-n", "fenced").out
+    kube.delete("NetworkPolicy", "fenced", "argocd-redis")
+    kube.wait_until(lambda: len(twins()) == 1, "the twin to go")
 
 
 def test_protect_alone_brings_nothing_of_the_controller(ebbtide):

@@ -106,11 +106,17 @@ def test_plugins():
         {"B": "c"},
         "",
     )
-    aws = cluster({"awsAuthConfig": {"clusterName": "--debug", "roleArn": "arn:x"}}).credentials().plugin
-    assert (
-        " ".join([aws.command, *aws.args])
-        == "aws eks get-token --output=json --cluster-name=--debug --role-arn=arn:x"
-    )
+
+
+def test_aws_is_asked_by_its_own_program_or_else_by_argo_cds(monkeypatch, tmp_path):
+    def command():
+        aws = cluster({"awsAuthConfig": {"clusterName": "--debug", "roleArn": "arn:x"}}).credentials().plugin
+        return " ".join([aws.command, *aws.args])
+
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert command() == "argocd-k8s-auth aws --cluster-name=--debug --role-arn=arn:x"
+    (tmp_path / "aws").touch(0o700)
+    assert command() == "aws eks get-token --output=json --cluster-name=--debug --role-arn=arn:x"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The `config` of a cluster Secret, as credentials. No message quotes it."""
 
 import base64
+import shutil
 from dataclasses import replace
 from typing import Any
 
@@ -141,10 +142,14 @@ def _aws(aws: Obj) -> ExecPlugin:
     flags = {"clusterName": "--cluster-name", "roleARN": "--role-arn", "profile": "--profile"}
     # Joined by "=", a value cannot be read as another option.
     given = [f"{flag}={value}" for name, flag in flags.items() if (value := text(aws, name).strip())]
+    # The image has Argo CD's program. Whoever has added the AWS CLI has set it up, so that comes first.
+    command, *words = (
+        ("aws", "eks", "get-token", "--output=json") if shutil.which("aws") else ("argocd-k8s-auth", "aws")
+    )
     return ExecPlugin(
-        "aws",
-        ("eks", "get-token", "--output=json", *given),
+        command,
+        (*words, *given),
         api_version="client.authentication.k8s.io/v1beta1",
         interactive_mode="Never",
-        install_hint="awsAuthConfig needs the AWS CLI on the controller's PATH",
+        install_hint="awsAuthConfig needs the AWS CLI on PATH, or `ebbtide fetch argocd-k8s-auth`",
     )

@@ -57,8 +57,9 @@ def fetch(*names: str) -> dict[str, Path]:
 
 def folder_of(package: Package) -> Path:
     """The folder with the programs of any package, downloaded on first use."""
-    with ThreadPoolExecutor() as pool:
-        pool.submit(_install, package).result()
+    if not _installed(package):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(_install, package).result()
     return _prefix(package) / "bin"
 
 

@@ -41,6 +41,29 @@ subjects:
     name: ebbtide-controller
     namespace: $namespace
 ---
+apiVersion: v1
+kind: Service
+metadata:
+  name: ebbtide-metrics
+  namespace: $namespace
+  labels: {app.kubernetes.io/name: ebbtide-metrics, app.kubernetes.io/part-of: ebbtide}
+spec:
+  selector: {app.kubernetes.io/name: ebbtide-controller}
+  ports:
+    - {name: metrics, port: 8082, targetPort: http}
+---
+# It leads to the same listener as the metrics, so route only /api/webhook to it.
+apiVersion: v1
+kind: Service
+metadata:
+  name: ebbtide-webhook
+  namespace: $namespace
+  labels: {app.kubernetes.io/name: ebbtide-webhook, app.kubernetes.io/part-of: ebbtide}
+spec:
+  selector: {app.kubernetes.io/name: ebbtide-controller}
+  ports:
+    - {name: http, port: 80, targetPort: http}
+---
 # `replicas` and `args` are left unset, so that what a user puts there outlasts the next install.
 apiVersion: apps/v1
 kind: Deployment
@@ -71,6 +94,9 @@ spec:
           env:
             - {name: HOME, value: /tmp}
             - {name: XDG_CACHE_HOME, value: /var/cache/ebbtide}
+            - name: REDIS_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: argocd-redis, key: auth, optional: true}
           ports:
             - {name: http, containerPort: 8082}
           livenessProbe:
