@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without bytecode, each worker would compile every test file for itself.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo unit test test-all soak score bench lint check-install install lock
+.PHONY: demo unit test test-all test-image soak score bench lint check-install install lock
 
 demo: install
 	$(BIN)/ebbtide demo
@@ -21,6 +21,10 @@ test: install
 
 test-all: install
 	$(PYTEST) --thorough
+
+# Builds the image and runs it on a real kubelet. It needs root: see docs/installing.md.
+test-image: install
+	.ci/test-image
 
 # A story waits for more than half of its time, so it takes six to fill two cores.
 # For example: make soak SOAK="-k 'test_kills and platform'"
