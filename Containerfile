@@ -6,9 +6,11 @@ FROM ${BASE} AS build
 COPY pyproject.toml requirements.lock README.md LICENSE /source/
 COPY src /source/src
 COPY examples /source/examples
+# conda-forge builds Argo CD's program only for x86-64.
 RUN python -m venv /opt/ebbtide \
     && /opt/ebbtide/bin/pip install --no-cache-dir --constraint /source/requirements.lock /source \
-    && EBBTIDE_CACHE=/fetched /opt/ebbtide/bin/ebbtide fetch helm helm3 kustomize argocd-k8s-auth \
+    && EBBTIDE_CACHE=/fetched /opt/ebbtide/bin/ebbtide fetch helm helm3 kustomize \
+        $([ "$(uname -m)" != x86_64 ] || echo argocd-k8s-auth) \
     && EBBTIDE_HEALTH_CACHE=/opt/ebbtide/share /opt/ebbtide/bin/ebbtide fetch health-checks \
     && cp --dereference /fetched/bin/* /opt/ebbtide/bin/
 

@@ -12,12 +12,15 @@ from types import SimpleNamespace
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
+from redis import Redis
 
+from ebbtide.sandbox import argocd
+from ebbtide.sandbox.argocd import REDIS, REPO_SERVER
 from ebbtide.sandbox.processes import Processes
 from support import aws
 from support.installation import Installation
 from support.kube import KubeError, condition
-from support.kubelet import IMAGE, NODE, real_node
+from support.kubelet import IMAGE, NODE, programs, real_node
 from support.objects import config_map, deployment, manifest, namespace_object, secret
 from support.protecting import refusal, wait_held
 
@@ -261,6 +264,30 @@ def test_clusters_on_aws(kube, argo, source, sts):
         writes = [each for each in kube.writes(mark) if each.target == f"configmaps/default/{user}"]
         assert users(writes) == {f"aws:{user}"}
         kube.delete(cluster, wait=True)
+
+
+def test_argo_cds_redis_and_repo_server(kube, argo, repository, tmp_path):
+    parts = argocd.Parts(tmp_path, programs())
+    parts.make_folders()
+    redis, repo_server = (parts.address(each).replace("127.0.0.1", NODE) for each in (REDIS, REPO_SERVER))
+    with closing(Processes(tmp_path, tmp_path)) as processes:
+        processes.start(REDIS, [*parts.command(REDIS), "--bind", "127.0.0.1", NODE])
+        processes.start(
+            REPO_SERVER, [*parts.command(REPO_SERVER), f"--address={NODE}"], parts.environment(REPO_SERVER)
+        )
+        kube.apply([secret("argocd", "argocd-redis") | {"stringData": {"auth": parts.redis_password}}])
+        flags = ["--redis", redis, "--repo-server", repo_server, "--repo-server-plaintext"]
+        command(kube, "install", *flags)
+        wait_rolled_out(kube, CONTROLLER)
+
+        # The repository is on the node's loopback, where no Pod can reach it.
+        repository.commit({"app.yaml": [config_map("default", "rendered")]})
+        argo.wait_settled(name := argo.deploy(repository, "default"))
+        with Redis.from_url(f"redis://{redis}", password=parts.redis_password) as cache:
+            kube.wait_until(lambda: cache.keys(f"app|resources-tree|{name}|*"), "the app's tree in Redis")
+        argo.delete(name)
+    command(kube, "install", "--redis=", "--repo-server=")
+    wait_rolled_out(kube, CONTROLLER)
 
 
 def test_a_pod_that_is_told_to_stop_ends_by_itself(kube):

@@ -12,7 +12,7 @@ import tarfile
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from ebbtide.sandbox import binaries
+from ebbtide.sandbox import argocd, binaries
 from ebbtide.sandbox.control_plane import PROGRAMS, ControlPlane
 from ebbtide.sandbox.credentials import write_certificate
 from ebbtide.sandbox.processes import Processes
@@ -60,7 +60,7 @@ options = {{BinaryName = "{folder}/runc"}}
 
 
 def programs():
-    found = binaries.fetch(*PROGRAMS)
+    found = binaries.fetch(*PROGRAMS, *argocd.PROGRAMS)
     node = binaries.folder_of(binaries.Package("kubernetes-node", "1.34", "https://kubernetes.io/"))
     return found | {
         "kube-scheduler": found["kube-apiserver"].with_name("kube-scheduler"),
