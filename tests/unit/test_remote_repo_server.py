@@ -113,6 +113,32 @@ async def test_a_plugin_is_discovered_unless_the_source_states_a_type(repositori
     assert "could not find" in await refusal(repositories, at(repo, plugin={"name": "greeter"}))
 
 
+async def test_a_plugin_that_comes_back_is_used_at_once(repositories, server, repo):
+    repo.commit({"a.tpl": template("made", said="GREETING")})
+    source = at(repo, plugin={"name": "late"})
+    assert len({await refusal(repositories, source) for _ in range(4)}) == 1
+    with running_plugin(server.parts, "late"):
+        assert names(await render(repositories, source)) == ["made"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "apiVersion: v1\nmetadata: {name: a}\nstringData: {key: s3cr3t-value}",
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\nstringData: *s3cr3t-value",
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\nstringData: {{s3cr3t-value}}",
+        "s3cr3t-value",
+    ],
+)
+async def test_a_broken_manifest_is_not_quoted(repositories, server, repo, text):
+    repo.commit({**CHART, "templates/a.yaml": text.replace("{{", '{{"{{"}}'), "a.tpl": text})
+    with running_plugin(server.parts, "greeter"):
+        for options in ({}, {"plugin": {"name": "greeter"}}):
+            said = await refusal(repositories, at(repo, **options))
+            print(said)
+            assert "s3cr3t" not in said
+
+
 async def test_a_failure_shows_no_secret_and_reads_the_same_each_time(repositories, server, repo):
     fails = '{{ fail (print "bad " .Values.token " " .Values.db.password " " .Values.other) }}'
     repo.commit({**CHART, "templates/a.yaml": fails})

@@ -26,7 +26,7 @@ class DiscoveredPlugins:
 
     @classmethod
     def of(cls, application: Application) -> "DiscoveredPlugins | None":
-        """None where the status tells of no discovered plugin."""
+        """None where the status tells of no plugin."""
         if "Plugin" not in listed(application.source_types, "sourceType"):
             return None
         sync = table(application.obj, "status.sync")
@@ -34,10 +34,7 @@ class DiscoveredPlugins:
             last = sync | table(sync, "comparedTo")
         else:
             last = (tables(application.obj, "status.history") or [{}])[-1]
-        sources = listed(last, "source")
-        if sources and not leaves_type_open(sources):
-            return None
-        return cls(application.source_types, sources, listed(last, "revision"))
+        return cls(application.source_types, listed(last, "source"), listed(last, "revision"))
 
     def are_missing_from(self, sources: Sequence[Obj], rendered: Rendered) -> bool:
         expected = listed(self.source_types, "sourceType").count("Plugin")

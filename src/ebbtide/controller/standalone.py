@@ -18,7 +18,7 @@ from ebbtide.controller.destinations import Destinations
 from ebbtide.controller.resolving import InvalidSpec, Resolver, at_revisions
 from ebbtide.controller.syncs.children import ParentJudge
 from ebbtide.model.app import Sync
-from ebbtide.model.objects import Obj, table, text
+from ebbtide.model.objects import Obj, table, tables, text
 from ebbtide.model.refs import Ref
 from ebbtide.sources.remote import Repositories
 from ebbtide.sources.remote.repo_server.address import RepoServerAddress
@@ -104,7 +104,8 @@ async def prepared(
             if live.deleting and not comparing:
                 raise InvalidSpec(f"Application {view.key} is being deleted")
             if live.instance == view.instance and live.source_types:  # A file does not tell of a plugin.
-                view = Application({**view.obj, "status": live.source_types}, namespace)
+                status = live.source_types | {"history": tables(live.obj, "status.history")}
+                view = Application({**view.obj, "status": status}, namespace)
         resolved = await resolver.resolve(view, reading=comparing)
         closed = resolved.project.window_closed(
             view, resolved.destination.cluster, datetime.now(UTC), manual=True

@@ -16,6 +16,10 @@ from ebbtide.sources.remote.sharing import in_thread
 from ebbtide.sources.remote.spec import Source
 from ebbtide.sources.urls import shown
 
+# After three failures the repo server repeats the last for an hour. Ebbtide's retries are soon three, and
+# slow down by themselves.
+_REMEMBERED_FAILURE = "Manifest generation error (cached)"
+
 
 def cached_apart(request: Obj, name: str) -> Obj:
     """A source's name changes nothing that is rendered, but is part of the key of the repo server's cache."""
@@ -82,6 +86,8 @@ class Client:
             return await call(self.server, self.settings, method, request)
         except Refused as error:
             said = str(error)
+        if _REMEMBERED_FAILURE in said and fields.get("noCache") is False:
+            return await self._call(method, fields | {"noCache": True})
         raise refusal(await in_thread(fit_to_show, said, request), self.name)
 
 

@@ -10,6 +10,8 @@ from ebbtide.sources.programs import complaint
 from ebbtide.sources.secret_inputs import censor_for_values
 from ebbtide.sources.urls import split_login
 
+_LONGEST = 20_000  # Characters that are searched. Fewer are shown.
+_COMMAND = re.compile(r"(?:\S*/)?([\w.-]+(?: [a-z]+)?)")
 _SECRET_FIELDS = (
     *("password", "bearerToken", "sshPrivateKey", "tlsClientCertKey", "githubAppPrivateKey"),
     *("gcpServiceAccountKey", "azureServicePrincipalClientSecret"),
@@ -19,19 +21,25 @@ _REWORDINGS = (
     # Argo CD's own words for this tell Ebbtide that Argo CD has discovered a plugin for the app.
     (r'CMP processing failed for application "[^"]*": |plugin sidecar failed\. ', "the plugin failed: "),
     (r"(?:error generating manifests(?: in cmp)?: )+", ""),
-    # Of a command line, only the first two words stay: Helm's holds every parameter.
-    (r"(?s)`(?:\S*/)?([\w.-]+(?: [a-z]+)?)(?: .*?)?` failed", r"\1 failed"),
     (r"(?<=://)[^/\s]*@", ""),
     # These differ each time, which would make one failure read as many.
-    (r"/\S*[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|<path to cached source>", "..."),
+    (r"/\S{0,200}[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|<path to cached source>", "..."),
 )
 
 
 def fit_to_show(said: str, request: Obj) -> str:
-    censor = _censor(request)
+    said = _without_arguments(said)[:_LONGEST]
     for pattern, replacement in _REWORDINGS:
         said = re.sub(pattern, replacement, said)
-    return complaint(said.encode(errors="replace"), censor)
+    return complaint(said.encode(errors="replace"), _censor(request))
+
+
+def _without_arguments(said: str) -> str:
+    """Of the command that failed, only the first two words stay: Helm's has every parameter."""
+    head, failed, tail = said.partition("` failed")
+    before, _, command = head.partition("`")
+    words = _COMMAND.match(command)
+    return f"{before}{words[1] if words else 'a command'} failed{tail}" if failed else said
 
 
 def _censor(request: Obj) -> Censor:

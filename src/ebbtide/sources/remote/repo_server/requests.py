@@ -104,7 +104,7 @@ def _source(source: Source, stated: Obj) -> Obj:
     del fields["tagPrefix"], fields["directory"]["disableExtensionFilter"]
     helm, kustomize = fields["helm"], fields["kustomize"]
     if (values := helm["valuesObject"]) is not None:
-        helm["valuesObject"] = {"raw": msgspec.json.encode(values, order="sorted")}
+        helm["valuesObject"] = {"raw": _as_go_json(values)}
     for entry in kustomize["replicas"]:
         count = entry["count"]
         entry["count"] = {"isText": True, "text": count} if isinstance(count, str) else {"number": count}
@@ -116,6 +116,12 @@ def _source(source: Source, stated: Obj) -> Obj:
     # A block that is present decides the source's type.
     absent = [name for name in ("helm", "kustomize", "directory") if stated.get(name) is None]
     return fields | dict.fromkeys((*absent, *source.idle_blocks))
+
+
+def _as_go_json(values: Obj) -> bytes:
+    """The repo server reads this as YAML, to which these two characters are line breaks unless escaped."""
+    encoded = msgspec.json.encode(values, order="sorted")
+    return encoded.replace("\u2028".encode(), rb"\u2028").replace("\u2029".encode(), rb"\u2029")
 
 
 def _patch(patch: Obj) -> Obj:
