@@ -156,6 +156,29 @@ def test_an_unsigned_commit_changes_nothing(controller, signer, repository, kube
     appset.wait_gone()
 
 
+@pytest.mark.thorough
+def test_no_delete_hook_runs_from_an_unsigned_commit(controller, signer, repository, kube, namespace):
+    name = kube.unique("signed")
+    kube.apply(project(controller.namespace, name, signatureKeys=[{"keyID": signer.key_id}]))
+    hook = manifest(
+        "v1", "ConfigMap", namespace, "hook", annotations={"argocd.argoproj.io/hook": "PreDelete"}
+    )
+    repository.commit({"a.yaml": [hook]})
+    app = controller.application(name, repository, namespace, project=name, policy={})
+    app["metadata"]["finalizers"].append(PRE_DELETE_FINALIZER)
+    mark = kube.mark()
+
+    def written():
+        return [each.name for each in kube.writes(mark, agent=EBBTIDE) if each.namespace == namespace]
+
+    kube.create(app)
+    kube.delete(app)
+    assert "is not signed" in controller.wait_condition(name, "DeletionError") and written() == []
+    signer.commit(repository, {"README": ""})
+    controller.wait_gone(name)
+    assert "hook" in written()
+
+
 def test_a_password_that_a_plugin_makes_up_is_kept(controller, server, repository, kube, namespace):
     secret = manifest("v1", "Secret", namespace, "db") | {"stringData": {"password": "GREETING"}}
     repository.commit({"a.tpl": yaml.safe_dump(secret)})

@@ -121,6 +121,7 @@ async def test_a_plugin_that_comes_back_is_used_at_once(repositories, server, re
         assert names(await render(repositories, source)) == ["made"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "text",
     [
@@ -134,9 +135,7 @@ async def test_a_broken_manifest_is_not_quoted(repositories, server, repo, text)
     repo.commit({**CHART, "templates/a.yaml": text.replace("{{", '{{"{{"}}'), "a.tpl": text})
     with running_plugin(server.parts, "greeter"):
         for options in ({}, {"plugin": {"name": "greeter"}}):
-            said = await refusal(repositories, at(repo, **options))
-            print(said)
-            assert "s3cr3t" not in said
+            assert "s3cr3t" not in await refusal(repositories, at(repo, **options))
 
 
 async def test_a_failure_shows_no_secret_and_reads_the_same_each_time(repositories, server, repo):

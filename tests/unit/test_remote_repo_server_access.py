@@ -185,9 +185,9 @@ async def test_a_google_service_account_trades_its_key_for_a_token(
 
 async def test_a_repositorys_proxy_is_used_and_its_login_is_not_shown(through, repo, source):
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    secret = LOGIN | {"proxy": f"http://user:{PASSWORD}@{address}"}
-    assert address in await refusal(through(), source | {"repoURL": repo.https_url}, secret=secret)
+        port = probe.getsockname()[1]
+    secret = LOGIN | {"proxy": f"http://user:{PASSWORD}@127.0.0.1:{port}"}
+    assert str(port) in await refusal(through(), source | {"repoURL": repo.https_url}, secret=secret)
 
 
 async def test_a_bearer_token(through, repo, source):

@@ -14,8 +14,12 @@ from ebbtide.sources.remote.repo_server.settings import DEFAULT_SECONDS, ServerS
 def for_applications(
     project: Project, settings: Settings, parameters: Parameters, secrets: Sequence[Obj]
 ) -> ServerSettings:
+    def permits(url: str) -> bool:
+        """To Argo CD, `https://host/*` permits a template for `https://host/`."""
+        return project.permits_source(url) or (url.endswith("/") and project.permits_source(f"{url}*"))
+
     repositories, templates = (
-        tuple(each for each in found(project.name, secrets) if project.permits_source(each["url"]))
+        tuple(each for each in found(project.name, secrets) if permits(each["url"]))
         for found in (chart_repositories, chart_templates)
     )
     return replace(
