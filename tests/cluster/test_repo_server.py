@@ -130,7 +130,7 @@ def test_a_repo_server_that_is_down_deletes_nothing(controller, server, reposito
     appset.wait_gone()
 
 
-@pytest.mark.parametrize("templated", [False, True])
+@pytest.mark.parametrize("templated", [pytest.param(False, marks=pytest.mark.thorough), True])
 def test_an_unsigned_commit_changes_nothing(controller, signer, repository, kube, namespace, templated):
     name = kube.unique("signed")
     kube.apply(project(controller.namespace, name, signatureKeys=[{"keyID": signer.key_id}]))

@@ -75,7 +75,7 @@ async def test_tls_to_a_repo_server_that_has_none(through, source):
         assert "pass --repo-server-plaintext" in await refusal(through(address=plain.address.address), source)
 
 
-@pytest.mark.parametrize("plaintext", [False, True])
+@pytest.mark.parametrize("plaintext", [False, pytest.param(True, marks=pytest.mark.thorough)])
 async def test_a_repo_server_that_is_down_or_hangs(through, source, plaintext):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"127.0.0.1:{silent.getsockname()[1]}"
@@ -94,6 +94,7 @@ async def test_manifests_larger_than_grpcs_usual_limit(through, repo):
     assert len(names(await render(through(), {"repoURL": repo.url, "path": "."}))) == 6
 
 
+@pytest.mark.thorough
 def test_proxy_variables_and_child_processes_leave_the_calls_alone(source, tmp_path):
     """In a process of its own, since grpcio reads its variables once, and logs to the real stderr."""
     script = """if True:
