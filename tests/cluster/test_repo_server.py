@@ -211,3 +211,21 @@ def test_commands_that_render_use_it_too(controller, server, repository, kube, n
         generate = ("appset", "generate", tmp_path / "set.yaml", "-o", "name", *flags, *more)
         assert "set-one" in ebbtide(*generate).out
         assert "cannot reach the repo server" in ebbtide(*generate, "--repo-server=127.0.0.1:1", code=20).err
+
+
+@pytest.mark.thorough
+def test_teardown_runs_a_plugins_delete_hook(server, repository, kube, namespace, ebbtide, tmp_path):
+    stopped = Controller(kube, tmp_path)
+    hook = manifest(
+        "v1", "ConfigMap", namespace, "hook", annotations={"argocd.argoproj.io/hook": "PreDelete"}
+    )
+    repository.commit({"a.tpl": [hook]})
+    source = {"repoURL": repository.url, "path": ".", "plugin": {"name": "named"}}
+    app = stopped.application(name := kube.unique("torn"), repository, namespace, source=source)
+    app["metadata"]["finalizers"].append(PRE_DELETE_FINALIZER)
+    kube.create(app)
+    command, mark = ("teardown", "--argocd", f"{stopped.namespace}/{name}", "--yes"), kube.mark()
+    assert "--repo-server" in ebbtide(*command, code=1).err and kube.exists(app)
+    with running_plugin(server.parts, "named"):
+        ebbtide(*command, *server.flags)
+    assert "hook" in [each.name for each in kube.writes(mark, agent=EBBTIDE)] and not kube.exists(app)

@@ -233,7 +233,9 @@ async def control_namespace(place: Place, obj: Obj) -> str:
 async def _resolver(place: Place, namespace: str) -> Resolver:
     opened, closing = place.visit.opened, place.visit.closing
     if (place, namespace) not in opened:
-        opened[place, namespace] = await closing.enter_async_context(resolver_on(place.client, namespace))
+        opened[place, namespace] = await closing.enter_async_context(
+            resolver_on(place.client, namespace, repo_server=place.visit.repo_server)
+        )
     resolver: Resolver = opened[place, namespace]
     return resolver
 

@@ -13,6 +13,7 @@ from ebbtide.model.errors import ApiError, ClusterError, OperationError
 from ebbtide.model.objects import Obj
 from ebbtide.model.options import Options
 from ebbtide.model.refs import Kind, Ref, some
+from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 from ebbtide.tasks import gather
 
 T = TypeVar("T")
@@ -24,6 +25,7 @@ class Visit:
 
     options: Options
     closing: AsyncExitStack
+    repo_server: RepoServerAddress | None = None  # For Applications' delete hooks.
     opened: dict[Any, Any] = field(default_factory=dict)  # What a tool reads or connects to only once.
     # The Leases of a run that was killed at its end.
     stale_leases: list[tuple[Client, Obj]] = field(default_factory=list)

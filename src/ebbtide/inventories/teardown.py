@@ -28,6 +28,7 @@ from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.events import Event, Finished, Planned, Started, Warned
 from ebbtide.model.objects import ref_of, terminating, text, uid_of
 from ebbtide.model.plan import Action, Note, Plan, Refusal, RefusalCode, Step
+from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 from ebbtide.tasks import gather
 
 _UNMARKED = (
@@ -223,7 +224,12 @@ async def _is_untouched(part: _Part) -> bool:
 
 
 @asynccontextmanager
-async def visiting(asked: Selection, kubeconfig: str | None, context: str | None) -> AsyncIterator[Teardown]:
+async def visiting(
+    asked: Selection,
+    kubeconfig: str | None,
+    context: str | None,
+    repo_server: RepoServerAddress | None = None,
+) -> AsyncIterator[Teardown]:
     async with kube.connect(kubeconfig, context) as client, AsyncExitStack() as closing:
         client.on_warning = hear
-        yield Teardown(client, Visit(asked.options, closing), asked)
+        yield Teardown(client, Visit(asked.options, closing, repo_server), asked)

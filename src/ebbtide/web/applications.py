@@ -22,6 +22,7 @@ from ebbtide.model.censor import Censor
 from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, dig, table, tables, text, uid_of
 from ebbtide.model.refs import Kind, Ref, some
+from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 from ebbtide.web import summaries
 from ebbtide.web.departures import propose_departure
 from ebbtide.web.details import details_of
@@ -37,20 +38,31 @@ _PATIENCE = 10  # Seconds for its destination to answer, before the page makes d
 
 
 class ApplicationPage:
-    def __init__(self, client: Client, subject: Subject, censor: Censor, allow_local: bool) -> None:
+    def __init__(
+        self,
+        client: Client,
+        subject: Subject,
+        censor: Censor,
+        allow_local: bool,
+        repo_server: RepoServerAddress | None,
+    ) -> None:
+        self._repo_server = repo_server
         self._client, self._subject, self._censor, self._allow_local = client, subject, censor, allow_local
         self._ref = RESOURCE.kind.ref(subject.namespace, subject.name)
 
     async def views(self) -> AsyncGenerator[View]:
         known: dict[Ref, Obj] = {}
-        async with resolver_for(self._client, self._ref) as resolver, Hints() as hints:
+        async with (
+            resolver_for(self._client, self._ref, self._allow_local, self._repo_server) as resolver,
+            Hints() as hints,
+        ):
             hints.watch(self._client, RESOURCE, self._subject.namespace)
             while True:
                 yield await self._look(resolver, hints, known)
                 await hints.wait()
 
     async def details(self, ref: Ref, connection: Connection) -> Obj:
-        async with resolver_for(self._client, self._ref, self._allow_local) as resolver:
+        async with resolver_for(self._client, self._ref, self._allow_local, self._repo_server) as resolver:
             application = Application(await self._read(), resolver.control.namespace)
             resolved = await resolver.resolve(application, leaving=True, reading=True)
             here = connection if resolved.destination.is_home else Connection()
@@ -66,7 +78,7 @@ class ApplicationPage:
     async def propose(self, action: str, prune: bool) -> Proposal:
         if action == "delete":
             return await self._propose_deletion()
-        async with resolver_for(self._client, self._ref, self._allow_local) as resolver:
+        async with resolver_for(self._client, self._ref, self._allow_local, self._repo_server) as resolver:
             application = Application(await self._read(), resolver.control.namespace)
             plan, revisions = await self._draft(resolver, application, prune)
             if claims := [claim for claim, _ in plan.withheld_data]:
@@ -147,7 +159,7 @@ class ApplicationPage:
             return writes.start(obj, _operation(shown, revisions, prune, claims), user)
 
         async with (
-            resolver_for(self._client, self._ref, self._allow_local) as resolver,
+            resolver_for(self._client, self._ref, self._allow_local, self._repo_server) as resolver,
             Hints() as hints,
         ):
             again, _ = await self._draft(resolver, shown, prune, revisions, claims)
@@ -197,7 +209,9 @@ class ApplicationPage:
             await self._client.delete(RESOURCE, namespace, name, uid=uid_of(shown))
 
         _, namespace, name = self._subject
-        proposal = await propose_departure(self._client, self._subject, self._censor, leaving, delete)
+        proposal = await propose_departure(
+            self._client, self._subject, self._censor, leaving, delete, self._repo_server
+        )
         if owner := owning_set(await self._read())[0]:
             proposal.remarks += remarks("warning", [f"ApplicationSet {owner} may create it again"])
         return proposal

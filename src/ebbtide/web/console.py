@@ -9,6 +9,7 @@ from ebbtide.kube import Client
 from ebbtide.model.censor import Censor
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj
+from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 from ebbtide.tasks import cancel_all
 from ebbtide.web.applications import ApplicationPage
 from ebbtide.web.apps import AppPage, Source
@@ -27,6 +28,7 @@ class Console:
     source: Source | None = None
     read_only: bool = False
     allow_local: bool = False
+    repo_server: RepoServerAddress | None = None
     proposals: dict[str, Proposal] = field(default_factory=dict)
     censors: dict[Subject, Censor] = field(default_factory=lambda: defaultdict(Censor))
     guide: Obj | None = None  # What the demo is saying.
@@ -37,8 +39,8 @@ class Console:
         if subject.type == "app":
             return AppPage(self.client, subject, censor, self.source)
         if subject.type == "set":
-            return SetPage(self.client, subject, censor)
-        return ApplicationPage(self.client, subject, censor, self.allow_local)
+            return SetPage(self.client, subject, censor, self.repo_server)
+        return ApplicationPage(self.client, subject, censor, self.allow_local, self.repo_server)
 
     async def propose(self, subject: Subject, action: str, prune: bool = False) -> Proposal:
         proposal = await self.page(subject).propose(action, prune)

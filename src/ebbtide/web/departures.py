@@ -13,6 +13,7 @@ from ebbtide.model.errors import ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, ref_of, terminating, uid_of
 from ebbtide.model.plan import Step
 from ebbtide.model.refs import some
+from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 from ebbtide.web.hints import Hints
 from ebbtide.web.picture import Node, Picture, Subject, remarks
 from ebbtide.web.plans import Mark, picture_of
@@ -31,10 +32,11 @@ async def propose_departure(
     censor: Censor,
     leaving: Leaving,
     delete: Callable[[Obj], Awaitable[None]],
+    repo_server: RepoServerAddress | None,
 ) -> Proposal:
     resource = SET_RESOURCE if subject.type == "set" else RESOURCE
     own = resource.kind.ref(subject.namespace, subject.name)
-    async with resolver_for(client, own) as resolver:
+    async with resolver_for(client, own, repo_server=repo_server) as resolver:
         target, apps = leaving(resolver)
         found = await forecast(resolver, apps)
     proposal = Proposal(subject, "delete", found.plans, censor)
@@ -49,7 +51,7 @@ async def propose_departure(
         proposal.draw = lambda: _teardown(found, apps, present, proposal)
 
     async def work() -> None:
-        async with resolver_for(client, own) as resolver, Hints() as hints:
+        async with resolver_for(client, own, repo_server=repo_server) as resolver, Hints() as hints:
             now, apps_now = leaving(resolver)
             if uid_of(now) != uid_of(target):
                 raise EbbtideError("it has been replaced since the plan was made; plan again")

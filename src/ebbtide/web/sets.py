@@ -14,6 +14,7 @@ from ebbtide.model.censor import Censor
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, ref_of, tables, terminating, text, uid_of
 from ebbtide.model.refs import Ref
+from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 from ebbtide.web import summaries
 from ebbtide.web.departures import propose_departure
 from ebbtide.web.details import details_of
@@ -25,7 +26,10 @@ _NO_SYNC = "A set is not synced as a whole. Open one of its Applications to sync
 
 
 class SetPage:
-    def __init__(self, client: Client, subject: Subject, censor: Censor) -> None:
+    def __init__(
+        self, client: Client, subject: Subject, censor: Censor, repo_server: RepoServerAddress | None
+    ) -> None:
+        self._repo_server = repo_server
         self._client, self._subject, self._censor = client, subject, censor
 
     async def views(self) -> AsyncGenerator[View]:
@@ -72,7 +76,9 @@ class SetPage:
             if not terminating(obj):
                 await self._client.delete(SET_RESOURCE, namespace, name, uid=uid_of(obj))
 
-        proposal = await propose_departure(self._client, self._subject, self._censor, leaving, delete)
+        proposal = await propose_departure(
+            self._client, self._subject, self._censor, leaving, delete, self._repo_server
+        )
         proposal.remarks += remarks("warning", ["its policy keeps its Applications"] * keeps)
         return proposal
 

@@ -19,12 +19,14 @@ from ebbtide.inventories.teardown import Teardown, visiting
 from ebbtide.model.events import Planned, Warned
 from ebbtide.model.policy import AppPolicy
 from ebbtide.sources import is_chart
+from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 
 
 def tear_down(
     flags: Flags,
     owners: Mapping[str, Sequence[str]],
     namespaces: Sequence[str],
+    repo_server: RepoServerAddress | None,
     *,
     dry_run: bool,
     ignore_not_found: bool,
@@ -42,7 +44,7 @@ def tear_down(
 
     async def work() -> None:
         began = time.monotonic()
-        async with visiting(asked, flags.kubeconfig, flags.context) as teardown:
+        async with visiting(asked, flags.kubeconfig, flags.context, repo_server) as teardown:
             agreed = False
             try:
                 await within(flags.timeout, teardown.prepare())

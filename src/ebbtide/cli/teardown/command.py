@@ -7,6 +7,7 @@ import click
 
 from ebbtide.cli import flags
 from ebbtide.cli.flags import Flags
+from ebbtide.cli.repo_server_flags import repo_server_flags
 from ebbtide.cli.terminal import can_ask
 
 _FORMATS = ("text", "json")
@@ -52,6 +53,7 @@ def _names(_: click.Context, option: click.Parameter, given: tuple[str, ...]) ->
 @flags.sync_options(deletion_only=True, also=["--take-over"])
 @flags.consent
 @flags.cluster
+@repo_server_flags
 def teardown(namespaces: list[str], dry_run: bool, ignore_not_found: bool, **given: Any) -> None:
     """Remove, in order, what another tool installed.
 
@@ -63,6 +65,7 @@ def teardown(namespaces: list[str], dry_run: bool, ignore_not_found: bool, **giv
     ebbtide teardown --argocd shop --flux infrastructure --yes
     """
     owners = {tool: given.pop(tool.replace("-", "_")) for tool in _OWNERS}
+    repo_server = given.pop("repo_server")
     chosen = Flags.parse(given, _FORMATS)
     if not (any(owners.values()) or chosen.sources or namespaces):
         raise click.UsageError(f"say what is to go, with --{', --'.join(_OWNERS)}, -f or --whole-namespace")
@@ -75,4 +78,4 @@ def teardown(namespaces: list[str], dry_run: bool, ignore_not_found: bool, **giv
         raise click.UsageError("there is no terminal to ask before deleting; pass --yes, or --dry-run")
     from ebbtide.cli.teardown.action import tear_down
 
-    tear_down(chosen, owners, namespaces, dry_run=dry_run, ignore_not_found=ignore_not_found)
+    tear_down(chosen, owners, namespaces, repo_server, dry_run=dry_run, ignore_not_found=ignore_not_found)

@@ -17,12 +17,15 @@ from ebbtide.cli.loading import ChartTarget, load_app
 from ebbtide.explain.why import Connection
 from ebbtide.model.app import Sync
 from ebbtide.sources import is_chart
+from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 from ebbtide.web.apps import Source
 from ebbtide.web.console import Console
 from ebbtide.web.server import serving
 
 
-def serve(flags: Flags, port: int, *, read_only: bool, allow_local: bool) -> None:
+def serve(
+    flags: Flags, port: int, *, read_only: bool, allow_local: bool, repo_server: RepoServerAddress | None
+) -> None:
     async def load(cluster: ebbtide.Cluster) -> Sync:
         """Again before each sync, so that a plan is of the files as they are then."""
         target = await ChartTarget.of(cluster) if any(map(is_chart, flags.sources)) else ChartTarget()
@@ -35,7 +38,9 @@ def serve(flags: Flags, port: int, *, read_only: bool, allow_local: bool) -> Non
             read = partial(load, ebbtide.Cluster(client, credentials=credentials))
             source = Source(await read(), None if "-" in flags.sources else read) if flags.sources else None
             connection = Connection(flags.context, flags.kubeconfig)
-            console = Console(client, connection, flags.namespace or "", source, read_only, allow_local)
+            console = Console(
+                client, connection, flags.namespace or "", source, read_only, allow_local, repo_server
+            )
             place = flags.name and f"app/{flags.namespace or client.namespace}/{flags.name}"
             async with serving(console, port) as address:
                 announce(address + (place and f"&at={quote(place)}"))

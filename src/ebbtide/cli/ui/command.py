@@ -6,6 +6,7 @@ import click
 
 from ebbtide.cli import flags
 from ebbtide.cli.flags import Flags
+from ebbtide.cli.repo_server_flags import repo_server_flags
 
 
 @click.command()
@@ -18,6 +19,7 @@ from ebbtide.cli.flags import Flags
 @flags.source
 @flags.sync_options()
 @flags.cluster
+@repo_server_flags
 def ui(port: int, read_only: bool, allow_local: bool, **given: Any) -> None:
     """See apps, their graphs and their plans in a browser.
 
@@ -29,6 +31,7 @@ def ui(port: int, read_only: bool, allow_local: bool, **given: Any) -> None:
     ebbtide ui --read-only --context production
     ebbtide ui shop -n shop -f manifests/
     """
+    repo_server = given.pop("repo_server")
     chosen = Flags.parse(given, ())
     if chosen.sources and not chosen.name:
         raise click.UsageError("give the name of the app whose source that is")
@@ -38,4 +41,4 @@ def ui(port: int, read_only: bool, allow_local: bool, **given: Any) -> None:
         raise click.UsageError("those options are for an app's source; give it with NAME -f SOURCE")
     from ebbtide.cli.ui.action import serve
 
-    serve(chosen, port, read_only=read_only, allow_local=allow_local)
+    serve(chosen, port, read_only=read_only, allow_local=allow_local, repo_server=repo_server)
