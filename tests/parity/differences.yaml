@@ -710,3 +710,9 @@ repository-id:
   argo: '`repository_id` is an integer, and a legacy template leaves its tag as written'
   ebbtide: It is text, and prints the same. For `printf "%d"` or `eq` with a number, write `int .repository_id`
   reason: Numbers in parameters are floats, and an id would print as `1e+06`
+
+github-app-elsewhere:
+  section: Generators
+  argo: The GitHub App of an `appSecretName` signs in at any `api`
+  ebbtide: Only at the host of its Secret's `githubAppEnterpriseBaseUrl`, or else `url`
+  reason: Another host could use that signature to act as the App

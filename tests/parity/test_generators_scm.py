@@ -69,6 +69,7 @@ async def bench(argocd, gitea):
     tokens = {"forge": TOKEN, "wrong": "0" * 40}
     tokens |= {"root": gitea.token, "guest": gitea.user("guest")} if gitea else {}
     apps = [app_secret("scm-app"), app_secret("scm-app-9", githubAppInstallationID="9")]
+    apps.append(app_secret("scm-app-elsewhere", url="https://example.com/team"))
     given = [secret("scm", tokens, {"argocd.argoproj.io/secret-type": "scm-creds"}), *apps]
     given = [each | {"metadata": each["metadata"] | {"namespace": "argocd"}} for each in given]
     many = Forge([Repo("wide", {f"b{n}": [] for n in range(130)}), *(Repo(f"r{n}") for n in range(120))])
@@ -153,6 +154,12 @@ async def test_a_repositorys_id_is_text(bench):
 async def test_a_github_app(bench, name):
     case = scan("github", api="V3", tokenRef=None, appSecretName=name)
     assert await agreed(bench, case) == await agreed(bench, scan("github"))
+
+
+@one_loop
+async def test_a_github_app_of_another_host(bench):
+    results = await bench.both(scan("github", api="V3", tokenRef=None, appSecretName="scm-app-elsewhere"))
+    results.map(counted).differ("github-app-elsewhere", argo=3, ebbtide=REFUSED)
 
 
 def pulls(repo, options=None, **fields):

@@ -26,7 +26,7 @@ def app_secret(name, **fields):
     """The Secret of a GitHub App whose installation 9 the stand-in knows."""
     form = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL
     key = _app_key().private_bytes(*form, serialization.NoEncryption()).decode()
-    data = {"url": "https://git.example.com", "githubAppID": "4", "githubAppPrivateKey": key, **fields}
+    data = {"url": "http://127.0.0.1/team", "githubAppID": "4", "githubAppPrivateKey": key, **fields}
     return secret(name, data, {"argocd.argoproj.io/secret-type": "repo-creds"})
 
 

@@ -161,6 +161,10 @@ async def test_a_github_app_stays_with_its_host_and_its_namespace(sets):
         assert "another host" in await sets.error(
             scan("github", elsewhere.url, appSecretName="app"), given=given
         )
+        public = [app_secret("app", url="https://example.com/team")]
+        assert "another host" in await sets.error(
+            scan("github", elsewhere.url, appSecretName="app"), given=public
+        )
         assert "use a tokenRef" in await sets.error(own, given=given, around={"namespace": "another"})
         for fields, words in [
             ({"githubAppPrivateKey": TOKEN}, "not an RSA key"),

@@ -12,6 +12,8 @@ from ebbtide.argo.values import secret_fields
 from ebbtide.model import kinds
 from ebbtide.model.errors import EbbtideError
 from ebbtide.sources.remote.sharing import in_thread
+from ebbtide.sources.remote.web import same_origin
+from ebbtide.sources.urls import host_of
 
 _TOKEN_SECONDS = 1800  # A token lasts an hour, and a long scan must end within that.
 
@@ -23,6 +25,14 @@ class App:
     installation: str  # Empty if it is to be looked up.
     private_key: str
     base_url: str
+    repositories: str  # The Secret's `url`.
+
+    def belongs_to(self, api: str) -> bool:
+        """Whoever is sent the App's signature can act as the App, so its Secret says where that may go."""
+        if self.base_url:
+            return same_origin(api, self.base_url)
+        home = host_of(self.repositories)
+        return not home or host_of(api) in (home, f"api.{home}")
 
 
 class _Installation(msgspec.Struct):
@@ -46,7 +56,7 @@ async def read(name: str, job: Job) -> App:
         raise EbbtideError(f"the Secret {name} needs a number as githubAppID, and a githubAppPrivateKey")
     if installation and not installation.isdecimal():
         raise EbbtideError(f"githubAppInstallationID in the Secret {name} must be a number")
-    return App(name, app, installation.lstrip("0"), key, base_url)
+    return App(name, app, installation.lstrip("0"), key, base_url, fields.get("url", ""))
 
 
 async def installation_token(app: App, api: str, owner: str, job: Job) -> str:

@@ -85,8 +85,11 @@ async def connect(provider: str, host: Obj, where: str, job: Job) -> Api:
 async def _as_github_app(host: Obj, job: Job) -> Api:
     app, written = await github_app.read(host["appSecretName"].strip(), job), text(host, "api").strip()
     api = address("github", written or app.base_url)
-    if app.base_url and not same_origin(api, app.base_url):
-        raise EbbtideError(f"the GitHub App belongs to {shown(app.base_url)}, and the api is another host")
+    if not app.belongs_to(api):
+        raise EbbtideError(
+            f"the GitHub App in the Secret {app.secret} belongs to another host than {shown(api)}; "
+            "its githubAppEnterpriseBaseUrl, or else its url, says to which"
+        )
     owner = f"orgs/{segment(host['organization'])}" if "organization" in host else ""
     owner = owner or f"repos/{segment(host['owner'])}/{segment(host['repo'])}"
     token = await github_app.installation_token(app, api, owner, job)
