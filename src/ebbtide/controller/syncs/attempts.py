@@ -297,7 +297,7 @@ class Attempts:
 
         def edit(obj: Obj) -> None:
             terminating = text(obj, "status.operationState.phase") == "Terminating"
-            if obj.get("operation") == operation.request and not terminating:
+            if operation.is_request(obj.get("operation")) and not terminating:
                 obj.setdefault("status", {})["operationState"] = clone(operation.state)
 
         operation.state |= {"phase": "Running", "message": message[:LONGEST_MESSAGE]}

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ebbtide.argo.application import ROLLOUT_USER, Application, retry_delay
-from ebbtide.argo.status import is_current, listed, one_or_many, same_sources
+from ebbtide.argo.status import filled, is_current, listed, one_or_many, same_sources
 from ebbtide.argo.values import moment
 from ebbtide.controller.clock import Clock
 from ebbtide.controller.recorder import Recorder
@@ -57,7 +57,7 @@ class Operation:
         self.clock, self._began = clock, clock.monotonic()
         stored = operation_state(application)
         self.request: Any = application.obj.get("operation") or table(stored, "operation")
-        begun = stored.get("phase") in _UNFINISHED and stored.get("operation") == self.request
+        begun = stored.get("phase") in _UNFINISHED and self.is_request(stored.get("operation"))
         self.state: Obj = (
             clone(stored) if begun else first_state(application, self.request, clock.timestamp())
         )
@@ -71,6 +71,14 @@ class Operation:
         self.announced = self.superseded = self.ending = False
         self.refusal = ""  # Why the server would not store its state.
         self._failed_at: float | None = None  # More exact than `finishedAt`.
+
+    def is_request(self, request: Any) -> bool:
+        """Whether that asks for the same. argocd-server adds and drops empty fields whenever it writes."""
+
+        def meaning(each: Any) -> tuple[Any, bool, bool]:
+            return filled(each), dig(each, "sync") is None, dig(each, "sync.syncStrategy.apply") is None
+
+        return bool(request == self.request or meaning(request) == meaning(self.request))
 
     def goes_on_in(self, application: Application) -> bool:
         """Also when the request has been withdrawn or replaced, which this operation must then conclude."""
@@ -135,7 +143,7 @@ class Operation:
 
     def conclude(self, obj: Obj, phase: str, message: str) -> None:
         """Edit the Application to say that the operation has ended."""
-        if obj.get("operation") == self.request:
+        if self.is_request(obj.get("operation")):
             del obj["operation"]
         request = self.request if isinstance(self.request, dict) else {}
         if self.superseded and phase == "Failed":

@@ -89,7 +89,7 @@ class SyncReconciler(Reconciler):
         if self.resolver.pending.is_leaving(application):
             return Ending("Failed", "the Application is being deleted")
         terminated = text(application.obj, "status.operationState.phase") == "Terminating"
-        if terminated or application.obj.get("operation") != operation.request:
+        if terminated or not operation.is_request(application.obj.get("operation")):
             return _TERMINATED
         if self._time_left(operation) <= 0:
             limit = self.resolver.control.parameters.sync_timeout
