@@ -30,7 +30,11 @@ def options():
     add = parser.add_argument
     add("sections", nargs="*", metavar="SECTION", help=f"of {', '.join(known)}; default: all")
     add("--rounds", type=int, default=3, help="for a median; default: 3, and Helm takes a third as many")
-    add("--apps", type=int, help="default: 300 for argocd, 1000 floor, 100 requests and churn, 10000 crowd")
+    add(
+        "--apps",
+        type=int,
+        help="default: 300 for argocd, 1000 floor and redis, 100 requests and churn, 10000 crowd",
+    )
     add("--limit", type=float, default=1800, help="seconds for apps to come or go; default: 1800")
     add("--idle", type=float, default=180, help="seconds that the crowd is left idle; default: 180")
     add("--namespaces", type=int, default=10, help="over which the crowd is spread; default: 10")

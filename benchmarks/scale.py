@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 from reaction import measure_reactions
 from scale_floor import Floor, tally
-from scale_rig import under_argocd, under_ebbtide
+from scale_rig import Cost, under_argocd, under_ebbtide
 from scale_workloads import Fleet, LoneApp
 
 from support.kube import EBBTIDE
@@ -74,6 +74,26 @@ class ControllerBench:
                 what = f"{step}, against a floor of {least:.1f} s for {writes.total():,} writes"
                 self._judge(what, cost.seconds / least, "times", most=1.5)
 
+    def redis(self):
+        """One set's apps with --redis and without, in turns"""
+        size, costs = self._options.apps or 1000, defaultdict(list)
+        for number in range(self._options.rounds):
+            for redis in (False, True) if number % 2 else (True, False):
+                with self._ebbtide("redis" if redis else "plain", redis=redis) as rig:
+                    what = f"{size:,} apps, {'with' if redis else 'without'} --redis"
+                    fleet = Fleet(rig, size)
+                    cost = fleet.up()
+                    if redis:
+                        late = rig.until_redis_shows(fleet.names)
+                        cost = Cost(cost.seconds, cost.processor + late.processor)
+                        what += f" (every tree Healthy {late.seconds:.1f} s after all was quiet)"
+                    costs[redis].append(show(what, cost, rig))
+        plain, written = (
+            Cost(*map(statistics.median, zip(*costs[each], strict=True))) for each in (False, True)
+        )
+        print(f"  The controller's processor: {written.processor:.1f} s against {plain.processor:.1f} s")
+        self._judge(f"{UP}, with against without", written.seconds / plain.seconds, "times", most=1.15)
+
     def churn(self):
         """A commit to one of a set's apps, and memory while other apps come and go"""
         with self._ebbtide("churn", audit=True) as rig:
@@ -132,10 +152,10 @@ class ControllerBench:
             print(f"  {step}, {where}: {', '.join(f'{1000 * each:.0f}' for each in times)} ms")
         return {step: statistics.median(times) for step, times in seconds.items()}
 
-    def _ebbtide(self, name, audit=False):
+    def _ebbtide(self, name, audit=False, redis=False):
         if folder := self._options.profile:
             folder.mkdir(parents=True, exist_ok=True)
-        return warmed(under_ebbtide(self._options.limit, folder and folder / f"{name}.prof", audit))
+        return warmed(under_ebbtide(self._options.limit, folder and folder / f"{name}.prof", audit, redis))
 
     def _argocd(self):
         return warmed(under_argocd(self._options.limit))

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +14,7 @@ from usage import mebibytes, processor_seconds, wait_quiet
 
 from ebbtide.sandbox import Sandbox, argocd
 from support.argocd import RealArgoCD, pinned_argocd
+from support.argocd_server import RESOURCES, TREE, health, redis_of, stored
 from support.controller import Controller, github_push
 from support.kube import Kube
 from support.objects import secret
@@ -54,9 +55,17 @@ class FreshController(Controller):
 
 
 @contextmanager
-def under_ebbtide(limit, profile=None, audit=False):
-    with TemporaryDirectory() as folder, Sandbox(audit=audit) as sandbox, closing(Kube(sandbox)) as kube:
+def under_ebbtide(limit, profile=None, audit=False, redis=False):
+    with (
+        TemporaryDirectory() as folder,
+        pinned_argocd() if redis else nullcontext(),
+        Sandbox(audit=audit, argocd=[argocd.REDIS] * redis) as sandbox,
+        closing(Kube(sandbox)) as kube,
+    ):
         controller = FreshController(kube, Path(folder), profile)
+        if redis:
+            kube.apply(secret(controller.namespace, "argocd-redis", auth=sandbox.argocd.redis_password))
+            controller.flags = ("--redis", sandbox.argocd.address(argocd.REDIS))
         controller.start()
         try:
             controller.http("/healthz")
@@ -116,6 +125,20 @@ class Rig:
         seconds = time.monotonic() - began
         self.wait_quiet(settling)
         return Cost(seconds, self.processor() - before)
+
+    def until_redis_shows(self, names):
+        """Until each of those apps has its managed resources, and a tree with a healthy Deployment."""
+        began, before, behind = time.monotonic(), self.processor(), list(names)
+        with closing(redis_of(self.kube.sandbox.argocd)) as redis:
+            while behind:
+                tree, resources = (stored(redis, key + behind[-1]) for key in (TREE, RESOURCES))
+                if resources and "Healthy" in map(health, tree["nodes"] if tree else ()):
+                    behind.pop()
+                elif time.monotonic() - began > self._limit:
+                    raise TimeoutError(f"Redis lacks {behind[-1]}")
+                else:
+                    time.sleep(0.1)
+        return Cost(time.monotonic() - began, self.processor() - before)
 
     def idle(self, seconds):
         began, before = time.monotonic(), self.processor()

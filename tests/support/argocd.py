@@ -3,12 +3,16 @@
 import http.client
 import json
 import os
+import socket
+import subprocess
+import threading
 from base64 import b64decode
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from unittest.mock import patch
 
 from ebbtide.sandbox import Sandbox, argocd, binaries
+from ebbtide.sandbox.processes import child_environment
 from support.installation import Installation
 from support.kube import Kube
 from support.operators import IMAGES
@@ -41,6 +45,42 @@ class RealArgoCD(Installation):
     def api(self, path, body=None):
         """The status and JSON of its API server's answer to the administrator. A body makes it a POST."""
         return self._ask(path, body, {"Authorization": f"Bearer {self._token}"})
+
+    def cli(self, *arguments, code=0):
+        """What the real `argocd` command prints for the administrator. With `code=None`, any end will do."""
+        server = ["--server", self.parts.address(argocd.API_SERVER), "--plaintext"]
+        environment = {"HOME": str(self.parts.folder), "ARGOCD_AUTH_TOKEN": self._token}
+        done = subprocess.run(
+            [self.parts.program, *map(str, arguments), *server],
+            env=child_environment() | environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=90,
+        )
+        assert code in (None, done.returncode), done.stdout + done.stderr
+        return done.stdout + done.stderr * bool(done.returncode)
+
+    @contextmanager
+    def stream(self, path):
+        """A list that grows with the results of one of the streams that the web UI follows."""
+        results, headers = [], {"Authorization": f"Bearer {self._token}", "Accept": "text/event-stream"}
+
+        def follow():
+            with suppress(OSError, http.client.HTTPException):
+                for line in server.getresponse():
+                    if line.startswith(b"data: "):
+                        results.append(json.loads(line[6:]).get("result"))
+
+        with closing(http.client.HTTPConnection(self.parts.address(argocd.API_SERVER))) as server:
+            server.request("GET", path, headers=headers)
+            connection, follower = server.sock, threading.Thread(target=follow)
+            follower.start()
+            try:
+                yield results
+            finally:
+                connection.shutdown(socket.SHUT_RDWR)
+                follower.join()
 
     @cached_property
     def _token(self):

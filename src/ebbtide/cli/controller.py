@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from ebbtide.cli import flags, startup
+from ebbtide.cli.redis_flags import redis_flags
 from ebbtide.cli.repo_server_flags import repo_server_flags
 
 if TYPE_CHECKING:
+    from ebbtide.controller.argocd_cache.address import RedisAddress
     from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 
 
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
 )
 @click.option("--allow-local-repositories", "allow_local", is_flag=True, help="Permit file:// addresses.")
 @repo_server_flags
+@redis_flags
 @flags.logging
 def controller(
     namespace: str,
@@ -56,6 +59,7 @@ def controller(
     cache: Path | None,
     allow_local: bool,
     repo_server: "RepoServerAddress | None",
+    redis: "RedisAddress | None",
     log_format: Literal["json", "text"],
     log_level: str,
 ) -> None:
@@ -63,6 +67,7 @@ def controller(
 
     \b
     ebbtide controller -n argocd
+    ebbtide controller -n argocd --redis argocd-redis:6379
     ebbtide controller -n argocd --observe --log-format text
     """
     from ebbtide import kube
@@ -85,6 +90,7 @@ def controller(
             allow_local,
             Namespaces(*(None if each is None else listed(each) for each in patterns)),
             repo_server,
+            redis,
         )
         async with kube.connect(kubeconfig, context) as client:
             await run_controller(client, chosen)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from sys import intern
 from typing import NamedTuple
 
+from ebbtide.controller.argocd_cache.indexing import Sketch, Sketcher
 from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.destinations import Destination
 from ebbtide.controller.refreshes.summary import NOTHING, Summary, summary_of
@@ -32,26 +33,30 @@ class Note(NamedTuple):
     instance: str = ""
     owners: tuple[Ref, ...] = ()  # Each under the object's own namespace, though it may have none.
     summary: Summary = NOTHING
+    sketch: Sketch | None = None  # Only with `--redis`.
+
+    def has_same_parents(self, other: "Note") -> bool:
+        return (self.instance, self.owners) == (other.instance, other.owners)
 
 
 _PLAIN = Note()
 
 
-def transform(control: ControlPlane, server: str) -> Transform:
+def transform(control: ControlPlane, server: str, sketcher: Sketcher | None = None) -> Transform:
     """Bodies are kept only of apps' objects and records, so nobody else's Secrets stay in memory."""
 
     def entry_of(ref: Ref, obj: Obj) -> Entry:
         instance = intern(control.settings.tracking.owner(ref, obj))
         if instance and control.settings.excludes(ref.kind, server):
             instance = ""
-        owners = tables(obj, "metadata.ownerReferences")
-        note = Note(
-            instance, tuple(kind_of(o).ref(ref.namespace, text(o, "name")) for o in owners), summary_of(obj)
-        )
+        references = tables(obj, "metadata.ownerReferences")
+        owners = tuple(kind_of(each).ref(ref.namespace, text(each, "name")) for each in references)
         whole = bool(instance) or ref.kind in _KEPT_WHOLE or APP_LABEL in labels_of(obj)
         whole &= ref.kind not in _METADATA_ONLY
         body, keys = compressed(obj) if whole else None, keys_of(ref, obj, instance)
-        return Entry(ref, uid_of(obj), resource_version_of(obj), body, keys, note)
+        sketch, further_keys = sketcher.sketch(ref, obj, whole=whole) if sketcher else (None, ())
+        note = Note(instance, owners, summary_of(obj), sketch)
+        return Entry(ref, uid_of(obj), resource_version_of(obj), body, keys + further_keys, note)
 
     return entry_of
 

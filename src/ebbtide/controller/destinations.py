@@ -18,7 +18,7 @@ from ebbtide.engine.reader import Reader
 from ebbtide.kube import Client, Unreachable
 from ebbtide.model import kinds
 from ebbtide.model.discovery import Discovery, Resource
-from ebbtide.model.errors import ApiError
+from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.objects import owner_uids, text, uid_of
 from ebbtide.model.refs import Ref
 from ebbtide.tasks import gather
@@ -68,6 +68,14 @@ class Destination:
     @property
     def last_discovery(self) -> Discovery:
         return self._discovery.discovery if self._discovery else Discovery(())
+
+    @property
+    def version(self) -> str:
+        return self._discovery.version if self._discovery else ""
+
+    @property
+    def api_versions(self) -> tuple[str, ...]:
+        return self._discovery.for_charts.api_versions if self._discovery else ()
 
     async def served(self) -> tuple[str, Discovery]:
         """Its version and kinds as last seen, unless `kinds_changed` since."""
@@ -161,6 +169,7 @@ class Destinations:
         self._control, self._fence, self._on_contact = control, fence, on_contact
         self.on_open: Callable[[Destination], None] = lambda _: None
         self._open: dict[Cluster, asyncio.Task[Destination]] = {}
+        self._failures: dict[str, str] = {}  # By server, why it could not be opened when last asked for.
         # Each outdated connection, with the syncs that were using it then and are still running.
         self._closing: dict[asyncio.Task[Destination], tuple[Cluster, set[tuple[str, str]]]] = {}
 
@@ -172,18 +181,27 @@ class Destinations:
         try:
             destination = await asyncio.shield(self._open[cluster])
             version, _ = await destination.served()
-        except Unreachable:
-            self._on_contact(cluster.server, False, "")
+        except EbbtideError as error:
+            self._failures[cluster.server] = str(error)
+            if isinstance(error, Unreachable):
+                self._on_contact(cluster.server, False, "")
             raise
+        self._failures.pop(cluster.server, None)
         self._on_contact(cluster.server, True, version)
         return destination
 
+    def last_seen(self, cluster: Cluster) -> tuple[Destination | None, str]:
+        """Its connection, if there is one, and what went wrong when it was last opened."""
+        attempt = self._open.get(cluster)
+        connected = attempt.result() if attempt and attempt.done() and not _failed(attempt) else None
+        return connected, self._failures.get(cluster.server, "")
+
     def is_same(self, cluster: Cluster, destination: Destination) -> bool:
         """Two addresses are known to be one cluster's only once both have been connected to."""
-        attempt = self._open.get(cluster)
-        if attempt and attempt.done() and not _failed(attempt):
-            return attempt.result().unit == destination.unit
-        return cluster.server == destination.cluster.server
+        connected, _ = self.last_seen(cluster)
+        return (
+            connected.unit == destination.unit if connected else cluster.server == destination.cluster.server
+        )
 
     async def close_outdated(self) -> bool:
         """Close those whose Secret has changed or gone. False while a sync still uses one."""

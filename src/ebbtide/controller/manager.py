@@ -9,6 +9,11 @@ from pathlib import Path
 from ebbtide.argo.clusters import LOCAL_SERVER
 from ebbtide.argo.scripts import Scripts
 from ebbtide.controller import caching, logs
+from ebbtide.controller.argocd_cache.address import RedisAddress
+from ebbtide.controller.argocd_cache.clusters import ClusterInfoReconciler
+from ebbtide.controller.argocd_cache.contents import Contents
+from ebbtide.controller.argocd_cache.indexing import Sketcher
+from ebbtide.controller.argocd_cache.views import AppViews
 from ebbtide.controller.clock import Clock
 from ebbtide.controller.control_plane import Change, ControlPlane, Namespaces
 from ebbtide.controller.deletions.ordering import OrderReconciler
@@ -65,27 +70,30 @@ class Configuration:
     allow_local: bool = False
     namespaces: Namespaces = field(default_factory=Namespaces)
     repo_server: RepoServerAddress | None = None
+    redis: RedisAddress | None = None
 
 
 class Manager:
-    """Makes the reconcilers, each with just what it needs."""
+    """Makes the reconcilers, each with just what it needs. `contents` are those of Argo CD's Redis."""
 
-    def __init__(self, resolver: Resolver, scope: Scope, queue: WorkQueue, metrics: Metrics) -> None:
+    def __init__(
+        self, resolver: Resolver, scope: Scope, queue: WorkQueue, metrics: Metrics, contents: Contents | None
+    ) -> None:
         control, pending, clock = resolver.control, resolver.pending, queue.clock
         store = Store(control, read_only=scope.read_only)
         recorder = Recorder(None if scope.read_only else control.client, metrics, clock)
         states, sets, schedule = AppStates(queue), SetStates(control, queue), Schedule(queue)
-        comparer, publisher = (
-            Comparer(resolver, states, queue),
-            Publisher(control, store, recorder, states, clock),
-        )
+        sketcher = Sketcher(control, resolver.scripts)
+        views = AppViews(control, states, queue, sketcher, contents) if contents else None
+        comparer = Comparer(resolver, states, queue, views)
+        publisher = Publisher(control, store, recorder, states, clock)
         reporter = Reporter(store, clock)
         preparer = Preparer(resolver, scope, schedule, reporter, clock)
-        self.triggers = Triggers(control, scope, store, states, sets, schedule, metrics, queue)
+        self.triggers = Triggers(control, scope, store, states, sets, schedule, metrics, queue, views)
         self.webhooks = Webhooks(control, scope, resolver.repositories, states, sets)
         self.reconcilers: dict[Work, Reconciler] = {
             Work.REFRESH: RefreshReconciler(
-                resolver, scope, store, states, comparer, publisher, preparer, queue
+                resolver, scope, store, states, comparer, publisher, preparer, queue, views
             ),
             Work.DRIFT: DriftReconciler(control, states, queue),
             Work.POLL: PollReconciler(control, states, clock),
@@ -111,11 +119,17 @@ class Manager:
                     resolver, scope, store, recorder, states, comparer, publisher, queue
                 ),
                 Work.DELETION: DeletionReconciler(
-                    control, scope, pending, schedule, reporter, recorder, queue
+                    control, scope, pending, schedule, reporter, recorder, queue, lingers=bool(views)
                 ),
                 Work.CREDENTIALS: CredentialsReconciler(control, scope, sets),
                 Work.PROJECT: ProjectReconciler(control, scope),
             }
+        if views:
+            self.reconcilers[Work.VIEW] = views
+        if contents and not scope.beside_argocd:  # Argo CD's own controller tells of every cluster.
+            self.reconcilers[Work.CLUSTER_INFO] = ClusterInfoReconciler(
+                scope, resolver.destinations, contents, clock
+            )
 
 
 async def run_controller(client: Client, chosen: Configuration) -> None:
@@ -146,9 +160,13 @@ async def run_controller(client: Client, chosen: Configuration) -> None:
         )
         stack.push_async_callback(repositories.aclose)
         destinations = await stack.enter_async_context(Destinations(control, shares.check, metrics.cluster))
-        manager = Manager(
-            Resolver(control, destinations, repositories, scripts, pending, scope), scope, queue, metrics
-        )
+        writer = None
+        if chosen.redis and not chosen.observe:
+            from ebbtide.controller.argocd_cache.writer import RedisWriter  # Its library is optional.
+
+            writer = RedisWriter(chosen.redis, control, Contents(), metrics.redis_request)
+        resolver = Resolver(control, destinations, repositories, scripts, pending, scope)
+        manager = Manager(resolver, scope, queue, metrics, writer.contents if writer else None)
         destinations.on_open, ready, stopped = manager.triggers.subscribe, asyncio.Event(), asyncio.Event()
         url = await stack.enter_async_context(
             serving(chosen.listen, metrics, ready.is_set, manager.webhooks.receive)
@@ -168,7 +186,7 @@ async def run_controller(client: Client, chosen: Configuration) -> None:
             shares.clusters_changed()
             manager.triggers.share_changed()
             ready.set()
-            await control.guard()
+            await gather([control.guard(), *([writer.run()] if writer else [])])
 
         sharing = asyncio.create_task(shares.run(manager.triggers.is_at_work_on, stopped))
         try:

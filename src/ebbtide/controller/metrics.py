@@ -82,6 +82,9 @@ class Metrics(Collector):
             ("server", "group", "kind"),
             registry=own,
         )
+        self._redis_requests = Counter(
+            "argocd_redis_request_total", "Writes to Argo CD's Redis.", ("initiator", "failed"), registry=own
+        )
         self._withheld = Gauge(
             "ebbtide_app_withheld_objects",
             "Objects that stayed because strangers need them.",
@@ -109,6 +112,9 @@ class Metrics(Collector):
         """`kind` is fetch or ls-remote."""
         self._git_requests.labels(shown(repo), kind).inc()
         self._git_seconds.labels(shown(repo), kind).observe(seconds)
+
+    def redis_request(self, failed: bool) -> None:
+        self._redis_requests.labels("argocd-application-controller", str(failed).lower()).inc()
 
     def cluster_event(self, server: str, kind: Kind) -> None:
         self._events.labels(shown(server), kind.group, kind.name).inc()

@@ -38,6 +38,8 @@ class Work(StrEnum):
     CREDENTIALS = "secrets finalizer"
     PROJECT = "project finalizer"
     CONNECTIONS = "connections closing"
+    VIEW = "app view"
+    CLUSTER_INFO = "clusters info"
 
 
 class Key(NamedTuple):

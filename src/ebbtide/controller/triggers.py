@@ -9,6 +9,7 @@ from weakref import WeakSet
 
 from ebbtide.argo.application import REFRESH, RESOURCE, SET_RESOURCE, Application
 from ebbtide.controller import caching
+from ebbtide.controller.argocd_cache.views import AppViews
 from ebbtide.controller.control_plane import Change, ControlPlane
 from ebbtide.controller.deletions.schedule import Schedule
 from ebbtide.controller.destinations import GRACE, Destination
@@ -50,7 +51,8 @@ class Triggers:
     schedule: Schedule
     metrics: Metrics
     queue: WorkQueue
-    _indexed_by: object = None  # The settings that decide whose an object is.
+    views: AppViews | None = None
+    _indexed_by: object = None  # The settings that decide whose an object is, and what is kept of it.
     _caches: WeakSet[Cache] = field(default_factory=WeakSet)
     _led: bool = False
     _warned: set[str] = field(default_factory=set)
@@ -75,7 +77,8 @@ class Triggers:
 
     def everything(self) -> None:
         """At the start, and when settings, a project, a Secret or this replica's share have changed."""
-        indexed_by = self.control.settings.tracking, self.control.settings.exclusions
+        settings = self.control.settings
+        indexed_by = settings.tracking, settings.exclusions, self.views and self.views.sketcher.premises
         if self._indexed_by not in (None, indexed_by):
             for cache in {self.control.client.cache, *self._caches}:
                 cache.reindex()
@@ -92,11 +95,14 @@ class Triggers:
         self.queue.add(Work.CREDENTIALS)
         self.queue.add(Work.ORDER)
         self.queue.add(Work.CONNECTIONS, after=GRACE)
+        self.queue.add(Work.CLUSTER_INFO, after=GRACE)
 
     def subscribe(self, destination: Destination) -> None:
         cache = destination.client.cache
         self._caches.add(cache)
-        cache.transform = caching.transform(self.control, destination.cluster.server)
+        sketcher = self.views.sketcher if self.views else None
+        cache.transform = caching.transform(self.control, destination.cluster.server, sketcher)
+        self.queue.add(Work.CLUSTER_INFO, after=GRACE)
         cache.handlers[destination] = partial(self._object_changed, destination)
 
     def is_at_work_on(self, server: str) -> bool:
@@ -114,11 +120,14 @@ class Triggers:
         self.metrics.cluster_event(destination.cluster.server, entry.ref.kind)
         stamped = application_key(after.instance)
         self._add(Work.DRIFT, {*followers[entry.ref], *[stamped] * bool(self.states.get(stamped))})
+        if self.views:
+            self.views.object_changed(destination, old, new)
+        same = before.has_same_parents(after) and before.summary == after.summary
         if entry.ref.kind == kinds.CRD:
             destination.kinds_changed()
             self._add(Work.REFRESH, followers[NEW_KINDS])
             self._add(Work.SYNC, followers[NEW_KINDS])
-        elif before != after and (before.owners or after.owners):
+        elif not same and (before.owners or after.owners):
             shows = before.summary != NOTHING or after.summary != NOTHING
             if shows or entry.ref.kind == kinds.POD or destination.client.cache.find(by_owner(entry.uid)):
                 for each in filter(None, (old, new)):

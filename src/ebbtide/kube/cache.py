@@ -46,6 +46,9 @@ class Cache:
             self._informers[each] for each in self._holders.keys_of(holder) if isinstance(each, Selection)
         ]
 
+    def indexed(self) -> list[Informer]:
+        return list(self._indexed.values())
+
     def release(self, holder: object, keeping: Set[Selection] = frozenset()) -> list[asyncio.Task[None]]:
         """Gives the tasks of the informers that this stops."""
         held = self._holders.keys_of(holder)

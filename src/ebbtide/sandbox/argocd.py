@@ -21,6 +21,7 @@ REPO_SERVER = "argocd-repo-server"
 APPLICATION_CONTROLLER = "argocd-application-controller"
 SET_CONTROLLER = "argocd-applicationset-controller"
 API_SERVER = "argocd-server"
+NOTIFICATIONS = "argocd-notifications"  # It runs only when it is named.
 CONTROLLERS = (APPLICATION_CONTROLLER, SET_CONTROLLER)
 PARTS = (REDIS, REPO_SERVER, *CONTROLLERS, API_SERVER)
 
@@ -38,7 +39,7 @@ class Parts:
         self.program = programs["argocd"]
         self.redis_password = secrets.token_urlsafe()
         self._programs = programs
-        self._ports = {part: free_port() for part in PARTS}
+        self._ports = {part: free_port() for part in (*PARTS, NOTIFICATIONS)}
 
     def address(self, part: str) -> str:
         """Where a part listens, as HOST:PORT."""
@@ -81,6 +82,12 @@ class Parts:
                 "metrics-addr": 0,
                 "probe-addr": 0,
                 "webhook-addr": self.address(part),
+            },
+            NOTIFICATIONS: {
+                "namespace": NAMESPACE,
+                "argocd-repo-server": repo_server,
+                "argocd-repo-server-plaintext": "true",
+                "metrics-port": port,  # On every interface too.
             },
             API_SERVER: {
                 **listener,

@@ -8,6 +8,7 @@ from functools import partial
 
 from ebbtide.argo.application import RESOURCE, Application
 from ebbtide.argo.clusters import is_retiring
+from ebbtide.argo.values import moment
 from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.deletions import finalizers
 from ebbtide.controller.deletions.pending import PendingDeletions
@@ -19,7 +20,7 @@ from ebbtide.controller.recorder import Recorder
 from ebbtide.controller.scope import Scope
 from ebbtide.engine.lease import LEASES, Lease
 from ebbtide.model.errors import EbbtideError
-from ebbtide.model.objects import Obj, drop_managed_fields, ref_of
+from ebbtide.model.objects import Obj, drop_managed_fields, ref_of, text
 from ebbtide.model.record import APP_LABEL
 from ebbtide.tasks import first_to_end, gather
 
@@ -28,6 +29,8 @@ _RECHECK = 0.05
 _EXPECTED_FOR = 10.0  # After the last member joined, for which more may be on their way.
 _STEADY_WITHIN = 3.0
 _LONGEST_RETRY = 30.0
+# `argocd app delete --wait` begins to watch only after deleting, and hangs if the app has gone by then.
+_LINGER = 2.0
 
 _FEW = 20  # Applications that are read one by one. More are listed.
 
@@ -43,6 +46,7 @@ class DeletionReconciler(Reconciler):
     reporter: Reporter
     recorder: Recorder
     queue: WorkQueue
+    lingers: bool = False  # Argo CD's CLI may be in use.
     _inferred: dict[str, Inferred] = field(default_factory=dict)
 
     async def reconcile(self, name: str) -> Result:
@@ -127,6 +131,13 @@ class DeletionReconciler(Reconciler):
                     await asyncio.sleep(_RECHECK / 5)
         await round_.finishing.acquire()
 
+    def _yet_to_linger(self, application: Application) -> float:
+        """The apps of a set or a parent do not, since the next step of their order would wait too."""
+        marked, obj = moment(text(application.obj, "metadata.deletionTimestamp")), application.obj
+        if not marked or application.set_key or self.control.settings.tracking.owner(ref_of(obj), obj):
+            return 0
+        return min(_LINGER, _LINGER - (self.queue.clock.now() - marked).total_seconds())
+
     async def _finish(self, done: Sequence[tuple[Member, Sequence[str]]], recorded: Container[str]) -> None:
         async def finish(member: Member, withheld: Sequence[str]) -> None:
             key = member.application.key
@@ -158,6 +169,8 @@ class DeletionReconciler(Reconciler):
         async def never() -> bool:
             return False
 
+        if self.lingers:
+            await asyncio.sleep(max(self._yet_to_linger(member.application) for member, _ in done))
         client, homes = done[0][0].resolved.destination.client, {member.app.home for member, _ in done}
         found = await gather(
             client.list(LEASES, home, labels=APP_LABEL, metadata_only=True) for home in homes

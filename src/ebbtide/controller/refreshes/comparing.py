@@ -8,6 +8,7 @@ from ebbtide.api.rules import shipped_rules
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE, Application
 from ebbtide.argo.clusters import awaits_decision, decision_needed
 from ebbtide.controller import caching
+from ebbtide.controller.argocd_cache.views import AppViews
 from ebbtide.controller.destinations import RECENT
 from ebbtide.controller.queue import Work, WorkQueue
 from ebbtide.controller.recorder import explained
@@ -45,9 +46,16 @@ class Comparer:
     resolver: Resolver
     states: AppStates
     queue: WorkQueue
+    views: AppViews | None = None
 
     async def compare(self, application: Application, *, cached: bool = True) -> Comparison:
         """A failure gives a comparison with no resources, and a condition that says why."""
+        comparison = await self._attempt(application, cached)
+        if self.views:
+            self.views.compared(application, comparison)
+        return comparison
+
+    async def _attempt(self, application: Application, cached: bool) -> Comparison:
         state = self.states.of(application)
         comparison = Comparison(application.sources, fresh_since=max(state.fresh_since, state.first_seen))
         try:

@@ -9,7 +9,12 @@ from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.deletions.finalizers import keep_hook_finalizers
 from ebbtide.controller.recorder import Recorder
 from ebbtide.controller.refreshes.states import AppStates
-from ebbtide.controller.refreshes.status import Comparison, record_comparison, set_conditions
+from ebbtide.controller.refreshes.status import (
+    Comparison,
+    awaits_reconciling,
+    record_comparison,
+    set_conditions,
+)
 from ebbtide.controller.store import Store, clone
 from ebbtide.model.objects import Obj, text
 
@@ -36,7 +41,7 @@ class Publisher:
             unchanged, now = None if always else clone(obj.get("status")), self.clock.timestamp()
             record_comparison(obj, application, comparison, now)
             set_conditions(obj, comparison.conditions, now)
-            if obj["status"] != unchanged:
+            if obj["status"] != unchanged or awaits_reconciling(obj):
                 obj["status"]["reconciledAt"] = now
             if comparison.resources is not None:
                 keep_hook_finalizers(obj, comparison.delete_hooks)

@@ -5,7 +5,8 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
-from ebbtide.argo.application import REFRESH, Application
+from ebbtide.argo.application import REFRESH, RESOURCE, Application
+from ebbtide.controller.argocd_cache.views import AppViews
 from ebbtide.controller.deletions.preparing import Preparer
 from ebbtide.controller.queue import DONE, Reconciler, Result, Work, WorkQueue
 from ebbtide.controller.refreshes import report
@@ -15,7 +16,7 @@ from ebbtide.controller.refreshes.policy import Verdict, automate
 from ebbtide.controller.refreshes.polling import next_poll
 from ebbtide.controller.refreshes.publishing import Publisher
 from ebbtide.controller.refreshes.states import AppState, AppStates
-from ebbtide.controller.refreshes.status import Comparison
+from ebbtide.controller.refreshes.status import Comparison, awaits_reconciling
 from ebbtide.controller.resolving import Resolver, lane_of
 from ebbtide.controller.scope import Scope
 from ebbtide.controller.store import Store
@@ -49,6 +50,7 @@ class RefreshReconciler(Reconciler):
     publisher: Publisher
     preparer: Preparer
     queue: WorkQueue
+    views: AppViews | None = None
 
     def lane(self, name: str) -> Hashable:
         application = self.resolver.control.applications.get(name)
@@ -67,13 +69,30 @@ class RefreshReconciler(Reconciler):
             return await self._report_pause(application, pause)
         state = self.states.of(application)
         if self.resolver.pending.is_leaving(application):
-            self.states.unfollow(name)
-            state.polled_at = math.inf
-            await self._until_sync_has_stopped(name)
-            return await self.preparer.reconcile(application, state)
+            return await self._leave(application, state)
         self._stay(name)
         async with state.lock:
             return await self._refresh(self.resolver.control.applications.get(name, application), state)
+
+    async def _leave(self, application: Application, state: AppState) -> Result:
+        self.states.unfollow(application.key)
+        state.polled_at = math.inf
+        await self._until_sync_has_stopped(application.key)
+        result = await self.preparer.reconcile(application, state)
+        if self.views:
+            self.views.not_compared(application)
+            if application.refresh:
+                await self.views.shown(application.key)
+
+        def answer(obj: Obj) -> None:  # Argo CD's clients wait for both, with no limit of time.
+            _answer(application, obj)
+            if awaits_reconciling(obj):
+                obj["status"]["reconciledAt"] = self.queue.clock.timestamp()
+
+        current = self.resolver.control.applications.get(application.key, application)
+        if application.refresh or awaits_reconciling(current.obj):
+            await self.store.update(application, answer)
+        return result
 
     async def _let_go(self, key: str, state: AppState, *, gone: bool) -> None:
         self._stay(key)
@@ -84,6 +103,9 @@ class RefreshReconciler(Reconciler):
             if state.resolved and key not in self.preparer.schedule.finished:
                 self.publisher.recorder.metrics.forget(state.resolved.application.obj)
             await self.preparer.abandon(key, state)
+        if self.views:
+            served = self.resolver.control.serves(RESOURCE.kind, self.resolver.control.address(key)[0])
+            self.views.forget(key, gone=gone and served)
         self.states.forget(key)
         self.queue.add(Work.SYNC, key)  # A namesake's operation has had to wait for this.
 
@@ -117,6 +139,11 @@ class RefreshReconciler(Reconciler):
         comparison = await self.comparer.compare(application, cached=not application.refresh)
         comparison, restored = await self._restored(application, comparison)
         verdict, held = await self._decide(application, state, comparison)
+        if application.refresh and self.views:
+            if verdict.operation:  # Its sync does not wait for Redis.
+                await self._publish(application, state, comparison, verdict, held, answering=False)
+                verdict = replace(verdict, operation=None)
+            await self.views.shown(application.key)
         await self._publish(application, state, comparison, verdict, held)
         self.publisher.recorder.metrics.reconciled(application.obj, clock.monotonic() - began)
         if self.scope.read_only:
@@ -171,16 +198,29 @@ class RefreshReconciler(Reconciler):
         return verdict, ""
 
     async def _publish(
-        self, application: Application, state: AppState, comparison: Comparison, verdict: Verdict, held: str
+        self,
+        application: Application,
+        state: AppState,
+        comparison: Comparison,
+        verdict: Verdict,
+        held: str,
+        *,
+        answering: bool = True,
     ) -> None:
         def act(obj: Obj) -> None:
             if verdict.operation and all(dig(obj, path) == dig(application.obj, path) for path in _PREMISES):
                 obj["operation"] = verdict.operation
                 state.started = first_state(application, verdict.operation, self.queue.clock.timestamp())
                 obj.setdefault("status", {})["operationState"] = state.started
-            if application.refresh and Application(obj, application.namespace).refresh == application.refresh:
-                del table(obj, "metadata.annotations")[REFRESH]
+            if answering:
+                _answer(application, obj)
 
         said = [pair for pair in (("SyncError", verdict.error), ("SyncDeferredWarning", held)) if pair[1]]
         whole = replace(comparison, conditions=[*comparison.conditions, *said])
         await self.publisher.publish(application, whole, act, always=bool(application.refresh))
+
+
+def _answer(application: Application, obj: Obj) -> None:
+    """Take away the request for a refresh, unless another kind has been asked for since."""
+    if application.refresh and Application(obj, application.namespace).refresh == application.refresh:
+        del table(obj, "metadata.annotations")[REFRESH]

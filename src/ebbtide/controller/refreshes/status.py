@@ -82,6 +82,11 @@ def record_comparison(obj: Obj, application: Application, comparison: Comparison
         ]
 
 
+def awaits_reconciling(obj: Obj) -> bool:
+    """Argo CD's CLI and notifications take an operation as over only once `reconciledAt` has caught up."""
+    return text(obj, "status.reconciledAt") < text(obj, "status.operationState.finishedAt")
+
+
 def set_health(status: Obj, state: State, now: str) -> None:
     if text(status, "health.status") != state:
         status["health"] = {"status": state.value, "lastTransitionTime": now}
