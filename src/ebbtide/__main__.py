@@ -13,6 +13,7 @@ def run(program: str = "") -> None:
         with suppress(BrokenPipeError):
             os.write(1, f"{usage.page(program)}\n".encode(errors="replace"))
     else:
+        # A controller may also have been made a subreaper. Other commands are spared the import.
         if os.getpid() == 1 or "controller" in sys.argv:
             from ebbtide.reaper import fork_if_init
 
