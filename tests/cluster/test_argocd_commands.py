@@ -12,6 +12,7 @@ from support.argocd_server import BROKEN, RESOURCES, TREE, health, info, notifie
 from support.changing import edited
 from support.controller import held, release
 from support.driver import hook
+from support.installation import project
 from support.objects import config_map, deployment, job, secret, service
 
 PASSWORD = "correct-horse-battery"
@@ -64,7 +65,7 @@ def test_looking_at_an_app_and_acting_on_its_objects(rig, ns):
     assert rig.cli("app", "diff", app.name, "--refresh") == ""
 
     rig.cli("app", "delete-resource", app.name, "--kind", "ConfigMap", "--resource-name", "settings")
-    assert app.value("settings") is None
+    rig.kube.wait_gone("ConfigMap", ns, "settings")
     rig.wait(lambda: health(rig.nodes(app.name)["ConfigMap/settings"]) == "Missing")
 
     rig.cli("app", "delete", app.name, "--yes")
@@ -275,6 +276,20 @@ def test_each_option_of_sync(rig, ns, flags):
     rig.cli("app", "sync", app.name, *flags.split())
     skips_hooks = flags.startswith(("--strategy apply", "--resource", "--label"))
     assert (app.value("settings"), app.value("hook")) == ("2", "1" if skips_hooks else "2")
+
+
+def test_local_manifests_are_synced_unless_the_project_limits_its_sources(rig, ns, tmp_path):
+    (tmp_path / "app.yaml").write_text(yaml.safe_dump_all(shop(ns, "local")[2:]))
+    rig.kube.apply(project(rig.argocd.namespace, ns, sourceRepos=[rig.repository.url]))
+    app = rig.app(ns, shop(ns)[2:], policy=None, project=ns)
+    assert "limits sourceRepos" in rig.cli("app", "sync", app.name, "--local", tmp_path, code=1)
+    assert app.value("settings") is None
+    app.patch({"spec": {"project": "default"}})
+    rig.cli("app", "sync", app.name, "--local", tmp_path)
+    assert (app.value("settings"), app.status["sync"]["status"]) == ("local", "OutOfSync")
+    assert "history" not in app.status and PASSWORD not in json.dumps(app.obj)
+    app.patch({"spec": {"syncPolicy": {"automated": {}}}})
+    app.until(lambda: app.value("settings") == "1")
 
 
 @pytest.mark.thorough

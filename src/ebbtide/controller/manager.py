@@ -116,7 +116,15 @@ class Manager:
         if not scope.read_only:
             self.reconcilers |= {
                 Work.SYNC: SyncReconciler(
-                    resolver, scope, store, recorder, states, comparer, publisher, queue
+                    resolver,
+                    scope,
+                    store,
+                    recorder,
+                    states,
+                    comparer,
+                    publisher,
+                    queue,
+                    takes_local=bool(views),
                 ),
                 Work.DELETION: DeletionReconciler(
                     control, scope, pending, schedule, reporter, recorder, queue, lingers=bool(views)

@@ -110,10 +110,14 @@ def request_changed(operation: Obj, application: Application) -> bool:
 
 
 def _last_attempt(application: Application) -> Obj:
-    """A dry run, or a user's choice of objects, is no attempt at the revision. The history stands in."""
+    """A dry run, or a user's own objects or files, is no attempt at the revision. The history stands in."""
     last = operation_state(application)
     sync, automated = table(last, "operation.sync"), table(last, "operation.initiatedBy").get("automated")
-    if last and not sync.get("dryRun") and (automated or not sync.get("resources")):
+    if (
+        last
+        and not sync.get("dryRun")
+        and (automated or not (sync.get("resources") or sync.get("manifests")))
+    ):
         return last
     history = tables(application.obj, "status.history")
     result = {"managedNamespaceMetadata": application.namespace_metadata, **history[-1]} if history else {}

@@ -22,6 +22,7 @@ from ebbtide.controller.store import Store, clone
 from ebbtide.controller.syncs.dependencies import catch_up, unmet
 from ebbtide.controller.syncs.drafting import draft
 from ebbtide.controller.syncs.inheriting import outcomes, with_ended_hooks
+from ebbtide.controller.syncs.local import local_manifests, read_local, without_manifests
 from ebbtide.controller.syncs.operation import STARTED, Operation, compared_target, result_for
 from ebbtide.controller.syncs.restoring import restore_stopped
 from ebbtide.controller.syncs.results import Results, invalid
@@ -54,6 +55,7 @@ class Attempts:
     recorder: Recorder
     states: AppStates
     operation: Operation
+    takes_local: bool = False  # Whether an operation may bring its own manifests.
     _manifests: Sequence[Manifest] = ()  # Those being applied.
     _gives_way: bool = False  # It is superseded by something that would not apply the same.
     _vetted: tuple[Cluster, Project] | None = None  # Since the last change.
@@ -61,7 +63,8 @@ class Attempts:
     async def advance(self) -> Ending | float:
         """How the operation ends, or else in how many seconds it goes on."""
         operation = self.operation
-        if problems := operation_problems(operation.request):
+        vetted = without_manifests(operation.request) if self.takes_local else operation.request
+        if problems := operation_problems(vetted):
             return Ending("Error", "; ".join(problems))
         await self._announce()
         if self._is_superseded():
@@ -185,7 +188,11 @@ class Attempts:
 
     async def _draft(self, resolved: ResolvedApp, sources: list[Obj]) -> ExecutablePlan:
         operation, state = self.operation, self.states.of(self.operation.application)
-        rendered, started = await resolved.render(sources, operation.pinned[1]), operation.state["startedAt"]
+        if local_manifests(operation.request):
+            rendered = read_local(operation.request, resolved.project)
+        else:
+            rendered = await resolved.render(sources, operation.pinned[1])
+        started = operation.state["startedAt"]
         self._manifests, watched = rendered.manifests, is_watched(state)
         return await draft(
             resolved,

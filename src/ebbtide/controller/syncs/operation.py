@@ -11,6 +11,7 @@ from ebbtide.controller.recorder import Recorder
 from ebbtide.controller.refreshes.policy import SUPERSEDED, operation_state, request_changed
 from ebbtide.controller.refreshes.status import LONGEST_MESSAGE, Target, add_history
 from ebbtide.controller.store import clone
+from ebbtide.controller.syncs.local import without_manifests
 from ebbtide.model.objects import Obj, dig, number, table, tables, text
 
 STARTED = "the sync has started"
@@ -145,12 +146,12 @@ class Operation:
         """Edit the Application to say that the operation has ended."""
         if self.is_request(obj.get("operation")):
             del obj["operation"]
-        request = self.request if isinstance(self.request, dict) else {}
+        request = without_manifests(self.request, marked=True) if isinstance(self.request, dict) else {}
         if self.superseded and phase == "Failed":
             request = {**request, "info": [*tables(request, "info"), SUPERSEDED]}
         ended = {"phase": phase, "message": message[:LONGEST_MESSAGE], "finishedAt": self.clock.timestamp()}
         state = obj.setdefault("status", {})["operationState"] = {**self.state, "operation": request, **ended}
-        if phase == "Succeeded" and not (self.sync.get("resources") or self.sync.get("dryRun")):
+        if phase == "Succeeded" and not any(map(self.sync.get, ("resources", "dryRun", "manifests"))):
             add_history(obj, self.application, state)
 
     def announce(self, recorder: Recorder, phase: str, message: str) -> None:

@@ -39,6 +39,7 @@ class SyncReconciler(Reconciler):
     comparer: Comparer
     publisher: Publisher
     queue: WorkQueue
+    takes_local: bool = False  # Argo CD's CLI may be in use, whose `sync --local` sends manifests.
     _operations: dict[str, Operation] = field(default_factory=dict)
 
     def lane(self, name: str) -> Hashable:
@@ -106,7 +107,9 @@ class SyncReconciler(Reconciler):
 
     async def _attempt(self, operation: Operation) -> Ending | float:
         """How the operation ends, or else in how many seconds it goes on."""
-        attempts = Attempts(self.resolver, self.store, self.recorder, self.states, operation)
+        attempts = Attempts(
+            self.resolver, self.store, self.recorder, self.states, operation, self.takes_local
+        )
         try:
             return await first_to_end(self._advance(operation, attempts), self._watch(operation, attempts))
         except ClusterError:  # The operation is still there, and the next reconcile resumes it.
