@@ -4,7 +4,8 @@ import json
 import os
 import signal
 import subprocess
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import pytest
 from redis import Redis, RedisError
@@ -14,13 +15,14 @@ from ebbtide.controller.argocd_cache.address import Endpoint, RedisAddress
 from ebbtide.controller.argocd_cache.connection import check_redis
 from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.model.errors import EbbtideError
+from ebbtide.model.objects import dig, tables, texts
 from ebbtide.sandbox import Sandbox, binaries
 from ebbtide.sandbox.argocd import APPLICATION_CONTROLLER, REDIS
 from ebbtide.sandbox.control_plane import free_port
 from ebbtide.sandbox.credentials import write_certificate
 from ebbtide.sandbox.samples.definitions import custom_resource, definition
 from support.appsets import cluster_secret
-from support.argocd_server import BROKEN, RESOURCES, SETTINGS, TREE, health, info, swapped
+from support.argocd_server import BROKEN, RESOURCES, SETTINGS, TREE, health, swapped
 from support.changing import edited
 from support.controller import Controller
 from support.driver import owned_by
@@ -73,13 +75,30 @@ def varied(ns):
     ]
 
 
+def is_at_rest(rig, ns):
+    """Whether Kubernetes has done all that it will with the varied objects."""
+    pods, jobs = rig.kube.list("Pod", ns), rig.kube.list("Job", ns)
+    return (
+        sorted(texts({"pods": pods}, "pods.status.phase")) == ["Failed", "Pending", "Running", "Succeeded"]
+        and all(tables(each, "status.conditions") and not each["metadata"].get("finalizers") for each in pods)
+        and {"Complete", "Failed"} <= set(texts({"jobs": jobs}, "jobs.status.conditions.type"))
+        and texts(rig.kube.get("Endpoints", ns, "web"), "subsets.addresses.ip")
+        and dig(rig.kube.get("Deployment", ns, "web"), "status.availableReplicas")
+        and dig(rig.kube.get("StatefulSet", ns, "db"), "status.replicas")
+    )
+
+
 def comparable(rig, name):
     """Ebbtide words the messages of health itself, and leaves out what is empty."""
 
     def plain(value):
         if isinstance(value, dict):
             return {k: shown for k, v in value.items() if k != "message" and (shown := plain(v))}
-        return sorted(map(plain, value), key=str) if isinstance(value, list) else value
+        return (
+            sorted(map(plain, value), key=partial(json.dumps, sort_keys=True))
+            if isinstance(value, list)
+            else value
+        )
 
     fields = ("group", "kind", "namespace", "name", "modified", "resourceVersion", "liveState", "targetState")
     resources = {
@@ -109,23 +128,20 @@ def test_the_values_are_those_of_argo_cds_own_controller(rig, ns):
     with rig.running():
         app = rig.app(ns, varied(ns), policy={"automated": {}})
         app.settled(health="Degraded")
-        phases = {"Running", "Completed", "Error", "Pending"}
-        rig.wait(
-            lambda: {info(each)["Status Reason"] for each in rig.nodes(app.name, "Pod").values()} == phases
-        )
-        rig.wait(lambda: comparable(rig, app.name).get("cluster", {}).get("applicationsCount"))
+        rig.wait(lambda: is_at_rest(rig, ns) and comparable(rig, app.name).get("state") == "Successful")
         rig.wait(
             lambda: (
-                (app.refresh(), before := comparable(rig, app.name), app.refresh())
-                and before == comparable(rig, app.name)
+                {"hosts", "cluster"} <= comparable(rig, app.name).keys()
+                and rig.stored(CLUSTER)["applicationsCount"]
             )
         )
-        ours, lives = (
-            comparable(rig, app.name),
-            [rig.redis.ttl(key) for key in sorted(rig.redis.keys("*info*"))],
-        )
+        app.refresh()
+        ours = comparable(rig, app.name)
     assert {"PersistentVolumeClaim/data-db-0", "Endpoints/web"} <= ours["nodes"].keys()
-    assert 500 < lives[0] <= 600 and 3000 < rig.redis.ttl(f"{TREE}{app.name}|1.8.3.gz") <= 3600
+    assert (
+        400 < rig.redis.ttl(f"{CLUSTER}|1.8.3.gz") <= 600
+        and 3000 < rig.redis.ttl(f"{TREE}{app.name}|1.8.3.gz") <= 3600
+    )
     rig.redis.flushall()
     rig.argocd.parts.start(APPLICATION_CONTROLLER)
     try:
@@ -223,15 +239,18 @@ def test_nothing_that_the_project_forbids_is_shown(rig, ns):
 @pytest.mark.thorough
 def test_what_an_operator_makes_is_in_the_tree_with_its_health(rig, ns):
     group = f"{ns}.example.com"
-    rig.kube.apply([definition(custom_resource(group, kind)) for kind in ("Widget", "Gear")])
+    rig.kube.apply(definition(custom_resource(group, "Widget")))
     check = 'return {status = "Degraded", message = obj.spec.said}'
     rig.controller.configure(**SETTINGS, **{f"resource.customizations.health.{group}_Gear": check})
     widget = manifest(f"{group}/v1", "Widget", ns, "widget")
     with rig.running():
         app = rig.app(ns, [widget, secret(ns, "login", password="correct-horse-battery")])
         app.settled()
+        rig.wait(lambda: rig.nodes(app.name))
+        rig.kube.apply(definition(custom_resource(group, "Gear")))
         gear = manifest(f"{group}/v1", "Gear", ns, "gear", spec={"said": "correct-horse-battery is wrong"})
         rig.kube.apply(owned_by(rig.kube.get(widget), gear))
+        rig.wait(lambda: rig.nodes(app.name, "Gear"))
         rig.kube.apply(owned_by(rig.kube.get(gear), config_map(ns, "made")))
         made = rig.wait(lambda: rig.nodes(app.name).get("ConfigMap/made"))
         assert [(each["kind"], each["namespace"]) for each in made["parentRefs"]] == [("Gear", ns)]
@@ -275,7 +294,8 @@ def test_observing_writes_nothing_and_beside_argo_cd_only_ebbtides_apps_are_writ
 @pytest.mark.thorough
 def test_each_replica_writes_for_its_own_clusters(rig, ns, tmp_path):
     home = rig.argocd.namespace
-    with Sandbox(tmp_path / "far", lean=True) as far, rig.running():
+    with ExitStack() as running, rig.running():
+        far = running.enter_context(Sandbox(tmp_path / "far", lean=True))
         dead = edited(
             cluster_secret(home, "dead", far), {"stringData.server": f"https://127.0.0.1:{free_port()}"}
         )
@@ -298,6 +318,8 @@ def test_each_replica_writes_for_its_own_clusters(rig, ns, tmp_path):
             rig.wait(lambda: "uid" in rig.nodes(apps[0].name).get("ConfigMap/a", {}))
         rig.redis.flushall()
         rig.wait(lambda: rig.nodes(apps[0].name) and states() == ["Successful", "Failed", "Unknown"])
+        running.close()
+        rig.wait(lambda: states() == ["Failed", "Failed", "Unknown"])
         rig.kube.discard(secrets)
 
 

@@ -1,5 +1,7 @@
 """The command that runs the controller."""
 
+import resource
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -96,5 +98,8 @@ def controller(
             await run_controller(client, chosen)
 
     logs.configure(log_format, log_level)
+    if redis:  # Every kind may then be watched, each over a connection of its own.
+        with suppress(ValueError):  # macOS refuses a limit of infinity.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     startup.collect_less_often()
     until_stopped(serve)

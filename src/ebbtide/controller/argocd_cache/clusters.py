@@ -11,7 +11,6 @@ from ebbtide.controller.clock import Clock
 from ebbtide.controller.destinations import Destination, Destinations
 from ebbtide.controller.queue import Reconciler, Result
 from ebbtide.controller.scope import Scope
-from ebbtide.kube import Unreachable
 from ebbtide.model.objects import Obj
 
 # In seconds. The first two are Argo CD's. Its server overwrites the key whenever a cluster is edited.
@@ -48,8 +47,9 @@ class ClusterInfoReconciler(Reconciler):
     def _tell(self, cluster: Cluster, count: int) -> None:
         destination, failure = self.destinations.last_seen(cluster) if count else (None, "")
         informers = destination.client.cache.held_by(destination) if destination else []
-        if informers and all(isinstance(each.error, Unreachable) for each in informers):
-            failure = str(informers[0].error)
+        listed = [each for each in informers if each.has_listed]
+        if listed and not any(each.is_current for each in listed):
+            failure = failure or "every watch on it has lost its connection"
         status = "Failed" if failure else "Successful" if destination else "Unknown"
         state = {"status": status, "message": failure if count else _UNWATCHED}
         digest, now = (

@@ -37,9 +37,17 @@ async def check_redis(address: RedisAddress, control: ControlPlane) -> None:
     """Raises EbbtideError unless Redis can be reached and written. It stores nothing."""
     layout = Layout.of(address, control.parameters)
     async with connected(address, control, layout) as redis:
-        # No app has an empty name, so there is no such key for XX to replace, and nobody listens.
-        await redis.set(layout.name(resources_key("")), "", xx=True, px=1)
-        await redis.publish(layout.channel(resources_key("")), "")
+        await probe(redis, layout)
+
+
+async def probe(redis: Redis, layout: Layout) -> None:
+    """Each command that the controller needs. No app has an empty name, so they change nothing."""
+    key, pipeline = resources_key(""), redis.pipeline(transaction=False)
+    pipeline.set(layout.name(key), "", xx=True, px=1)
+    pipeline.exists(layout.name(key))
+    pipeline.delete(layout.name(key))
+    pipeline.publish(layout.channel(key), "")
+    await pipeline.execute()
 
 
 @asynccontextmanager

@@ -6,19 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from ebbtide.controller.argocd_cache.indexing import by_host
 from ebbtide.controller.argocd_cache.pods import RESOURCES, Placement, thousandths
 from ebbtide.controller.argocd_cache.tree import sketch_of
-from ebbtide.controller.destinations import Destination
-from ebbtide.kube import Cache, Informer, Selection
+from ebbtide.kube import Cache, Informer
 from ebbtide.model import kinds
 from ebbtide.model.objects import Obj, labels_of, table
 from ebbtide.model.refs import Ref
-
-
-def watch_hosts(destination: Destination, holder: object) -> Informer | None:
-    """The informer is one of its own, since the index has only the metadata of Nodes."""
-    cluster, resource = destination.cluster, destination.last_discovery.find(kinds.NODE)
-    if resource is None or (cluster.namespaces and not cluster.cluster_resources):
-        return None
-    return destination.client.cache.watch(holder, Selection(resource))
 
 
 def hosts_of(cache: Cache, nodes: Informer, pods: set[Ref], shown_labels: Sequence[str]) -> Iterator[Obj]:

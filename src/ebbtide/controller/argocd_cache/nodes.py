@@ -20,7 +20,9 @@ def node_of(ref: Ref, obj: Obj, health: Health | None, shown_labels: Sequence[st
     """Its parents are given its own namespace, though they may have none."""
     metadata, summary = obj["metadata"], summary_of(obj)
     parents = [
-        reference(kind_of(each).ref(ref.namespace, text(each, "name")), text(each, "apiVersion"), each["uid"])
+        reference(
+            kind_of(each).ref(ref.namespace, text(each, "name")), text(each, "apiVersion"), text(each, "uid")
+        )
         for each in metadata.get("ownerReferences") or ()
     ]
     networking = _present(_networking(ref, obj) | {"externalURLs": sorted(summary.urls)})

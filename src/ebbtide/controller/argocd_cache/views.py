@@ -1,8 +1,9 @@
 """Keeping each app's tree and managed resources current. Refreshes and events only leave word here."""
 
 import asyncio
+import logging
 import time
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -12,13 +13,13 @@ from ebbtide.argo.application import Application
 from ebbtide.argo.values import listed
 from ebbtide.controller import caching
 from ebbtide.controller.argocd_cache.contents import Contents
-from ebbtide.controller.argocd_cache.hosts import hosts_of, watch_hosts
+from ebbtide.controller.argocd_cache.hosts import hosts_of
 from ebbtide.controller.argocd_cache.indexing import Sketcher, inferred_parents
 from ebbtide.controller.argocd_cache.layout import resources_key, tree_key
 from ebbtide.controller.argocd_cache.nodes import node_of, ref_in
 from ebbtide.controller.argocd_cache.resources import Managed, managed, resource_diffs
 from ebbtide.controller.argocd_cache.tree import Tree, missing
-from ebbtide.controller.argocd_cache.watching import descendant_kinds
+from ebbtide.controller.argocd_cache.watching import Watches
 from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.destinations import Destination
 from ebbtide.controller.queue import DONE, Reconciler, Result, Work, WorkQueue
@@ -31,14 +32,15 @@ from ebbtide.kube import Entry
 from ebbtide.model import kinds
 from ebbtide.model.applications import listed_ref
 from ebbtide.model.objects import Obj, tables, text
-from ebbtide.model.refs import Kind
 from ebbtide.model.tracking import application_key
 from ebbtide.plan.goals.hooks import is_hook
 
 # In seconds. The more apps wait and the dearer an app is, the later it is shown, so that syncs come first.
-_SOONEST, _PER_WAITING_APP, _LATEST, _PER_SECOND_SPENT = 0.05, 0.01, 15.0, 10
+_SOONEST, _PER_WAITING_APP, _LATEST, _PER_SECOND_SPENT = 0.05, 0.04, 15.0, 10
 _LULL = 1.0  # For which a sync is left alone. Most end sooner, and only their outcome is shown.
 _PATIENCE = 2.0  # With Redis, for a refresh that someone has asked for.
+
+log = logging.getLogger("ebbtide")
 
 
 @dataclass(slots=True, eq=False)
@@ -47,7 +49,6 @@ class _View:
     tree: Tree = field(default_factory=Tree)
     is_compared: bool = False  # If not, only what is live is shown.
     fresh: bytes | None = None  # A comparison that has yet to be shown, as JSON, which takes less memory.
-    destination: Destination | None = None  # Where it holds informers.
     awaited: bool = False
     cost: float = 0.0  # Of showing it last time.
 
@@ -62,13 +63,22 @@ class AppViews(Reconciler):
     _views: dict[str, _View] = field(default_factory=dict)
     _waiting: set[str] = field(default_factory=set)
 
+    def __post_init__(self) -> None:
+        self._watches = Watches(self.control, self._enqueue_above)
+
     def compared(self, application: Application, comparison: Comparison) -> None:
         if comparison.resources is None or not isinstance(comparison.plan, ExecutablePlan):
             self.not_compared(application)
             return
         view, state = self._view_of(application), comparison.plan.context.decision.state
-        objects = [managed(each, comparison.healths.get(each.ref), state) for each in comparison.resources]
-        view.is_compared, view.fresh = True, msgspec.json.encode(objects)
+        try:
+            objects = [
+                managed(each, comparison.healths.get(each.ref), state) for each in comparison.resources
+            ]
+            view.is_compared, view.fresh = True, msgspec.json.encode(objects)
+        except Exception:  # Whatever a manifest holds, its status is stored and its sync goes on.
+            log.exception("its comparison cannot be shown", extra={"app": application.key})
+            view.is_compared, view.fresh = False, None
         self._enqueue(application.key)
 
     def not_compared(self, application: Application) -> None:
@@ -94,25 +104,17 @@ class AppViews(Reconciler):
         """The keys of an app that passes to another controller stay, for that one to replace."""
         self._waiting.discard(key)
         if view := self._views.pop(key, None):
-            self._move(view, None)
+            self._watches.release(key)
             drop = self.contents.delete if gone else self.contents.release
             drop(resources_key(view.instance), tree_key(view.instance))
 
     def object_changed(self, destination: Destination, old: Entry | None, new: Entry | None) -> None:
-        cache, states = destination.client.cache, [each for each in (old, new) if each]
-        if old and new and caching.note_of(old).has_same_parents(caching.note_of(new)):
-            del states[0]
-        for entry in states:
-            line = [entry, *inferred_parents(cache, entry)]
-            line += [above for each in line for above in caching.ancestors(self.control, destination, each)]
-            for each in line:
-                for key in (
-                    application_key(caching.note_of(each).instance),
-                    *self.states.followers[each.ref],
-                ):
-                    self._enqueue(key)
-        if states[0].ref.kind == kinds.CRD and not (old and new):
-            self._enqueue_all(destination)
+        if old and not (new and caching.note_of(old).has_same_parents(caching.note_of(new))):
+            self._enqueue_above(destination, old)
+        if new:
+            self._enqueue_above(destination, new)
+            for key in self._watches.needing_every_kind(destination) if new.ref.kind == kinds.CRD else ():
+                self._enqueue(key)
 
     async def reconcile(self, name: str) -> Result:
         self._waiting.discard(name)
@@ -123,11 +125,14 @@ class AppViews(Reconciler):
         if syncing_for is not None and syncing_for < _LULL and not view.awaited:
             self._enqueue(name, soonest=_LULL / 4)
             return DONE
-        began, view.awaited = time.monotonic(), False
-        resolved = self._resolved(application, view)
-        self._move(view, resolved.destination if resolved else None)
+        view.awaited = False
+        await self._watches.rediscover(name)
+        if self._views.get(name) is not view:
+            return DONE
+        began, resolved = time.monotonic(), self._resolved(application, view)
         if resolved is None:  # As in Argo CD. With no managed resources, its server quotes the conditions.
             view.tree, tree = Tree(), Obj()
+            self._watches.release(name)
             self.contents.delete(resources_key(view.instance))
         else:
             tree = await self._show(application, view, resolved)
@@ -159,14 +164,16 @@ class AppViews(Reconciler):
             live = [(each.ref, obj) for each in entries if (obj := each.decode())]
             self._take(view, resolved, [Managed(ref, obj, hook=is_hook(obj)) for ref, obj in live])
             view.tree.known = {}
-        own = {ref.kind for ref in view.tree.roots}
-        if not view.is_compared:  # No comparison has had these watched.
-            own |= {listed_ref(each).kind for each in tables(application.obj, "status.resources")}
-        wanted = descendant_kinds(own, destination) | (set() if view.is_compared else own)
         nodes = await view.tree.nodes(resolved, stamped, labels)
         if self._views.get(application.key) is not view:
             return {}
-        return {"nodes": nodes, "hosts": self._watch(view, destination, wanted, nodes)}
+        own = {ref.kind for ref in view.tree.roots}
+        if not view.is_compared:  # After a restart, nothing else says which kinds its objects are of.
+            own |= {listed_ref(each).kind for each in tables(application.obj, "status.resources")}
+        pods = {ref_in(node) for node in nodes if node["kind"] == kinds.POD.name and "group" not in node}
+        hosts = self._watches.keep(application.key, destination, own, has_pods=bool(pods))
+        allowed = self._setting("application.allowedNodeLabels")
+        return {"nodes": nodes, "hosts": list(hosts_of(cache, hosts, pods, allowed)) if hosts else []}
 
     def _take(self, view: _View, resolved: ResolvedApp, objects: Iterable[Managed]) -> None:
         """What the project forbids is shown as absent, since a manifest may name anyone's object."""
@@ -188,25 +195,6 @@ class AppViews(Reconciler):
         sensitive = self._setting("resource.sensitive.mask.annotations")
         self.contents.put(resources_key(view.instance), resource_diffs(shown, sensitive))
 
-    def _watch(self, view: _View, destination: Destination, wanted: Set[Kind], nodes: list[Obj]) -> list[Obj]:
-        """Has those kinds watched for the app, and Nodes if it has Pods. Gives the hosts of those."""
-        cache = destination.client.cache
-        informers = caching.watch(self.control, destination, view, wanted)
-        pods = {ref for ref in map(ref_in, nodes) if ref.kind == kinds.POD}
-        excluded = self.control.settings.excludes(kinds.NODE, destination.cluster.server)
-        hosts = watch_hosts(destination, view) if pods and not excluded else None
-        cache.release(view, keeping={each.selection for each in (*informers, hosts) if each})
-        if hosts is None:
-            return []
-        if not hosts.handlers:
-            hosts.handlers.append(lambda old, _: None if old else self._enqueue_all(destination))
-        return list(hosts_of(cache, hosts, pods, self._setting("application.allowedNodeLabels")))
-
-    def _move(self, view: _View, destination: Destination | None) -> None:
-        if view.destination and view.destination is not destination:
-            view.destination.client.cache.release(view)
-        view.destination = destination
-
     def _view_of(self, application: Application) -> _View:
         if application.key not in self._views:
             self._views[application.key] = _View(application.instance)
@@ -218,9 +206,12 @@ class AppViews(Reconciler):
             delay = soonest + _PER_WAITING_APP * len(self._waiting) + _PER_SECOND_SPENT * view.cost
             self.queue.add(Work.VIEW, key, after=min(delay, _LATEST))
 
-    def _enqueue_all(self, destination: Destination) -> None:
-        for key, view in self._views.items():
-            if view.destination is destination:
+    def _enqueue_above(self, destination: Destination, entry: Entry) -> None:
+        """Each app that has the object, or one of its ancestors."""
+        line = [entry, *inferred_parents(destination.client.cache, entry)]
+        line += [above for each in line for above in caching.ancestors(self.control, destination, each)]
+        for each in line:
+            for key in (application_key(caching.note_of(each).instance), *self.states.followers[each.ref]):
                 self._enqueue(key)
 
     def _setting(self, key: str) -> list[str]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ebbtide.controller.argocd_cache.address import RedisAddress
-from ebbtide.controller.argocd_cache.connection import Redis, connected
+from ebbtide.controller.argocd_cache.connection import Redis, connected, probe
 from ebbtide.controller.argocd_cache.contents import Contents
 from ebbtide.controller.argocd_cache.layout import Layout
 from ebbtide.controller.control_plane import ControlPlane
@@ -51,7 +51,7 @@ class RedisWriter:
         """Until the layout changes. A new connection may be to another server, so all is written first."""
         contents, renew_at, audit_at = self.contents, 0.0, 0.0
         renewal = min(layout.expiration / 3, _LONGEST_RENEWAL)
-        await redis.ping()
+        await probe(redis, layout)
         while layout == Layout.of(self.address, self.control.parameters):
             now = time.monotonic()
             if now >= min(renew_at, audit_at):
