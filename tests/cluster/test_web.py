@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from support.browser import CHROMIUM, browsing
+from support.browser import CHROMIUM, box, browsing, press, says, started
 from support.controller import held, release
 from support.installation import APPLICATION
 from support.objects import config_map, deployment, manifest, secret
@@ -64,24 +64,6 @@ def page():
     with browsing() as opened:
         yield opened
         assert not opened.faults
-
-
-def started(ebbtide, *arguments):
-    process = ebbtide.start("ui", *arguments)
-    line = next(line for line in process.stdout if line.startswith("http://127.0.0.1:"))
-    return process, line.strip()
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def box(page, name, state):
-    return page.locator(f".box[aria-label$='/{name}: {state}']")
-
-
-def says(page, where, words):
-    page.locator(where).filter(has_text=words).first.wait_for()
 
 
 def test_an_app_from_its_sync_to_a_stuck_deletion(page, ebbtide, kube, namespace, tmp_path):

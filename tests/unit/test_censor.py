@@ -138,6 +138,31 @@ def test_ordinary_output_is_left_alone():
         assert censor.hide(said) == said
 
 
+@pytest.mark.parametrize(
+    ("value", "said"),
+    [
+        ("shop-backend", "Scaled up replica set shop-backend-5d4f8b7c9 to 1"),
+        ("shop-backend", "cannot reach shop-backend.shop.svc:443"),
+        ("shop-backend", 'User "system:serviceaccount:shop:shop-backend" cannot list pods'),
+        ("shop/shop-backend", "ConfigMap/shop/shop-backend stays"),
+        ("ConfigMap", "ConfigMap/shop/shop-backend stays"),
+        ("other-settings", "it needs ConfigMap/shop/other-settings"),
+        ("Shop_Readers", 'the role "Shop_Readers" is gone'),
+    ],
+)
+def test_a_name_is_not_hidden_though_a_secret_has_it_as_a_value(value, said):
+    role = manifest("rbac.authorization.k8s.io/v1", "Role", "shop", "Shop_Readers")
+    censor = Censor([secret("shop", "login", k=value), config_map("shop", "shop-backend"), role])
+    assert censor.hide(said) == said
+    assert censor.hide(f"password={value}") == "password=(hidden)"
+
+
+def test_a_value_that_is_only_made_of_names_is_hidden():
+    censor = Censor([secret("shop", "login", k="shop-backend-login"), config_map("shop", "shop-backend")])
+    for said in ("got shop-backend-login", "got Path/shop/shop-backend-login"):
+        assert censor.hide(said) == said.replace("shop-backend-login", "(hidden)")
+
+
 def test_an_ordinary_word_is_hidden_as_a_password_and_in_what_is_said_of_its_secret():
     censor = knowing(password="postgres", pin="42")
     assert censor.hide("postgres://postgres:postgres@db") == "postgres://postgres:(hidden)@db"

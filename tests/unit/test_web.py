@@ -9,7 +9,7 @@ import pytest
 from ebbtide.model.refs import Kind
 from ebbtide.sources.urls import shown
 from ebbtide.web.console import Console
-from ebbtide.web.layout import HEIGHT, MOST_BOXES, WIDTH, drawing, essential
+from ebbtide.web.layout import MOST_BOXES, WIDTH, drawing, essential
 from ebbtide.web.picture import Node, Picture
 from ebbtide.web.server import serving
 
@@ -54,7 +54,7 @@ def test_implied_arrows_are_left_out_but_no_order_is_lost():
 @pytest.mark.parametrize("size", [0, 1, 30, 1000])
 def test_every_object_is_in_one_box_and_no_boxes_overlap(size):
     picture = Picture()
-    refs = [Kind("", f"Kind{n % 5}").ref(f"team-{n // 25}", f"object-{n}") for n in range(size)]
+    refs = [Kind("", f"Kind{n % 5}").ref(f"team-{n // 25}", f"object-{n}" * (n % 7 + 1)) for n in range(size)]
     for n, ref in enumerate(refs):
         picture.add(Node.of(ref, "healthy"))
         if n % 5 > 1:
@@ -62,8 +62,9 @@ def test_every_object_is_in_one_box_and_no_boxes_overlap(size):
     boxes = drawing(picture)["boxes"]
     assert sorted(member for box in boxes for member in box["members"]) == list(range(size))
     assert len(boxes) == size if size <= MOST_BOXES else len(boxes) <= MOST_BOXES
-    for (x, y), (u, v) in combinations((box["at"] for box in boxes), 2):
-        assert abs(x - u) >= WIDTH or abs(y - v) >= HEIGHT
+    for upper, lower in combinations(sorted(boxes, key=lambda box: box["at"][1]), 2):
+        (x, y), (u, v) = upper["at"], lower["at"]
+        assert abs(x - u) >= WIDTH or v - y >= upper["height"]
 
 
 def test_credentials_in_a_repository_address_are_not_shown():

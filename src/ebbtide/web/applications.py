@@ -15,13 +15,16 @@ from ebbtide.controller.standalone import resolver_for
 from ebbtide.controller.syncs.data_loss import confirming
 from ebbtide.controller.syncs.drafting import draft
 from ebbtide.engine.approval import require_as_shown
+from ebbtide.engine.censoring import read_secrets
 from ebbtide.engine.planning import ExecutablePlan
 from ebbtide.explain.why import Connection
+from ebbtide.health.state import HEALTHY
 from ebbtide.kube import Client
+from ebbtide.lua.verdicts import health_of
 from ebbtide.model.censor import Censor
 from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, dig, table, tables, text, uid_of
-from ebbtide.model.refs import Kind, Ref, some
+from ebbtide.model.refs import Ref, some
 from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 from ebbtide.web import summaries
 from ebbtide.web.departures import propose_departure
@@ -52,14 +55,17 @@ class ApplicationPage:
 
     async def views(self) -> AsyncGenerator[View]:
         known: dict[Ref, Obj] = {}
-        async with (
-            resolver_for(self._client, self._ref, self._allow_local, self._repo_server) as resolver,
-            Hints() as hints,
-        ):
-            hints.watch(self._client, RESOURCE, self._subject.namespace)
-            while True:
-                yield await self._look(resolver, hints, known)
-                await hints.wait()
+        while True:  # Projects and clusters are read once, and again while its cluster cannot be read.
+            async with (
+                resolver_for(self._client, self._ref, self._allow_local, self._repo_server) as resolver,
+                Hints() as hints,
+            ):
+                hints.watch(self._client, RESOURCE, self._subject.namespace, name=self._subject.name)
+                is_live = True
+                while is_live:
+                    view, is_live = await self._look(resolver, hints, known)
+                    yield view
+                    await hints.wait()
 
     async def details(self, ref: Ref, connection: Connection) -> Obj:
         async with resolver_for(self._client, self._ref, self._allow_local, self._repo_server) as resolver:
@@ -89,6 +95,7 @@ class ApplicationPage:
             )
         proposal = Proposal(self._subject, action, [plan], self._censor)
         proposal.remarks += remarks("refused", [closed])
+        proposal.has_work = plan.has_changes or bool(summaries.failures_of(application.obj))
         proposal.facts["Revision"] = summaries.short(revisions)
         # A plan that showed no deletion does not license the controller to prune.
         proposal.work = lambda: self._sync(
@@ -102,30 +109,46 @@ class ApplicationPage:
             raise EbbtideError(f"there is no Application {self._subject.namespace}/{self._subject.name}")
         return obj
 
-    async def _look(self, resolver: Resolver, hints: Hints, known: dict[Ref, Obj]) -> View:
+    async def _look(self, resolver: Resolver, hints: Hints, known: dict[Ref, Obj]) -> tuple[View, bool]:
+        """The view, and whether its cluster could be read."""
         application = Application(await self._read(), resolver.control.namespace)
-        nodes, said = _nodes(application), summaries.conditions_of(application.obj)
+        nodes, said = _nodes(application), summaries.remarks_of(application.obj)
+        failures, is_live = summaries.failures_of(application.obj), True
+        if failures:  # A source's error may quote the credentials of its repository.
+            self._censor.learn(await read_secrets(self._client, [application.control_namespace]))
         try:
             async with asyncio.timeout(_PATIENCE):
                 resolved = await resolver.resolve(application, leaving=True, reading=True)
-            reader = await read_live(resolved.destination.client, nodes, hints, self._censor)
-            for ref in nodes.keys() - reader.objects.keys():  # The status stands still during a deletion.
-                if (ref.kind, ref.namespace) not in reader.unread:
-                    nodes[ref].state, nodes[ref].message = "missing", ""
-            picture = await live_picture(reader, nodes, (*shipped_rules(), *resolver.control.rules()), known)
+            client = resolved.destination.client
+            reader = await read_live(client, nodes, hints, self._censor)
+            if failures:  # And a failed sync, a Secret beside an object that it never made.
+                self._censor.learn(await read_secrets(client, [application.destination.namespace]))
+            for ref, node in nodes.items():  # The status stands still during a deletion.
+                if ref not in reader.objects and (ref.kind, ref.namespace) not in reader.unread:
+                    node.state, node.message = "missing", ""
+                elif ref in reader.objects and node.state in ("unknown", "missing"):
+                    health = health_of(reader.objects[ref]) or HEALTHY
+                    node.state, node.message = health.state.lower(), node.message or health.message
+            rules = (*shipped_rules(), *resolver.control.rules())
+            picture = await live_picture(reader, nodes, rules, known, hints)
         except (EbbtideError, TimeoutError) as error:
-            reason = str(error) or "it does not answer"
+            reason, is_live = str(error) or "it does not answer", False
             said += remarks("warning", [f"only its status is shown, as its cluster cannot be read: {reason}"])
             picture = Picture({ref.key: Node.of(ref, node.state) for ref, node in nodes.items()})
-        return View(
+        sick = [(ref, node.message) for ref, node in nodes.items() if node.state == "degraded"]
+        view = View(
             subject=self._subject,
             picture=picture,
             health=summaries.health_of(application.obj),
             sync=summaries.sync_of(application.obj),
+            failures=[
+                summaries.degraded(sick) if each == summaries.degraded([]) else each for each in failures
+            ],
             facts=summaries.facts_of(application),
             remarks=said,
             cannot={"sync": "It is being deleted."} if application.deleting else {},
         )
+        return view, is_live
 
     async def _draft(
         self,
@@ -173,7 +196,7 @@ class ApplicationPage:
                 (await resolver.resolve(shown)).destination,
             )
             await self._change(request)
-            hints.watch(self._client, RESOURCE, shown.namespace)
+            hints.watch(self._client, RESOURCE, shown.namespace, name=shown.name)
             steps = proposal.progress.steps
             while True:
                 with suppress(ClusterError):  # The controller carries on while the connection is lost.
@@ -183,7 +206,7 @@ class ApplicationPage:
                     )
                     state = table(obj, "status.operationState")
                     untaken = "" if state else "waiting for the controller to take it up"
-                    proposal.news = summaries.conditions_of(obj) + remarks("progress", [untaken])
+                    proposal.news = summaries.news_of(obj) + remarks("progress", [untaken])
                     proposal.version += 1
                     if not obj.get("operation"):
                         break
@@ -246,13 +269,11 @@ def _operation(application: Application, revisions: list[str], prune: bool, clai
 def _nodes(application: Application) -> dict[Ref, Node]:
     found = {}
     for entry in tables(application.obj, "status.resources"):
-        ref = Kind(text(entry, "group"), text(entry, "kind")).ref(
-            text(entry, "namespace"), text(entry, "name")
-        )
+        ref = summaries.ref_in(entry)
         extra = (
             "it is no longer in the source" if entry.get("requiresPruning") and not entry.get("hook") else ""
         )
-        state = text(entry, "health.status").lower() or "healthy"
+        state = summaries.health_in(application.obj, entry).lower()
         found[ref] = Node.of(ref, state, text(entry, "health.message") or extra)
         found[ref].sync = text(entry, "status")
     return found

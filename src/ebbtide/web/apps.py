@@ -1,14 +1,16 @@
 """Command-line apps, by way of the public API."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ebbtide.api.cluster import Cluster
 from ebbtide.api.rules import shipped_rules
 from ebbtide.engine import records
 from ebbtide.engine.approval import confirming_data
+from ebbtide.engine.planning import ExecutablePlan
 from ebbtide.explain.why import Connection
+from ebbtide.health import State, worst
 from ebbtide.kube import Client
 from ebbtide.model.app import App, Delete, Request, Sync
 from ebbtide.model.censor import Censor
@@ -19,38 +21,33 @@ from ebbtide.model.plan import Plan
 from ebbtide.model.refs import Ref
 from ebbtide.model.status import AppStatus
 from ebbtide.plan.comparison import compared
+from ebbtide.web.attempts import LOOK_AGAIN, Attempts
 from ebbtide.web.details import details_of
 from ebbtide.web.hints import Hints
 from ebbtide.web.living import live_picture, read_live
 from ebbtide.web.picture import Node, Subject, View, remarks
 from ebbtide.web.proposals import Proposal
-
-
-@dataclass
-class Source:
-    """What was given at the start for one app. The cluster does not keep an app's source."""
-
-    request: Sync
-    reload: Callable[[], Awaitable[Sync]] | None = None
-
-    @property
-    def subject(self) -> Subject:
-        return Subject("app", self.request.app.namespace, self.request.app.name)
+from ebbtide.web.source import Source
 
 
 class AppPage:
-    def __init__(self, client: Client, subject: Subject, censor: Censor, source: Source | None) -> None:
+    def __init__(
+        self, client: Client, subject: Subject, censor: Censor, source: Source | None, attempts: Attempts
+    ) -> None:
         self._client, self._cluster, self._subject, self._censor = client, Cluster(client), subject, censor
         self._source = source if source and source.subject == subject else None
-        self._app = App(subject.name, subject.namespace)
+        self._app, self._attempts = App(subject.name, subject.namespace), attempts
 
     async def views(self) -> AsyncGenerator[View]:
         known: dict[Ref, Obj] = {}
         async with Hints() as hints:
             hints.watch(self._client, records.SECRETS, self._app.namespace)
+            if self._source:
+                hints.poll(self._source.files.have_changed)
             while True:
-                yield await self._look(hints, known)
-                await hints.wait()
+                view = await self._look(hints, known)
+                yield view
+                await hints.wait(LOOK_AGAIN if view.sync in ("Syncing", "Deleting") else None)
 
     async def details(self, ref: Ref, connection: Connection) -> Obj:
         return await details_of(self._client, ref, connection, self._censor)
@@ -63,25 +60,35 @@ class AppPage:
         elif self._source is None:
             raise EbbtideError(self._no_source)
         else:
-            if self._source.reload:
-                self._source.request = await self._source.reload()
-            request = replace(self._source.request, prune=prune)
+            request = replace(await self._source.current(afresh=True), prune=prune)
         plan = await self._cluster.plan(request)
         if plan.withheld_data:
             plan = await self._cluster.plan(confirming_data(request, plan))
         proposal = Proposal(self._subject, action, [plan], self._censor)
         proposal.work, proposal.stoppable = lambda: self._run(plan, proposal), True
+        proposal.has_work = action == "delete" or plan.has_changes or _changes_record(plan)
         return proposal
 
     async def _run(self, plan: Plan, proposal: Proposal) -> None:
         """With nobody to approve more, the engine stops rather than do what the plan did not show."""
-        async with aclosing(self._cluster.run(plan, confirm_deletion=bool(plan.to_confirm))) as events:
-            async for event in events:
-                proposal.progress.hear(event)
-                whole = isinstance(event, Waiting) and event.step is None and f"waiting for {event.reason}"
-                proposal.news = remarks("progress", [whole or ""])
-                proposal.remarks += remarks("warning", [event.message] if isinstance(event, Warned) else [])
-                proposal.version += 1
+        self._attempts.errors.pop(self._subject, None)
+        try:
+            async with aclosing(self._cluster.run(plan, confirm_deletion=bool(plan.to_confirm))) as events:
+                async for event in events:
+                    proposal.progress.hear(event)
+                    whole = (
+                        isinstance(event, Waiting) and event.step is None and f"waiting for {event.reason}"
+                    )
+                    proposal.news = remarks("progress", [whole or ""])
+                    proposal.remarks += remarks(
+                        "warning", [event.message] if isinstance(event, Warned) else []
+                    )
+                    proposal.version += 1
+        except EbbtideError as error:
+            self._attempts.errors[self._subject] = self._censor.hide(str(error))
+            raise
+        if self._source:
+            self._source.has_been_installed = True
 
     @property
     def _no_source(self) -> str:
@@ -95,36 +102,41 @@ class AppPage:
             status = await self._cluster.status(self._app.name, self._app.namespace)
         else:
             status = AppStatus(self._app.name, self._app.namespace, "Missing")
+        if stored and self._source:
+            self._source.has_been_installed = True
         nodes = {each.ref: Node.of(each.ref, each.health.lower(), each.message) for each in status.objects}
+        running, failures = await self._attempts.of(status)
         sync, problems = await self._compare(nodes, known) if self._source else ("", [])
+        health = status.health
+        if health == State.MISSING and any(each.ref not in nodes for each in status.objects):
+            health = worst(State(each.health) for each in status.objects if each.ref in nodes).value
         reader = await read_live(self._client, nodes, hints, self._censor)
         rules = (*shipped_rules(), *(stored.record.rules if stored else ()))
-        unfinished = status.unfinished and f"a {status.unfinished} is under way, or did not finish"
         return View(
             subject=self._subject,
-            picture=await live_picture(reader, nodes, rules, known),
-            health=status.health,
-            sync=sync,
-            facts={"Record in": self._app.namespace},
+            picture=await live_picture(reader, nodes, rules, known, hints),
+            health=health,
+            sync=running or sync,
+            failures=[*problems, *failures],
+            facts={"Record in": self._app.namespace} if stored else {},
             remarks=[
-                *remarks("error", problems),
-                *remarks("progress", [unfinished]),
+                *remarks("note", [] if stored else ["This app is not installed on the cluster."]),
                 *remarks("note", [] if self._source else [self._no_source]),
             ],
             cannot=({} if self._source else {"sync": self._no_source})
-            | ({} if stored else {"delete": "It has not been synced yet."}),
+            | ({} if stored else {"delete": "It is not installed, so there is nothing to delete."}),
         )
 
     async def _compare(self, nodes: dict[Ref, Node], known: dict[Ref, Obj]) -> tuple[str, list[str]]:
-        """Adds what only the source has, and marks what differs from it."""
+        """Adds what only the source has, marks what differs from it, and drops what has left both."""
         assert self._source
-        app = self._source.request.app
         try:
+            app = (await self._source.current()).app
             plan = await self._cluster.plan(Sync(replace(app, policy=replace(app.policy, comparing=True))))
         except ClusterError:
             raise
         except EbbtideError as error:
-            return "Unknown", str(error).splitlines()
+            return "Unknown", [f"Source: {error}"]
         self._censor.learn_from(plan.context.censor)
         decision, diffs = plan.context.decision, {step.ref: step.diff for step in plan.steps if step.diff}
         known |= {ref: change.body for ref, change in decision.state.changes.items()}
@@ -133,4 +145,19 @@ class AppPage:
             node.sync, node.diff = "Synced" if each.synced else "OutOfSync", diffs.get(each.ref, ())
             if each.extra:
                 node.message = node.message or "it is no longer in the source"
-        return "OutOfSync" if any(node.sync == "OutOfSync" for node in nodes.values()) else "Synced", []
+        for ref in [ref for ref, node in nodes.items() if node.state == "missing" and not node.sync]:
+            del nodes[ref]
+        differs = any(node.sync == "OutOfSync" for node in nodes.values())
+        refusals = [*plan.refusals, *(f"{step.ref}: {step.refusal}" for step in plan.steps if step.refusal)]
+        return "OutOfSync" if differs else "Synced", [f"Sync would fail: {each}" for each in refusals]
+
+
+def _changes_record(plan: ExecutablePlan) -> bool:
+    """A sync that writes no object may still have an operation to finish, or a delete hook to store."""
+    instance = plan.context.goals[0].app.instance
+    stored, after = plan.context.stored.get(instance), plan.context.decision.records[instance].after
+    parts = ("operation", "options", "rules", "delete_hooks")
+    return not (stored and after) or (
+        set(stored.record.objects) != set(after.objects)
+        or any(getattr(stored.record, each) != getattr(after, each) for each in parts)
+    )

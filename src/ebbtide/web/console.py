@@ -1,6 +1,7 @@
 """All that the pages of one `ebbtide ui` share."""
 
 import asyncio
+import secrets
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -12,10 +13,13 @@ from ebbtide.model.objects import Obj
 from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 from ebbtide.tasks import cancel_all
 from ebbtide.web.applications import ApplicationPage
-from ebbtide.web.apps import AppPage, Source
+from ebbtide.web.apps import AppPage
+from ebbtide.web.attempts import Attempts
+from ebbtide.web.controllers import Controllers
 from ebbtide.web.picture import Subject
 from ebbtide.web.proposals import Proposal
 from ebbtide.web.sets import SetPage
+from ebbtide.web.source import Source
 
 _MOST_IDLE = 16  # Plans that are kept though they are not running. Each holds a snapshot.
 
@@ -34,16 +38,28 @@ class Console:
     guide: Obj | None = None  # What the demo is saying.
     onward: asyncio.Event = field(default_factory=asyncio.Event)
 
+    def __post_init__(self) -> None:
+        self.move_to(self.client)
+
+    def move_to(self, client: Client) -> None:
+        """Forget what was known of the last cluster."""
+        self.client, self.controllers, self.attempts = client, Controllers(client), Attempts(client)
+        self.proposals.clear()
+
     def page(self, subject: Subject) -> AppPage | ApplicationPage | SetPage:
         censor = self.censors[subject]
         if subject.type == "app":
-            return AppPage(self.client, subject, censor, self.source)
+            return AppPage(self.client, subject, censor, self.source, self.attempts)
         if subject.type == "set":
             return SetPage(self.client, subject, censor, self.repo_server)
         return ApplicationPage(self.client, subject, censor, self.allow_local, self.repo_server)
 
-    async def propose(self, subject: Subject, action: str, prune: bool = False) -> Proposal:
+    async def propose(self, subject: Subject, action: str, prune: bool | None = None) -> Proposal:
+        """Unless this plan says otherwise, only the app that was given with `--prune` is pruned."""
+        if prune is None:
+            prune = bool(self.source and self.source.subject == subject and self.source.request.prune)
         proposal = await self.page(subject).propose(action, prune)
+        proposal.prune = prune
         idle = [name for name, each in self.proposals.items() if each.phase != "running"]
         for name in idle[:-_MOST_IDLE]:
             del self.proposals[name]
@@ -55,14 +71,30 @@ class Console:
             raise EbbtideError("this plan is no longer kept; make it again")
         return self.proposals[name]
 
+    def start(self, proposal: Proposal) -> asyncio.Task[None]:
+        task = proposal.start()
+        for other in self.proposals.values():
+            if other.subject == proposal.subject:
+                other.outdate()
+        return task
+
     def running(self, subject: Subject) -> Proposal | None:
         return next(
             (p for p in self.proposals.values() if p.subject == subject and p.phase == "running"), None
         )
 
-    async def tell(self, words: str, place: str, button: str = "") -> None:
-        """Take the page to a place, with a caption. With a button, return once that has been pressed."""
-        self.guide = {"words": words, "place": place, "button": button}
+    async def tell(self, words: str, place: str, button: str = "", action: str = "") -> None:
+        """Show a caption, and take the page to a place, or to a new plan of that action for it.
+
+        With a button, return once that has been pressed.
+        """
+        self.guide = {
+            "id": secrets.token_hex(8),
+            "words": words,
+            "place": place,
+            "button": button,
+            "action": action,
+        }
         self.onward.clear()
         if button:
             await self.onward.wait()

@@ -18,7 +18,7 @@ from ebbtide.web.hints import Hints
 from ebbtide.web.picture import Node, Picture, Subject, remarks
 from ebbtide.web.plans import Mark, picture_of
 from ebbtide.web.proposals import Proposal
-from ebbtide.web.summaries import conditions_of, node_of
+from ebbtide.web.summaries import news_of, node_of
 from ebbtide.web.witness import witness
 
 Leaving = Callable[
@@ -84,7 +84,7 @@ async def propose_departure(
                     proposal.progress.marks |= await witness(
                         resolved.destination.client, plan.steps, hints, censor
                     )
-            proposal.news = conditions_of(left)
+            proposal.news = news_of(left)
             proposal.version += 1
             return bool(present) or uid_of(left) == uid_of(target)
         return True
@@ -119,8 +119,8 @@ def _teardown(
 def _mark(app: Obj | None, parts: Sequence[Node]) -> Mark:
     if app is None:
         return Mark("gone")
-    if stuck := next((part for part in parts if part.state == "stuck"), None):
-        return Mark("stuck", f"{stuck.kind}/{stuck.name}: {stuck.message}")
-    said = "; ".join(remark.message for remark in conditions_of(app))
+    if stuck := next((part for part in parts if part.state in ("stuck", "held")), None):
+        return Mark(stuck.state, f"{stuck.kind}/{stuck.name}: {stuck.message}")
+    said = "; ".join(remark.message for remark in news_of(app))
     begun = any(part.state != part.verb for part in parts)
     return Mark("running" if begun else "waiting" if terminating(app) else "delete", said)

@@ -35,11 +35,16 @@ async def details_of(client: Client, ref: Ref, connection: Connection, censor: C
         health = health_of(live) if live else None
         if live and (terminating(live) or (health and health.state is not State.HEALTHY)):
             kind = ".".join(filter(None, (ref.kind.name, ref.kind.group)))
-            found["why"] = (await ask(client, kind, ref.name, ref.namespace)).to_dict(connection)
+            answer = await ask(client, kind, ref.name, ref.namespace)
+            censor.learn_names(
+                each for top in answer.findings for finding in top.walk() for each in finding.objects
+            )
+            found["why"] = answer.to_dict(connection)
 
     async def secrets() -> None:
         censor.learn(await read_secrets(client, [ref.namespace]))
 
+    censor.learn_names([ref])
     await gather([events(), why(), secrets()])
     return found
 

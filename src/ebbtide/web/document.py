@@ -5,6 +5,7 @@ import hashlib
 import html
 import json
 import re
+from datetime import UTC, datetime
 from importlib.resources import files
 
 import msgspec
@@ -22,9 +23,11 @@ _LINKAGE = re.compile(r"^import .*;$|^export ", re.MULTILINE)
 def plan_document(plan: Plan) -> str:
     style = _read("style.css")
     script = "\n".join(_LINKAGE.sub("", _read(name)) for name in _MODULES)
-    title = f"Plan for {', '.join(plan.apps)}"
+    title = f"Saved plan for {', '.join(plan.apps)}"
     shown = {
         "title": title,
+        "saved": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        "hasWork": plan.has_changes,
         "drawing": drawing(picture_of(plan.steps, {})),
         "facts": {"Unchanged": str(plan.unchanged)} if plan.unchanged else {},
         "remarks": remarks_on(plan),

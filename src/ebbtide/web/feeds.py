@@ -11,6 +11,7 @@ from aiohttp import web
 from ebbtide.model.censor import Censor
 from ebbtide.model.errors import ClusterError, EbbtideError
 from ebbtide.model.objects import Obj
+from ebbtide.model.refs import Kind
 from ebbtide.tasks import gather
 from ebbtide.web.console import Console
 from ebbtide.web.layout import drawing
@@ -37,20 +38,28 @@ async def plan_feed(console: Console, name: str) -> AsyncGenerator[Obj]:
         began = time.monotonic()
         if version != proposal.version:
             version = proposal.version
-            state = {key: getattr(proposal, key) for key in ("id", "action", "phase", "refused", "stoppable")}
-            state["deletions"] = len(proposal.deletions)
+            state = {
+                key: getattr(proposal, key)
+                for key in ("id", "action", "phase", "refused", "stoppable", "prune")
+            }
+            state |= {"deletions": len(proposal.deletions), "hasWork": proposal.has_work}
             yield await _drawn(proposal.view(), proposal.censor) | {"plan": state}
         await asyncio.sleep(max(_FRAME, 4 * (time.monotonic() - began)))  # The operation itself comes first.
 
 
 async def _drawn(view: View, censor: Censor) -> Obj:
+    nodes = [each for node in view.picture.nodes.values() for each in (node, *node.parts) if each.kind]
+    censor.learn_names([Kind("", "").ref(*view.subject[1:]), *(node.ref for node in nodes)])
     shown = msgspec.structs.asdict(censor.passed(view))
     shown["drawing"] = await asyncio.to_thread(drawing, shown.pop("picture"))
     return shown
 
 
 async def stream(
-    request: web.Request, console: Console, feed: Callable[[], AsyncGenerator[Obj]]
+    request: web.Request,
+    console: Console,
+    feed: Callable[[], AsyncGenerator[Obj]],
+    subject: Subject | None = None,
 ) -> web.StreamResponse:
     response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
     await response.prepare(request)
@@ -82,14 +91,19 @@ async def stream(
                 await send("lost", str(error) or f"{console.client.server} does not answer")
             await asyncio.sleep(_PULSE)
 
+    async def controller() -> None:
+        while subject:
+            with suppress(ClusterError):
+                await send("unattended", await console.controllers.absence_for(subject))
+            await asyncio.sleep(_PULSE)
+
     async def setting() -> None:
         while True:
             cluster = console.connection.context or console.client.server
-            prune = bool(console.source and console.source.request.prune)
-            await send("setting", {"cluster": cluster, "readOnly": console.read_only, "prune": prune})
+            await send("setting", {"cluster": cluster, "readOnly": console.read_only})
             await send("guide", console.guide)
             await asyncio.sleep(_FRAME if console.guide else _PULSE)
 
     with suppress(ConnectionResetError):
-        await gather([setting(), views(), connection()])
+        await gather([setting(), views(), connection(), controller()])
     return response

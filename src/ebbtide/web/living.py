@@ -21,6 +21,7 @@ from ebbtide.needs import infer
 from ebbtide.needs.index import ObjectIndex
 from ebbtide.tasks import gather
 from ebbtide.web.hints import Hints
+from ebbtide.web.holds import held_for, read_holds
 from ebbtide.web.picture import Node, Picture, Subject
 
 _OFFSPRING = (kinds.REPLICA_SET, kinds.JOB, kinds.POD)
@@ -63,7 +64,7 @@ async def stuck_among(reader: Reader, refs: Iterable[Ref]) -> dict[Ref, str]:
 
 
 async def live_picture(
-    reader: Reader, nodes: Mapping[Ref, Node], rules: Sequence[Rule], known: dict[Ref, Obj]
+    reader: Reader, nodes: Mapping[Ref, Node], rules: Sequence[Rule], known: dict[Ref, Obj], hints: Hints
 ) -> Picture:
     """`known` keeps the bodies of what is missing, so that an object keeps its place when it goes."""
     live, picture = reader.objects, Picture()
@@ -78,12 +79,15 @@ async def live_picture(
             health = assess(live[ref]) or HEALTHY
             shown[ref] = Node.of(ref, health.state.lower(), health.message)
             nodes[owner].parts.append(shown[ref])
+    holds = (await read_holds(reader.client, hints, shown)).held
     for ref, node in shown.items():
         if ref in stuck:
             node.state, node.message = "stuck", stuck[ref]
+        elif ref in holds:
+            node.state, node.message = "held", held_for(holds[ref])
         elif terminating(live.get(ref, {})):
-            held = ", ".join(texts(live[ref], "metadata.finalizers"))
-            node.state, node.message = "terminating", held and f"held by {held}"
+            left = ", ".join(texts(live[ref], "metadata.finalizers"))
+            node.state, node.message = "terminating", left and f"waiting for the finalizer {left}"
     for ref, node in nodes.items():
         node.link = str(Subject(_PAGES[ref.kind], ref.namespace, ref.name)) if ref.kind in _PAGES else ""
         picture.add(node)

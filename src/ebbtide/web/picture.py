@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ebbtide.model.plan import Difference
-from ebbtide.model.refs import Ref
+from ebbtide.model.refs import Kind, Ref
 
 
 class Subject(NamedTuple):
@@ -40,6 +40,10 @@ class Node(Struct, omit_defaults=True):
     def of(cls, ref: Ref, state: str, message: str = "") -> "Node":
         return cls(ref.key, ref.name, state, ref.kind.name, ref.kind.group, ref.namespace, message=message)
 
+    @property
+    def ref(self) -> Ref:
+        return Kind(self.group, self.kind).ref(self.namespace, self.name)
+
 
 class Picture(Struct):
     """`reasons` are by the ids of two nodes: the one that comes first, and the one that follows it."""
@@ -57,7 +61,7 @@ class Picture(Struct):
 
 
 class Remark(Struct, frozen=True):
-    level: str  # "refused", "error", "warning", "confirm", "swept", "kept", "note" or "progress".
+    level: str  # "refused", "error", "data", "warning", "confirm", "swept", "kept", "note" or "progress".
     message: str
 
 
@@ -68,6 +72,7 @@ class View(Struct, kw_only=True):
     picture: Picture
     health: str = ""
     sync: str = ""
+    failures: list[str] = []  # Why its source, sync or health is failing.
     facts: dict[str, str] = {}
     remarks: list[Remark] = []
     cannot: dict[str, str] = {}  # By action, why that is not on offer.

@@ -9,7 +9,8 @@ from ebbtide.model.plan import Action, Plan, Step
 from ebbtide.web.picture import Node, Picture, Remark, remarks
 
 _DOWN = (Action.DELETE, Action.AWAIT_GONE, Action.STOP)
-_LOUDEST_FIRST = ("failed", "stuck", "waiting", "running", "skipped")
+_HELD_UP = ("failed", "stuck", "held", "waiting")
+_LOUDEST_FIRST = (*_HELD_UP, "running", "skipped")
 
 
 class Mark(NamedTuple):
@@ -62,7 +63,7 @@ def picture_of(steps: Iterable[Step], marks: Mapping[str, Mark]) -> Picture:
     for name, members in families.items():
         node = picture.add(_node(name, members.pop(name), marks))
         node.parts = [_node(part, its_steps, marks) for part, its_steps in members.items()]
-        if held := next((part for part in node.parts if part.state in ("failed", "stuck", "waiting")), None):
+        if held := next((part for part in node.parts if part.state in _HELD_UP), None):
             node.state, node.message = held.state, f"{held.kind}/{held.name}: {held.message}"
     for step in sorted(by_id.values(), key=lambda step: not step.action.writes):
         for wait in step.after:

@@ -24,7 +24,9 @@ class Proposal:
     ) -> None:
         self.id, self.subject, self.action, self.censor = secrets.token_hex(8), subject, action, censor
         self._show(plans)
-        self.phase = "proposed"  # Then "running", and then "succeeded", "failed" or "stopped".
+        self.phase = "proposed"  # Then "outdated", or "running" and "succeeded", "failed" or "stopped".
+        self.prune = False
+        self.has_work = True  # False for a sync that would change nothing.
         self.news: list[Remark] = []  # What the operation is waiting for, or why it failed.
         self.stoppable = False
         self.task: asyncio.Task[None] | None = None
@@ -52,11 +54,17 @@ class Proposal:
         return View(subject=self.subject, picture=self.draw(), facts=self.facts, remarks=said)
 
     def start(self) -> asyncio.Task[None]:
-        if self.phase != "proposed" or self.refused:
-            raise EbbtideError("this plan was refused" if self.refused else "this plan has already been run")
+        if self.refused or not self.has_work:
+            raise EbbtideError("this plan was refused" if self.refused else "this plan has nothing to do")
+        if self.phase != "proposed":
+            raise EbbtideError("this plan is out of date, or has already been run; plan again")
         self._enter("running")
         self.task = asyncio.create_task(self._perform())
         return self.task
+
+    def outdate(self) -> None:
+        if self.phase == "proposed":
+            self._enter("outdated")
 
     async def _perform(self) -> None:
         try:

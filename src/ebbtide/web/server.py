@@ -71,21 +71,20 @@ async def _asset(request: web.Request) -> web.Response:
 @routes.get("/api/feed/")
 async def _overview(request: web.Request) -> web.StreamResponse:
     console = request.app[_CONSOLE]
-    return await feeds.stream(
-        request, console, lambda: overviews(console.client, console.namespace, console.source)
-    )
+    return await feeds.stream(request, console, partial(overviews, console))
 
 
 @routes.get(f"/api/feed/{_SUBJECT}")
 async def _subject_feed(request: web.Request) -> web.StreamResponse:
-    console = request.app[_CONSOLE]
-    return await feeds.stream(request, console, partial(feeds.subject_feed, console, _subject(request)))
+    console, subject = request.app[_CONSOLE], _subject(request)
+    return await feeds.stream(request, console, partial(feeds.subject_feed, console, subject), subject)
 
 
 @routes.get("/api/feed/plan/{id}")
 async def _plan_feed(request: web.Request) -> web.StreamResponse:
-    console = request.app[_CONSOLE]
-    return await feeds.stream(request, console, partial(feeds.plan_feed, console, request.match_info["id"]))
+    console, name = request.app[_CONSOLE], request.match_info["id"]
+    subject = console.proposals[name].subject if name in console.proposals else None
+    return await feeds.stream(request, console, partial(feeds.plan_feed, console, name), subject)
 
 
 @routes.get(f"/api/object/{_SUBJECT}")
@@ -102,7 +101,10 @@ async def _object(request: web.Request) -> web.Response:
 @routes.post(f"/api/plan/{_SUBJECT}/{{action:sync|delete}}")
 async def _plan(request: web.Request) -> web.Response:
     """Planning writes nothing, so a read-only page may ask too."""
-    action, prune = request.match_info["action"], request.query.get("prune") == "true"
+    action, prune = (
+        request.match_info["action"],
+        {"true": True, "false": False}.get(request.query.get("prune", "")),
+    )
     return _json({"id": (await request.app[_CONSOLE].propose(_subject(request), action, prune)).id})
 
 
@@ -113,15 +115,18 @@ async def _run(request: web.Request) -> web.Response:
         raise web.HTTPForbidden(text="this page was started with --read-only")
     proposal = console.proposal(request.match_info["id"])
     if request.match_info["verb"] == "run":
-        proposal.start()
+        console.start(proposal)
     elif proposal.task and proposal.stoppable:
         proposal.task.cancel()
     return _json({})
 
 
-@routes.post("/api/onward")
+@routes.post("/api/onward/{id}")
 async def _onward(request: web.Request) -> web.Response:
-    request.app[_CONSOLE].onward.set()
+    """A second press of one button must not answer the next caption."""
+    console = request.app[_CONSOLE]
+    if console.guide and console.guide["id"] == request.match_info["id"]:
+        console.onward.set()
     return _json({})
 
 

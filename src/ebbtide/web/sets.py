@@ -1,11 +1,10 @@
 """ApplicationSets: the order in which their Applications come up, and the one in which they would go."""
 
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from itertools import pairwise
 
 from ebbtide.argo.application import DEPENDS_ON, RESOURCE, SET_RESOURCE, Application
-from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.controller.resolving import Resolver
 from ebbtide.engine.censoring import read_secrets
 from ebbtide.explain.why import Connection
@@ -14,11 +13,14 @@ from ebbtide.model.censor import Censor
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, ref_of, tables, terminating, text, uid_of
 from ebbtide.model.refs import Ref
+from ebbtide.protect.events import Report
 from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 from ebbtide.web import summaries
 from ebbtide.web.departures import propose_departure
 from ebbtide.web.details import details_of
+from ebbtide.web.fleet import Fleet, Member, standing_of_set
 from ebbtide.web.hints import Hints
+from ebbtide.web.holds import held_for, read_holds
 from ebbtide.web.picture import Node, Picture, Subject, View, remarks
 from ebbtide.web.proposals import Proposal
 
@@ -35,24 +37,30 @@ class SetPage:
     async def views(self) -> AsyncGenerator[View]:
         _, namespace, name = self._subject
         async with Hints() as hints:
-            for resource in (SET_RESOURCE, RESOURCE):
-                hints.watch(self._client, resource, namespace)
+            fleet = Fleet(self._client, hints)
             while True:
+                everything = await fleet.members(RESOURCE, namespace)
+                sets = {each.ref.name: each for each in await fleet.members(SET_RESOURCE, namespace)}
                 appset = self._found(await self._client.get(SET_RESOURCE, namespace, name))
-                apps = list(filter(ApplicationSet(appset).owns, await self._client.list(RESOURCE, namespace)))
-                health, sync = summaries.standing_of_set(appset, apps)
-                said = summaries.conditions_of(appset)
-                if any(remark.level == "error" for remark in said):  # A generator may have quoted a token.
-                    self._censor.learn(await read_secrets(self._client, [namespace]))
-                yield View(
-                    subject=self._subject,
-                    picture=_picture(appset, apps, health),
-                    health=health,
-                    sync=sync,
-                    facts={"Strategy": text(appset, "spec.strategy.type") or "AllAtOnce"},
-                    remarks=said,
-                    cannot={"sync": _NO_SYNC},
-                )
+                if problem := next(filter(None, fleet.unread.values()), ""):
+                    raise EbbtideError(problem)
+                if own := sets.get(name):  # The informer is a moment behind a set that is new.
+                    apps = [app for app in everything if app.owner[1] == own.uid]
+                    health, sync, failures = standing_of_set(own, apps)
+                    if said := summaries.remarks_of(appset):  # A generator may have quoted a token.
+                        self._censor.learn(await read_secrets(self._client, [namespace]))
+                    objects = {ref for app in apps for ref in app.local}
+                    held = (await read_holds(self._client, hints, objects)).held
+                    yield View(
+                        subject=self._subject,
+                        picture=_picture(appset, apps, "failing" if failures else health.lower(), held),
+                        health=health,
+                        sync=sync,
+                        failures=failures,
+                        facts={"Strategy": text(appset, "spec.strategy.type") or "AllAtOnce"},
+                        remarks=said,
+                        cannot={"sync": _NO_SYNC},
+                    )
                 await hints.wait()
 
     async def details(self, ref: Ref, connection: Connection) -> Obj:
@@ -88,15 +96,22 @@ class SetPage:
         return appset
 
 
-def _picture(appset: Obj, apps: Sequence[Obj], health: str) -> Picture:
+def _node(app: Member, held: Mapping[Ref, Report]) -> Node:
+    holds = [held_for(held[ref]) for ref in sorted(held.keys() & app.local)]
+    state = "failing" if app.failures else "held" if holds else app.health.lower()
+    node = Node.of(app.ref, state, "\n".join([*app.failures, *holds]))
+    node.sync, node.link = app.sync, str(Subject("application", *app.ref[1:]))
+    return node
+
+
+def _picture(appset: Obj, apps: Sequence[Member], state: str, held: Mapping[Ref, Report]) -> Picture:
     picture = Picture()
-    root = picture.add(Node.of(ref_of(appset), health.lower()))
-    nodes = {text(app, "metadata.name"): picture.add(summaries.node_of(app)) for app in apps}
+    root = picture.add(Node.of(ref_of(appset), state))
+    nodes = {app.ref.name: picture.add(_node(app, held)) for app in apps}
     for app in apps:
-        application = Application(app, root.namespace)
-        then = nodes[application.name]
+        then = nodes[app.ref.name]
         picture.order(root.id, then.id, f"ApplicationSet {root.name} generates {then.name}")
-        for first in filter(None, map(nodes.get, application.depends_on)):
+        for first in filter(None, map(nodes.get, app.depends_on)):
             picture.order(first.id, then.id, f"{then.name} names {first.name} in {DEPENDS_ON}")
     steps: dict[int, list[Node]] = defaultdict(list)
     for entry in tables(appset, "status.applicationStatus"):

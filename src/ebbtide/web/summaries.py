@@ -3,13 +3,26 @@
 from collections.abc import Iterable
 
 from ebbtide.argo.application import Application
+from ebbtide.argo.clusters import LOCAL_NAME, LOCAL_SERVER
 from ebbtide.argo.status import listed
-from ebbtide.health import State, worst
-from ebbtide.model.objects import Obj, ref_of, tables, terminating, text
+from ebbtide.controller.refreshes.policy import SUPERSEDED
+from ebbtide.controller.store import MANAGER
+from ebbtide.health import State
+from ebbtide.model.objects import Obj, number, ref_of, table, tables, terminating, text
+from ebbtide.model.refs import Kind, Ref, some
 from ebbtide.sources.urls import shown
 from ebbtide.web.picture import Node, Remark, Subject, remarks
 
 _GOOD_CONDITIONS = ("ParametersGenerated", "ResourcesUpToDate")
+_FAILED = ("Failed", "Error")
+# What each condition is about, in the words of the page.
+_TOPICS = {
+    "ComparisonError": "Source",
+    "InvalidSpecError": "Spec",
+    "SyncError": "Sync",
+    "DeletionError": "Deletion",
+}
+_MOST_CAUSES = 3
 
 
 def health_of(app: Obj) -> str:
@@ -20,29 +33,94 @@ def sync_of(app: Obj) -> str:
     return "Syncing" if app.get("operation") else text(app, "status.sync.status") or "Unknown"
 
 
-def standing_of_set(appset: Obj, apps: Iterable[Obj]) -> tuple[str, str]:
-    """A set's health and sync, which are the worst of its Applications'."""
-    states = {state.value: state for state in State}
-    pairs = [(health_of(app), sync_of(app)) for app in apps]
-    healths = [states.get(health, State.PROGRESSING) for health, _ in pairs]
-    healths += [State.DEGRADED for remark in conditions_of(appset) if remark.level == "error"]
-    syncs = {sync for _, sync in pairs}
-    sync = next((each for each in ("Syncing", "OutOfSync", "Unknown") if each in syncs), "Synced")
-    return "Terminating" if terminating(appset) else worst(healths).value, sync
+def ref_in(resource: Obj) -> Ref:
+    kind = Kind(text(resource, "group"), text(resource, "kind"))
+    return kind.ref(text(resource, "namespace"), text(resource, "name"))
 
 
-def conditions_of(obj: Obj) -> list[Remark]:
-    """The conditions that hold and call for attention, and an operation that is running or has failed."""
+def health_in(app: Obj, resource: Obj) -> str:
+    """Argo CD 3 stores no object's health, so there only a healthy Application vouches for its objects."""
+    unstored = text(app, "status.resourceHealthSource") and health_of(app) != State.HEALTHY
+    return text(resource, "health.status") or (State.UNKNOWN if unstored else State.HEALTHY).value
+
+
+def failures_of(obj: Obj) -> list[str]:
+    """Why an Application's source, sync or health is failing, or a set's generation."""
+    found = {
+        text(each, "message"): _TOPICS.get(name, "Error")
+        for name, each in _conditions(obj)
+        if "Error" in name
+    }
+    state = table(obj, "status.operationState")
+    if _has_failed(obj, state):
+        results = tables(state, "syncResult.resources")
+        refused = (each for each in results if each.get("status") == "SyncFailed")
+        message = text(state, "message") or "it failed"
+        more = [
+            f"{ref_in(each)}: {text(each, 'message')}"
+            for each in refused
+            if text(each, "message") not in message
+        ]
+        if not any(message in said for said in found):
+            found["; ".join([message, *more[:_MOST_CAUSES]])] = "Sync"
+    failures = [f"{topic}: {message}" for message, topic in found.items()]
+    if "template" not in table(obj, "spec") and health_of(obj) == State.DEGRADED:
+        sick = (
+            each for each in tables(obj, "status.resources") if text(each, "health.status") == State.DEGRADED
+        )
+        failures.append(degraded((ref_in(each), text(each, "health.message")) for each in sick))
+    return failures
+
+
+def degraded(objects: Iterable[tuple[Ref, str]]) -> str:
+    causes = [f"{ref} is degraded" + (message and f": {message}") for ref, message in objects]
+    return f"Health: {some(causes, _MOST_CAUSES) or 'it is degraded, and its own page shows which object is'}"
+
+
+def _has_failed(app: Obj, state: Obj) -> bool:
+    """A sync that is being retried has. One that failed is history once another revision is in sync."""
+    if state.get("phase") == "Running":
+        return number(state, "retryCount") > 0
+    if state.get("phase") not in _FAILED or SUPERSEDED in tables(state, "operation.info"):
+        return False
+    sync, tried = table(app, "status.sync"), listed(state.get("syncResult"), "revision")
+    return sync.get("status") != "Synced" or tried == listed(sync, "revision")
+
+
+def _conditions(obj: Obj) -> list[tuple[str, Obj]]:
+    """Those that hold and call for attention, each with its type."""
+    holding = (each for each in tables(obj, "status.conditions") if each.get("status", "True") == "True")
+    return [(text(each, "type"), each) for each in holding if text(each, "type") not in _GOOD_CONDITIONS]
+
+
+def remarks_of(obj: Obj) -> list[Remark]:
+    """What its status says that is no failure: warnings, and an operation that is running."""
     found = []
-    for each in tables(obj, "status.conditions"):
-        name = text(each, "type")
-        if each.get("status", "True") == "True" and name not in _GOOD_CONDITIONS:
-            level = "error" if "Error" in name else "warning" if "Warning" in name else "progress"
-            found += remarks(level, [text(each, "message")])
-    phase, message = (text(obj, f"status.operationState.{key}") for key in ("phase", "message"))
-    if phase not in ("", "Succeeded"):
-        found += remarks("progress" if phase in ("Running", "Terminating") else "error", [message])
+    for name, each in _conditions(obj):
+        if "Error" not in name:
+            found += remarks("warning" if "Warning" in name else "progress", [text(each, "message")])
+    state = table(obj, "status.operationState")
+    if state.get("phase") in ("Running", "Terminating") and not _has_failed(obj, state):
+        found += remarks("progress", [text(state, "message")])
     return found
+
+
+def news_of(obj: Obj) -> list[Remark]:
+    return remarks("error", failures_of(obj)) + remarks_of(obj)
+
+
+def foreign_comparison(app: Obj) -> str:
+    """When the Application's status was last written, if another controller than Ebbtide's compares it."""
+    writers = (each for each in tables(app, "metadata.managedFields") if each.get("manager") != MANAGER)
+    comparing = (each for each in writers if "f:reconciledAt" in table(each, "fieldsV1.f:status"))
+    return max((text(each, "time") for each in comparing), default="")
+
+
+def is_local(application: Application) -> bool:
+    return (
+        application.destination.name == LOCAL_NAME
+        or application.destination.server.rstrip("/") == LOCAL_SERVER
+    )
 
 
 def node_of(app: Obj) -> Node:
@@ -54,7 +132,7 @@ def node_of(app: Obj) -> Node:
 
 def destination_of(application: Application) -> str:
     place = application.destination
-    cluster = place.name or shown(place.server).replace("https://kubernetes.default.svc", "in-cluster")
+    cluster = place.name or shown(place.server).replace(LOCAL_SERVER, LOCAL_NAME)
     return " / ".join(filter(None, (cluster, place.namespace)))
 
 

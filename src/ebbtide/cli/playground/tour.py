@@ -11,9 +11,10 @@ from ebbtide.cli.playground.demonstration import delete_at_once
 from ebbtide.cli.ui.action import announce, until_interrupted
 from ebbtide.explain.why import Connection
 from ebbtide.sandbox import Sandbox
-from ebbtide.web.apps import Source
 from ebbtide.web.console import Console
+from ebbtide.web.proposals import Proposal
 from ebbtide.web.server import serving
+from ebbtide.web.source import Source
 
 _END = "Look around, and press Ctrl-C in the terminal to stop."
 
@@ -30,38 +31,61 @@ async def platform(sandbox: Sandbox) -> None:
         console = await _open(stack, sandbox)
         console.source, home = source, str(source.subject)
 
-        async def play(action: str, before: str, during: str, *, asks: bool = True) -> None:
-            proposal = await console.propose(source.subject, action)
-            place = f"plan/{proposal.id}"
-            await console.tell(before, place)
-            while asks and proposal.phase == "proposed":  # The page's own button answers.
-                await asyncio.sleep(0.1)
-            await console.tell(during, place)
-            await asyncio.wait([proposal.task or proposal.start()])
-
-        ask = "This is the plan to install a platform. Choose an arrow to see its reason, then press Sync."
-        await play("sync", ask, "Each step starts the moment that its own needs are met.")
-        at_once = "It is up. Now delete everything at once, as Argo CD, Helm and kubectl do."
-        await console.tell(at_once, home, "Delete all at once")
-        status = await ebbtide.Cluster(console.client).status("platform", "default")
-        await delete_at_once(console.client, [each.ref for each in status.objects])
+        install = (
+            "First, install a platform. In its plan, choose a box to see what it waits for, then press Sync."
+        )
+        refs: list[ebbtide.Ref] = []
+        while not refs:  # The user may have deleted it in the meantime.
+            await _have_done(
+                console, "sync", install, "Each step starts the moment that its own needs are met."
+            )
+            at_once = "It is up. Now delete everything at once, as Argo CD, Helm and kubectl do."
+            await console.tell(at_once, home, "Delete all at once")
+            refs = [each.ref for app in await ebbtide.Cluster(console.client).apps() for each in app.objects]
+        await delete_at_once(console.client, refs)
         stuck = "The controllers went too soon, so the rest waits for ever. Choose a red box to see why."
         await console.tell(stuck, home, "Start afresh")
 
         await console.tell("Starting a fresh control plane.", home)
         fresh = Sandbox()
         await asyncio.to_thread(stack.enter_context, fresh)
-        console.client = await stack.enter_async_context(kube.connect(fresh.kubeconfig))
+        await console.stop()
+        console.move_to(await stack.enter_async_context(kube.connect(fresh.kubeconfig)))
         console.connection = Connection(kubeconfig=str(fresh.kubeconfig))
-        await play("sync", "", "Installing the same platform again.", asks=False)
-        ask = "This is the order that Ebbtide has worked out for deleting it. Press Delete."
-        await play("delete", ask, "Nothing goes while something that needs it remains.")
+        again = await console.propose(source.subject, "sync")
+        console.start(again)
+        await _have_done(console, "sync", install, "Installing the same platform again.", again)
+        ask = "Now delete it with Ebbtide. Its plan shows the order that it has worked out. Press Delete."
+        deletion = await _have_done(
+            console, "delete", ask, "Nothing goes while something that needs it remains."
+        )
         left = ", ".join(fresh.cloud())
         said = (
             f"Left in the cloud: {left}." if left else "Nothing is stuck, and nothing is left in the cloud."
         )
-        await console.tell(f"{said} {_END}", f"plan/{list(console.proposals)[-1]}")
+        await console.tell(f"{said} {_END}", f"plan/{deletion.id}")
         await asyncio.Future()
+
+
+async def _have_done(
+    console: Console, action: str, before: str, during: str, started: Proposal | None = None
+) -> Proposal:
+    """Ask until a plan of this action has succeeded. Any will do, as the user may cancel and plan again."""
+    assert console.source
+    while True:
+        earlier = {each for each in console.proposals.values() if each.task}
+        if not started:
+            await console.tell(before, str(console.source.subject), action=action)
+        while not started:
+            await asyncio.sleep(0.1)
+            begun = (each for each in console.proposals.values() if each.task and each not in earlier)
+            started = next((each for each in begun if each.action == action), None)
+        await console.tell(during, f"plan/{started.id}")
+        assert started.task
+        await asyncio.wait([started.task])
+        if started.phase == "succeeded":
+            return started
+        started = None
 
 
 async def commands(sandbox: Sandbox, lines: Sequence[str], run: Callable[[str], None]) -> None:

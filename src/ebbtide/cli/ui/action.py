@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -18,16 +19,15 @@ from ebbtide.explain.why import Connection
 from ebbtide.model.app import Sync
 from ebbtide.sources import is_chart
 from ebbtide.sources.remote.repo_server.address import RepoServerAddress
-from ebbtide.web.apps import Source
 from ebbtide.web.console import Console
 from ebbtide.web.server import serving
+from ebbtide.web.source import Files, Source
 
 
 def serve(
     flags: Flags, port: int, *, read_only: bool, allow_local: bool, repo_server: RepoServerAddress | None
 ) -> None:
     async def load(cluster: ebbtide.Cluster) -> Sync:
-        """Again before each sync, so that a plan is of the files as they are then."""
         target = await ChartTarget.of(cluster) if any(map(is_chart, flags.sources)) else ChartTarget()
         namespace = flags.namespace or cluster.namespace
         return sync_of(await asyncio.to_thread(load_app, flags, namespace, target), flags)
@@ -36,7 +36,13 @@ def serve(
         credentials = kube.load_credentials(flags.kubeconfig, flags.context)
         async with kube.Client(credentials) as client:
             read = partial(load, ebbtide.Cluster(client, credentials=credentials))
-            source = Source(await read(), None if "-" in flags.sources else read) if flags.sources else None
+            source = None
+            if flags.sources:
+                inputs = [*flags.sources, *flags.values, *flags.rules]
+                once = any(each == "-" or Path(each).is_fifo() for each in inputs)
+                files = Files(() if once else inputs)
+                files.note()
+                source = Source(await read(), None if once else read, files)
             connection = Connection(flags.context, flags.kubeconfig)
             console = Console(
                 client, connection, flags.namespace or "", source, read_only, allow_local, repo_server

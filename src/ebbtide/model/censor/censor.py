@@ -29,7 +29,10 @@ _NOT_FREE_TEXT = frozenset(
     | {"finalizer", "remedies", "unfinished", "context", "facts", "at", "since"}
 )
 _NAMED_SECRET = re.compile(rb"\bSecret/[a-z0-9-]+/[a-z0-9.-]*[a-z0-9]")
-_NAME = re.compile(rb"[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?")
+_NAME = re.compile(rb"[A-Za-z0-9](?:[A-Za-z0-9.:_-]*[A-Za-z0-9])?")
+_WORD = re.compile(rb"[A-Za-z0-9]+")
+_LONGEST_NAME = 253
+_REFERENCE = re.compile(rb"\b([A-Z][A-Za-z0-9]*)/([a-z0-9-]+)/[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?")
 _AS_PASSWORD = re.compile(
     rb"""://[^\s:/@]*:([^\s/@]+)@|"""
     rb"""(?:password|passwd|pass|pwd|token)\\?["']?(?:=|: ?)\\?["']?([^\s"'\\,;&]+)""",
@@ -52,7 +55,8 @@ class Censor:
         self._matcher = Matcher()
         self._words: dict[bytes, set[bytes]] = defaultdict(set)  # By Secret.
         self._passwords: set[bytes] = set()  # The secret values that are ordinary words.
-        self._names: set[bytes] = set()
+        self._names: set[bytes] = set()  # Of objects and their namespaces.
+        self._kinds: set[bytes] = set()
 
     def learn(self, objects: Iterable[Obj | None]) -> None:
         """Learn the values of the Secrets among the objects, and the names of all."""
@@ -65,11 +69,14 @@ class Censor:
                 self._index(value, secret)
 
     def learn_names(self, refs: Iterable[Ref]) -> None:
-        self._names.update(_bytes(name) for ref in refs for name in ref[1:])
+        for ref in refs:
+            self._names.update(map(_bytes, ref[1:]))
+            self._kinds.add(_bytes(ref.kind.name))
 
     def learn_from(self, other: "Censor") -> None:
         other._read()
         self._names |= other._names
+        self._kinds |= other._kinds
         for secret, value in other._known - self._known:
             self.learn_values([value], secret)
 
@@ -120,10 +127,26 @@ class Censor:
                 yield from (each.span() for each in re.finditer(rb"(?<!\w)%b(?!\w)" % re.escape(word), text))
 
     def _find_names(self, text: bytes) -> set[int]:
-        """The offsets of objects' names, except where one is given as a password."""
-        names = (found.span() for found in _NAME.finditer(text) if found[0] in self._names)
-        passwords = {found.span(found.lastindex or 0) for found in _AS_PASSWORD.finditer(text)}
-        return {offset for span in names if span not in passwords for offset in range(*span)}
+        """The offsets of objects' names, except where one is given as a password.
+
+        A known name also counts as a part of a longer one, as in a Pod's. So does any `Kind/namespace/name`
+        of a known kind and namespace.
+        """
+        offsets = {
+            at for found in _NAME.finditer(text) for span in self._names_in(found) for at in range(*span)
+        }
+        for found in _AS_PASSWORD.finditer(text):
+            offsets.difference_update(range(*found.span(found.lastindex or 0)))
+        for found in _REFERENCE.finditer(text):
+            if found[1] in self._kinds and found[2] in self._names:
+                offsets.update(range(*found.span()))
+        return offsets
+
+    def _names_in(self, token: re.Match[bytes]) -> Iterator[Span]:
+        if len(token[0]) <= 2 * _LONGEST_NAME:
+            words = [word.span() for word in _WORD.finditer(token.string, *token.span())]
+            spans = ((start, end) for index, (start, _) in enumerate(words) for _, end in words[index:])
+            yield from (span for span in spans if token.string[slice(*span)] in self._names)
 
     def passed(self, value: T, about: Ref | None = None) -> T:
         """A plan, an event, a status or any other value, with all its texts censored, whatever its fields."""

@@ -23,7 +23,7 @@ export async function follow(place, listeners, signal) {
       for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
         const lines = (rest + chunk.value).split("\n");
         rest = lines.pop();
-        for (const [topic, value] of lines.flatMap((line) => Object.entries(JSON.parse(line)))) listeners[topic](value);
+        for (const [topic, value] of lines.flatMap((line) => Object.entries(JSON.parse(line)))) if (!signal.aborted) listeners[topic](value);
       }
     } catch (error) {
       if (!signal.aborted) listeners.cut(error);

@@ -13,11 +13,18 @@ export class Board {
     this.heading = h("header", {});
     this.legend = h("span", { class: "pills" });
     this.panel = h("aside", { "aria-label": "Details" });
-    this.search = h("input", { type: "search", placeholder: "Find an object  /", "aria-label": "Find an object", oninput: () => this.draw() });
+    this.search = h("input", { type: "search", placeholder: "Find an object", "aria-label": "Find an object", oninput: () => this.draw() });
     const zoom = (words, label, factor) => h("button", { "aria-label": label, onclick: () => this.graph.zoom(factor) }, words);
-    const tools = h("div", { class: "tools" }, this.search, this.legend, zoom("−", "Zoom out", 1 / 1.2), zoom("+", "Zoom in", 1.2), zoom("Fit", "Fit", 0));
+    const tools = h("div", { class: "tools" }, this.search, this.legend,
+      h("span", { class: "zoom" }, zoom("−", "Zoom out", 1 / 1.2), zoom("+", "Zoom in", 1.2), zoom("Fit", "Fit", 0)));
     this.element = h("div", { class: "board" }, this.heading, tools, this.graph.element, this.panel);
-    this.element.addEventListener("keydown", (event) => event.key === "Escape" && this.select({}));
+  }
+
+  // Closes the details, and says whether any were open.
+  close() {
+    const open = this.panel.classList.contains("open");
+    if (open) this.select({});
+    return open;
   }
 
   show(view, ...heading) {
@@ -58,13 +65,24 @@ export class Board {
   draw() {
     const { view, chosen, node, select } = this, { nodes, boxes } = view.drawing, search = this.search.value;
     this.graph.draw(view.drawing, chosen, search);
-    fill(this.legend, ranked(tally(nodes.filter((each) => each.kind))).map(([state, number]) => pill(state, `${number} ${state}`)));
+    const own = view.subject?.[0] === "set" && "ApplicationSet"; // A set's page counts its Applications.
+    fill(this.legend, ranked(tally(nodes.filter((each) => each.kind && each.kind !== own))).map((each) => this.filter(...each)));
     const group = chosen.group && boxes.find((box) => box.members.includes(nodes.indexOf(node)));
     const particular = chosen.arrow ? arrowPanel(this.graph.reasons(chosen.arrow))
       : group ? groupPanel(group.members.map((index) => nodes[index]), select, search)
       : node && nodePanel(node, view, this.details, select, Boolean(this.readDetails));
     const close = h("button", { class: "close", "data-key": "close", "aria-label": "Close", onclick: () => select({}) }, "✕");
+    this.panel.classList.toggle("open", Boolean(particular));
     fill(this.panel, particular ? [close, particular] : wholePanel(view, select, search));
+  }
+
+  filter(state, number) {
+    const chosen = this.search.value === state;
+    const onclick = () => {
+      this.search.value = chosen ? "" : state;
+      this.select({});
+    };
+    return h("button", { class: "filter", "aria-pressed": `${chosen}`, "data-key": state, onclick }, pill(state, `${number} ${state}`));
   }
 }
 

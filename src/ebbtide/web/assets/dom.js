@@ -14,7 +14,7 @@ export function h(tag, attributes, ...children) {
 // Replaces the children, and keeps the keyboard's place on the one with the same `data-key`.
 export function fill(element, ...children) {
   clearTimeout(element.refill);
-  if (element.querySelector("button:active, a:active")) {
+  if (element.querySelector("button:active, a:active, label:active, input:active")) {
     element.refill = setTimeout(fill, 30, element, children); // Replacing it now would lose the click.
     return element;
   }

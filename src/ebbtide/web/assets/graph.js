@@ -1,8 +1,9 @@
 // Draws the boxes and arrows that the server has placed, and lets people move about in them.
-import { count, fill, fits, h } from "./dom.js";
-import { bar, look, named, ranked, sign, stateOf, tally } from "./states.js";
+import { fill, fits, h } from "./dom.js";
+import { bar, look, named, ranked, sign, tally, urgency, wordsOf } from "./states.js";
 
-const MARGIN = 28;
+const MARGIN = 22;
+const SMALLEST_FOR_WIDTH = 0.6, SMALLEST_FOR_HEIGHT = 0.85; // A larger graph scrolls, so that it can be read.
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export class Graph {
@@ -22,6 +23,7 @@ export class Graph {
   }
 
   draw(drawing, chosen, search) {
+    const first = !this.drawing;
     this.drawing = drawing;
     const { nodes, boxes, arrows, size } = drawing;
     const at = boxes.findIndex((box) => box.members.some((index) => nodes[index].id === chosen.id));
@@ -31,27 +33,30 @@ export class Graph {
     const inOrder = [...boxes.keys()].sort((a, b) => boxes[a].at[0] - boxes[b].at[0] || boxes[a].at[1] - boxes[b].at[1]);
     fill(this.sheet, h("svg", { width: size[0], height: size[1] }, lines), inOrder.map((index) => this.boxes[index]));
     this.resize();
+    if (first) this.reveal();
   }
 
-  box({ members, at }, chosen, search) {
+  // Scrolls to the most urgent box, if any is in trouble.
+  reveal() {
+    const [box] = this.boxes.filter((each) => urgency(each.dataset.state) <= urgency("held")).sort((a, b) => urgency(a.dataset.state) - urgency(b.dataset.state));
+    if (!box) return;
+    const [inner, outer] = [box, this.element].map((each) => each.getBoundingClientRect());
+    this.element.scrollBy(inner.left - outer.left - outer.width / 2, inner.top - outer.top - outer.height / 2);
+  }
+
+  box({ members, at, height, title, caption }, chosen, search) {
     const nodes = members.map((index) => this.drawing.nodes[index]);
     const [first] = nodes, many = nodes.length > 1;
     const [[state]] = ranked(tally(nodes));
-    const shared = (key) => nodes.every((node) => node[key] === first[key]) && first[key];
-    const name = many ? `${nodes.length} × ${shared("kind") || "objects"}` : first.name;
-    const kind = first.step ? `Step ${first.step}` : first.kind?.replace("CustomResourceDefinition", "CRD").replace("PersistentVolumeClaim", "PVC");
-    const size = first.step && first.parts && count(first.parts.length, "object");
-    const below = many ? [shared("namespace") || "choose to list them"] : [kind, size || first.namespace];
     const parts = many ? nodes : first.parts;
-    const found = nodes.some((node) => fits(search, named(node), stateOf(node)));
-    const [width, height] = this.drawing.box;
-    const label = `${many ? name : named(first)}: ${state}`;
+    const found = nodes.some((node) => fits(search, ...wordsOf(node)));
+    const label = `${many ? title : named(first)}: ${state}`;
     return h("button", {
       class: ["box", look(state)[0], many && "many", chosen && "chosen", !found && "faint"].filter(Boolean).join(" "),
-      style: { left: `${at[0]}px`, top: `${at[1]}px`, width: `${width}px`, height: `${height}px` },
+      style: { left: `${at[0]}px`, top: `${at[1]}px`, width: `${this.drawing.boxWidth}px`, height: `${height}px` },
       "data-key": first.id, "data-state": state, "aria-label": label, title: label,
       onclick: () => this.select({ id: first.id, group: many }),
-    }, sign(state), h("b", {}, name), h("small", {}, below.filter(Boolean).join(" · ")), parts && bar(tally(parts)));
+    }, sign(state), h("span", {}, h("b", {}, title), caption.map((line) => h("small", {}, line))), parts && bar(tally(parts)));
   }
 
   arrow({ ends, curve }, lit) {
@@ -70,8 +75,9 @@ export class Graph {
     return this.drawing.edges.filter(([a, b]) => from.has(a) && to.has(b)).flatMap((edge) => edge[2]);
   }
 
-  // With no factor, it goes back to fitting the window.
+  // With no factor, the whole graph fits the window, however small that makes it.
   zoom(factor) {
+    this.whole = !factor;
     this.chosenScale = factor && Math.min(Math.max(this.scale * factor, 0.1), 2.5);
     this.resize();
   }
@@ -79,8 +85,9 @@ export class Graph {
   resize() {
     if (!this.drawing) return;
     const [width, height] = this.drawing.size, { offsetWidth, offsetHeight } = this.element;
-    const fitting = Math.min((offsetWidth - 2 * MARGIN) / width, (offsetHeight - 2 * MARGIN) / height, 1.2);
-    this.scale = this.chosenScale || Math.max(fitting, 0.55);
+    const [across, down] = [(offsetWidth - 2 * MARGIN) / width, (offsetHeight - 2 * MARGIN) / height];
+    const limits = this.whole ? [across, down] : [Math.max(across, SMALLEST_FOR_WIDTH), Math.max(down, SMALLEST_FOR_HEIGHT)];
+    this.scale = this.chosenScale || Math.min(...limits, 1.2);
     this.sheet.style.transform = `scale(${this.scale})`;
     Object.assign(this.frame.style, { width: `${width * this.scale}px`, height: `${height * this.scale}px` });
   }

@@ -1,13 +1,14 @@
-// The page: which view is shown, and what can be done in it.
+// The page: which view is shown, and the banners above it.
 import { call, follow, takeToken } from "./api.js";
 import { Board } from "./board.js";
-import { count, fill, h } from "./dom.js";
-import { List, TYPES } from "./list.js";
+import { fill, h } from "./dom.js";
+import { planHeading, propose, subjectHeading, wayBack } from "./heading.js";
+import { List } from "./list.js";
 import { pill } from "./states.js";
 
 const main = document.querySelector("main");
 const byId = (id) => document.getElementById(id);
-let feed, place, screen, latest, setting = {}, prune, failure, busy, guided;
+let feed, place, screen, latest, setting, failure, busy, unattended, caption;
 
 function open() {
   takeToken();
@@ -16,6 +17,7 @@ function open() {
     screen = place ? new Board(readDetails) : new List();
     latest = failure = undefined;
     fill(main, h("p", { class: "notice" }, "Reading the cluster…"));
+    listeners.unattended("");
   }
   feed?.abort();
   feed = new AbortController();
@@ -24,13 +26,26 @@ function open() {
 
 const listeners = {
   view: show,
-  guide,
+  guide(said) {
+    caption = said;
+    // Each caption moves the page once, so that a reload leaves it where the user has taken it.
+    if (said && said.id !== sessionStorage.guided) {
+      sessionStorage.guided = said.id;
+      lead();
+    }
+    showCaption();
+  },
   lost: (reason) => alarm(reason && `The connection to the cluster is lost, so this may be out of date. Trying again. (${reason})`),
   cut: (error) => alarm(error instanceof TypeError ? "ebbtide ui does not answer. Is it still running?" : error.message),
+  unattended(words) {
+    fill(byId("unattended"), unattended = words);
+    show(latest);
+  },
   setting(given) {
+    const moved = setting && setting.cluster !== given.cluster;
     setting = given;
-    prune ??= given.prune;
-    fill(byId("cluster"), given.cluster, given.readOnly && pill("read-only"));
+    fill(byId("cluster"), h("span", {}, given.cluster), given.readOnly && pill("read-only"));
+    if (moved) open();
   },
 };
 
@@ -44,69 +59,52 @@ function show(view) {
   if (view.error) {
     if (latest && view.passing) return show({ ...latest, trouble: view.error });
     latest = undefined;
+    showCaption();
     return fill(main, h("p", { class: "notice" }, view.error, h("br", {}), h("a", { href: "#" }, "All apps")));
   }
   latest = view;
   if (!screen.element.isConnected) fill(main, screen.element);
   document.title = view.subject ? `${view.subject[2]} · Ebbtide` : "Ebbtide";
-  const problem = failure || view.trouble;
-  screen.show(view, view.subject && (view.plan ? planHeading(view) : subjectHeading(view)),
+  const problem = failure || view.trouble, page = { readOnly: setting.readOnly, unattended, button, attempt };
+  screen.show(view, view.subject && (view.plan ? planHeading : subjectHeading)(view, page),
     problem && h("p", { class: "failure", role: "alert" }, problem));
+  showCaption();
 }
 
 function readDetails({ home, group = "", kind, namespace = "", name }) {
   return call("GET", `object/${home ?? latest.subject.join("/")}?${new URLSearchParams({ group, kind, namespace, name })}`);
 }
 
+// One thing at a time, so that a plan cannot be run while the one to replace it is being made.
+async function attempt(name, act) {
+  if (busy) return show(latest);
+  [busy, failure] = [name, ""];
+  if (name !== "prune") show(latest);
+  await act().catch((error) => { failure = error.message; });
+  busy = false;
+  if (place === location.hash.slice(1)) show(latest);
+}
+
 function button(words, act, tone = "", unavailable = "") {
-  async function onclick() {
-    if (busy) return;
-    [busy, failure] = [!unavailable && words, unavailable];
-    show(latest);
-    if (busy) await act().catch((error) => { failure = error.message; });
-    busy = false;
-    show(latest);
-  }
+  const onclick = () => attempt(words, unavailable ? () => Promise.reject(new Error(unavailable)) : act);
   const attributes = { class: tone, "data-key": words, title: unavailable, "data-unavailable": Boolean(unavailable), onclick };
   return h("button", attributes, busy === words ? "Working…" : words);
 }
 
-const title = ([type, namespace, name], verb = "") =>
-  h("div", {}, h("small", {}, `${TYPES[type]} in ${namespace}`), h("h1", {}, verb + name));
-
-function subjectHeading({ subject, health, sync, cannot, running }) {
-  const propose = (action) => async () => {
-    location.hash = `plan/${(await call("POST", `plan/${subject.join("/")}/${action}?prune=${prune}`)).id}`;
-  };
-  const pruning = h("input", { type: "checkbox", checked: prune, "data-key": "prune", onchange: () => { prune = pruning.checked; } });
-  return [title(subject), pill(health), pill(sync), h("div", { class: "actions" },
-    running && h("a", { href: `#plan/${running.id}` }, `Watch the ${running.action} →`),
-    !cannot.sync && h("label", {}, pruning, "Prune"),
-    subject[0] !== "set" && button("Sync…", propose("sync"), "primary", cannot.sync),
-    button("Delete…", propose("delete"), "", cannot.delete))];
+// Goes to what the demo's caption is about.
+async function lead() {
+  const { id, place: home, action } = caption;
+  const target = action ? await propose(home, action).catch(() => home) : home;
+  if (caption.id === id) location.hash = target;
 }
 
-function planHeading({ subject, plan, drawing, remarks }) {
-  const { id, action, phase, refused, stoppable, deletions } = plan;
-  const verb = action === "sync" ? "Sync" : "Delete", asking = phase === "proposed" && !refused;
-  const claims = remarks.filter((each) => each.level === "data").length;
-  const data = claims ? `, and destroys the data of ${count(claims, "claim")}` : "";
-  const loss = deletions ? `This deletes ${count(deletions, "object")}${data}.` : "This deletes no objects.";
-  const back = action === "delete" && phase === "succeeded" ? "" : subject.join("/");
-  const finished = drawing.nodes.filter((node) => ["done", "gone"].includes(node.state)).length;
-  return [title(subject, `${verb} `), refused ? pill("failed", "refused") : pill(phase, phase.replace("proposed", "plan")),
-    h("div", { class: "actions" },
-      phase === "running" && h("progress", { value: `${finished}`, max: drawing.nodes.length }),
-      asking && h("span", {}, setting.readOnly ? "This page is read-only." : `${loss} Go ahead?`),
-      h("a", { class: "button", href: `#${back}`, "data-key": "back" }, asking ? "Cancel" : "Back"),
-      phase === "running" && stoppable && !setting.readOnly && button("Stop", () => call("POST", `stop/${id}`)),
-      asking && !setting.readOnly && button(verb, () => call("POST", `run/${id}`), deletions || action === "delete" ? "danger" : "primary"))];
-}
-
-function guide(said) {
-  fill(byId("guide"), said && [h("span", {}, said.words),
-    said.button && h("button", { class: "primary", "data-key": "onward", onclick: () => call("POST", "onward") }, said.button)]);
-  if (said && said.place !== guided) location.hash = guided = said.place;
+function showCaption() {
+  if (!caption) return fill(byId("guide"));
+  const { id, words, action, button: onward } = caption;
+  const there = action ? latest?.plan?.action === action && latest.plan.phase === "proposed" : place === caption.place;
+  fill(byId("guide"), h("span", {}, words),
+    !there && h("button", { "data-key": "lead", onclick: lead }, action ? "Show the plan" : "Show me"),
+    onward && h("button", { class: "primary", "data-key": "onward", onclick: () => call("POST", `onward/${id}`) }, onward));
 }
 
 byId("theme").onclick = () => {
@@ -114,6 +112,10 @@ byId("theme").onclick = () => {
   document.documentElement.style.colorScheme = localStorage.theme = dark ? "light" : "dark";
 };
 document.documentElement.style.colorScheme = localStorage.theme ?? "";
+addEventListener("keydown", (event) => {
+  if (event.key !== "Escape" || event.repeat || screen.close?.() || (event.target.type === "search" && event.target.value)) return;
+  if (latest?.plan && latest.plan.phase !== "running") location.hash = wayBack(latest);
+});
 addEventListener("hashchange", open);
 document.addEventListener("visibilitychange", open);
 open();

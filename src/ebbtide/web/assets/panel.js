@@ -1,6 +1,6 @@
 // What is said beside the graph: of the whole, a group, an arrow or one object.
 import { count, fits, h } from "./dom.js";
-import { named, pill, sign, stateOf, urgency } from "./states.js";
+import { named, pill, sign, stateOf, urgency, wordsOf } from "./states.js";
 
 const MOST = 100;
 const LEVELS = {
@@ -19,18 +19,21 @@ const entry = (node, select, says) =>
     sign(stateOf(node)), h("span", {}, named(node), says && h("small", {}, says)));
 
 const entries = (nodes, select, search = "") =>
-  capped(nodes.filter((node) => fits(search, named(node), stateOf(node))).sort((a, b) => urgency(stateOf(a)) - urgency(stateOf(b))),
+  capped(nodes.filter((node) => fits(search, ...wordsOf(node))).sort((a, b) => urgency(stateOf(a)) - urgency(stateOf(b))),
     (node) => entry(node, select, node.message));
 
-export function wholePanel({ drawing, facts, remarks }, select, search) {
+export function wholePanel({ drawing, facts, remarks, failures }, select, search) {
   const troubled = drawing.nodes.filter((node) => urgency(stateOf(node)) <= urgency("outofsync"));
   return [
-    search.trim() && section("Matches", entries(drawing.nodes, select, search)),
+    search.trim() && (section("Matches", entries(drawing.nodes, select, search)) || h("p", {}, "Nothing matches.")),
+    section("Failing", failures, "error"),
     Object.entries(LEVELS).map(([level, title]) =>
       section(title, remarks.filter((each) => each.level === level).map((each) => each.message), level)),
     section("To look at", entries(troubled, select)),
     h("dl", {}, Object.entries(facts).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])),
-    h("p", { class: "quiet" }, "What is on the left comes first. Choose a box or an arrow to see why."),
+    drawing.nodes.length > 0 && h("p", { class: "quiet" },
+      h("span", { class: "wide" }, "What is on the left comes first. Choose a box or an arrow to see why."),
+      h("span", { class: "narrow" }, "The objects below are in order. Choose one to see why.")),
   ];
 }
 
@@ -48,7 +51,7 @@ export function nodePanel(node, { drawing, plan }, details, select, linked) {
     h("p", { class: "quiet" }, [node.kind, node.namespace].filter(Boolean).join(" · ")),
     h("h2", {}, node.name),
     h("p", { class: "pills" }, pill(node.state), pill(node.sync), linked && node.link && h("a", { href: `#${node.link}` }, "Open →")),
-    node.message && h("p", {}, node.message),
+    node.message && h("p", { class: "message" }, node.message),
     problem && section("Could not read", [problem], "warning"),
     details?.why && why(details.why),
     section("Diff", (node.diff ?? details?.diff)?.map(difference)),

@@ -2,8 +2,9 @@
 import { h } from "./dom.js";
 
 const LOOKS = {
-  stuck: "red !", failed: "red ✕", degraded: "red ✕", waiting: "amber …", terminating: "amber ↓",
-  running: "blue ◐", syncing: "blue ◐", progressing: "blue ◐", outofsync: "amber ≠", missing: "grey ○",
+  stuck: "red !", failing: "red ✕", failed: "red ✕", degraded: "red ✕",
+  held: "amber ‖", waiting: "amber …", terminating: "amber ↓",
+  running: "blue ◐", syncing: "blue ◐", deleting: "blue ◐", progressing: "blue ◐", outofsync: "amber ≠", missing: "grey ○",
   unknown: "grey ?", suspended: "violet ‖", skipped: "grey »", delete: "rose −", stop: "rose −",
   settle: "violet …", update: "amber ~", create: "green +", start: "green +", run: "violet ▸",
   healthy: "green ✓", synced: "green ✓", done: "green ✓", succeeded: "green ✓", gone: "teal ✓",
@@ -18,6 +19,14 @@ export const sign = (state) => h("span", { class: `sign ${look(state)[0]}`, "ari
 
 export const pill = (state, words = state) =>
   state && h("span", { class: `pill ${look(state)[0]}` }, sign(state), words.replace("outofsync", "out of sync"));
+
+// An app that is failing is never shown as healthy, though its old objects may be.
+export const standing = ({ health, failures }) =>
+  (failures.length ? [pill("Failing"), !["Healthy", "Unknown"].includes(health) && pill(health)] : pill(health));
+
+// What a search looks at.
+export const wordsOf = (node) =>
+  [named(node), stateOf(node), stateOf(node).replace("outofsync", "out of sync").replace(/failing|failed|degraded/, "failing failed failure error"), node.message ?? ""];
 
 export function tally(nodes) {
   const counts = {};

@@ -1,0 +1,98 @@
+"""Whether any controller is there to act on an Application or a set. In doubt, nothing is said."""
+
+import time
+from collections.abc import Awaitable, Callable, Hashable
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple, TypeVar, cast
+
+from ebbtide.argo import workloads
+from ebbtide.argo.application import RESOURCE, SET_RESOURCE, SKIP_RECONCILE, Application
+from ebbtide.argo.namespaces import home_of
+from ebbtide.argo.values import moment
+from ebbtide.controller.replicas.shares import LEADER
+from ebbtide.engine.lease import LEASES
+from ebbtide.engine.reader import select
+from ebbtide.kube import Client
+from ebbtide.model.errors import tolerating
+from ebbtide.model.objects import Obj, kind_of, text
+from ebbtide.web.leases import Renewals
+from ebbtide.web.picture import Subject
+from ebbtide.web.summaries import foreign_comparison
+
+T = TypeVar("T")
+
+_COMPARES_WITHIN = timedelta(minutes=10)  # By default, Argo CD compares each app at least every three.
+_LEASE_AGE, _ARGO_AGE, _HOME_AGE = 1.0, 10.0, 60.0  # Seconds for which each answer is used again.
+
+
+class Charge(NamedTuple):
+    """All that decides which controller an Application or a set has. Most share one."""
+
+    namespace: str
+    reported_home: str
+    is_set: bool
+    skipped: bool  # Argo CD's controller passes it over.
+    managed: bool  # Ebbtide's takes it all the same.
+
+    @classmethod
+    def of(cls, obj: Obj) -> "Charge":
+        app, is_set = Application(obj, ""), kind_of(obj) == SET_RESOURCE.kind
+        home = text(obj, "status.controllerNamespace")
+        return cls(app.namespace, home, is_set, app.skips_reconcile and not is_set, app.managed)
+
+
+class Controllers:
+    def __init__(self, client: Client) -> None:
+        self._client, self._renewals = client, Renewals()
+        self._answers: dict[Hashable, tuple[float, Any]] = {}
+
+    async def absence_for(self, subject: Subject) -> str:
+        if subject.type == "app":
+            return ""
+        with tolerating(403):
+            resource = SET_RESOURCE if subject.type == "set" else RESOURCE
+            if obj := await self._client.get(resource, subject.namespace, subject.name):
+                charge = Charge.of(obj)
+                if charge.skipped and not charge.managed:
+                    return (
+                        f"No controller acts on this Application, as it has the annotation {SKIP_RECONCILE}."
+                    )
+                return await self.absence(charge)
+        return ""
+
+    async def absence(self, charge: Charge) -> str:
+        """A sentence that says that no controller is running, or the empty string."""
+        client, (namespace, reported, is_set, skipped, _) = self._client, charge
+        home = await self._recent(charge[:2], _HOME_AGE, lambda: home_of(client, namespace, reported))
+        with tolerating(403):
+            if not await self._recent(home, _LEASE_AGE, lambda: self._has_lapsed(home)):
+                return ""
+            key = (home, namespace, is_set)
+            if skipped or not await self._recent(key, _ARGO_AGE, lambda: self._argo_cd_runs(*key)):
+                return (
+                    f"No controller is running for the {'ApplicationSets' if is_set else 'Applications'} "
+                    f"in {namespace}. Their status may be out of date, "
+                    "and syncs and deletions wait until one starts."
+                )
+        return ""
+
+    async def _has_lapsed(self, home: str) -> bool:
+        lease = await self._client.get(LEASES, home, LEADER)
+        return self._renewals.has_lapsed(LEASES.kind.ref(home, LEADER), lease)
+
+    async def _argo_cd_runs(self, home: str, namespace: str, is_set: bool) -> bool:
+        """Argo CD's controllers hold no Lease. Outside the cluster, only their comparisons tell of them."""
+        if found := await workloads.controllers_in(self._client, home):
+            wanted = workloads.SETS if is_set else workloads.APPLICATIONS
+            return any(
+                workloads.controller_in(each) == wanted and workloads.is_running(each) for each in found
+            )
+        apps = await select(self._client, RESOURCE, namespace, metadata_only=True)
+        times = filter(None, (moment(foreign_comparison(app)) for app in apps))
+        return any(datetime.now(UTC) - each < _COMPARES_WITHIN for each in times)
+
+    async def _recent(self, key: Hashable, age: float, read: Callable[[], Awaitable[T]]) -> T:
+        if key not in self._answers or time.monotonic() - self._answers[key][0] > age:
+            answer = await read()
+            self._answers[key] = time.monotonic(), answer
+        return cast(T, self._answers[key][1])
