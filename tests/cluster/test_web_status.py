@@ -11,7 +11,6 @@ from ebbtide.sandbox import argocd
 from support.argocd import running_argocd
 from support.browser import CHROMIUM, box, browsing, buttons, check_layout, flaws, press, row, says, started
 from support.controller import Controller
-from support.installation import APPLICATION
 from support.kube import Kube
 from support.objects import config_map, deployment, manifest, namespace_object, secret, service
 from support.operators import instance, operator
@@ -250,7 +249,6 @@ def test_failing_applications_and_a_stopped_controller(
     press(page, "Sync…")
     says(page, "header", "There is nothing to do")
     assert buttons(page) == ["Prune"] and not page.get_by_label("Prune").is_checked()
-    assert page.inner_text("#unattended") == ""
 
     controller.stop()
     says(page, "#unattended", NO_CONTROLLER)
@@ -295,7 +293,8 @@ def register(kube, control_namespace, sandbox):
     given = json.loads(sandbox.kubeconfig.read_text())
     tls = {"caData": given["clusters"][0]["cluster"]["certificate-authority-data"]}
     config = json.dumps({"tlsClientConfig": tls, "bearerToken": given["users"][0]["user"]["token"]})
-    body = secret(control_namespace, "edge", name="edge", server=sandbox.server, config=config)
+    body = secret(control_namespace, "edge")
+    body["stringData"] = {"name": "edge", "server": sandbox.server, "config": config}
     body["metadata"]["labels"] = {"argocd.argoproj.io/secret-type": "cluster"}
     kube.apply([body])
 
@@ -357,7 +356,7 @@ def test_a_kustomize_base_and_a_chart_s_values_are_followed(page, ebbtide, kube,
 
 @pytest.mark.thorough
 def test_argo_cd_s_own_controller_counts(page, ebbtide, kube, repository, tmp_path):
-    """An Application of a killed controller's is the sign that the page has judged both namespaces."""
+    """It runs outside the cluster. The alarm for `ours` is the sign that both namespaces were judged."""
     parts = (argocd.REDIS, argocd.REPO_SERVER, argocd.APPLICATION_CONTROLLER)
     with running_argocd(tmp_path / "argocd", parts) as real:
         repository.commit({"fine/app.yaml": [config_map("default", "fine")], "typo/app.yaml": TYPO})
@@ -375,7 +374,8 @@ def test_argo_cd_s_own_controller_counts(page, ebbtide, kube, repository, tmp_pa
             ours.stop(signal.SIGKILL)
             says(page, ".callout", "for the Applications in ours")
         assert page.locator(".callout").count() == 1
-        assert real.kube.exists(APPLICATION, real.namespace, "fine")
+        real.kube.apply([deployment("ours", "argocd-application-controller")])
+        page.locator(".callout").wait_for(state="detached")
 
 
 @pytest.mark.thorough

@@ -95,7 +95,7 @@ class ApplicationPage:
             )
         proposal = Proposal(self._subject, action, [plan], self._censor)
         proposal.remarks += remarks("refused", [closed])
-        proposal.has_work = plan.has_changes or bool(summaries.failures_of(application.obj))
+        proposal.has_work = plan.has_changes or summaries.sync_has_failed(application.obj)
         proposal.facts["Revision"] = summaries.short(revisions)
         # A plan that showed no deletion does not license the controller to prune.
         proposal.work = lambda: self._sync(

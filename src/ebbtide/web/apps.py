@@ -43,7 +43,7 @@ class AppPage:
         async with Hints() as hints:
             hints.watch(self._client, records.SECRETS, self._app.namespace)
             if self._source:
-                hints.poll(self._source.files.have_changed)
+                hints.poll(self._source.change_detector())
             while True:
                 view = await self._look(hints, known)
                 yield view
@@ -67,6 +67,10 @@ class AppPage:
         proposal = Proposal(self._subject, action, [plan], self._censor)
         proposal.work, proposal.stoppable = lambda: self._run(plan, proposal), True
         proposal.has_work = action == "delete" or plan.has_changes or _changes_record(plan)
+        if action == "sync" and proposal.has_work and not (plan.has_changes or plan.refused):
+            proposal.remarks += remarks(
+                "note", ["No object changes. Only the app's record is brought up to date."]
+            )
         return proposal
 
     async def _run(self, plan: Plan, proposal: Proposal) -> None:
@@ -158,6 +162,6 @@ def _changes_record(plan: ExecutablePlan) -> bool:
     stored, after = plan.context.stored.get(instance), plan.context.decision.records[instance].after
     parts = ("operation", "options", "rules", "delete_hooks")
     return not (stored and after) or (
-        set(stored.record.objects) != set(after.objects)
+        {*stored.record.objects, *stored.record.leftovers} != {*after.objects, *after.leftovers}
         or any(getattr(stored.record, each) != getattr(after, each) for each in parts)
     )

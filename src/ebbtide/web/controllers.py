@@ -17,7 +17,7 @@ from ebbtide.model.errors import tolerating
 from ebbtide.model.objects import Obj, kind_of, text
 from ebbtide.web.leases import Renewals
 from ebbtide.web.picture import Subject
-from ebbtide.web.summaries import foreign_comparison
+from ebbtide.web.summaries import foreign_write
 
 T = TypeVar("T")
 
@@ -67,29 +67,31 @@ class Controllers:
         with tolerating(403):
             if not await self._recent(home, _LEASE_AGE, lambda: self._has_lapsed(home)):
                 return ""
-            key = (home, namespace, is_set)
-            if skipped or not await self._recent(key, _ARGO_AGE, lambda: self._argo_cd_runs(*key)):
-                return (
-                    f"No controller is running for the {'ApplicationSets' if is_set else 'Applications'} "
-                    f"in {namespace}. Their status may be out of date, "
-                    "and syncs and deletions wait until one starts."
-                )
+            kind = "ApplicationSets" if is_set else "Applications"
+            said = f"No controller is running for the {kind} in {namespace}"
+            if not skipped:
+                key = (home, namespace, is_set)
+                said = await self._recent(key, _ARGO_AGE, lambda: self._unless_argo_cd(*key, said))
+            return said and f"{said}. Their status may be out of date, and syncs and deletions wait for one."
         return ""
 
     async def _has_lapsed(self, home: str) -> bool:
         lease = await self._client.get(LEASES, home, LEADER)
         return self._renewals.has_lapsed(LEASES.kind.ref(home, LEADER), lease)
 
-    async def _argo_cd_runs(self, home: str, namespace: str, is_set: bool) -> bool:
-        """Argo CD's controllers hold no Lease. Outside the cluster, only their comparisons tell of them."""
+    async def _unless_argo_cd(self, home: str, namespace: str, is_set: bool, absence: str) -> str:
+        """Argo CD's controllers hold no Lease. Outside the cluster, only what they write tells of them."""
         if found := await workloads.controllers_in(self._client, home):
             wanted = workloads.SETS if is_set else workloads.APPLICATIONS
-            return any(
-                workloads.controller_in(each) == wanted and workloads.is_running(each) for each in found
-            )
-        apps = await select(self._client, RESOURCE, namespace, metadata_only=True)
-        times = filter(None, (moment(foreign_comparison(app)) for app in apps))
-        return any(datetime.now(UTC) - each < _COMPARES_WITHIN for each in times)
+            running = map(workloads.controller_in, filter(workloads.is_running, found))
+            return "" if wanted in running else absence
+        if not (apps := await select(self._client, RESOURCE, namespace, metadata_only=True)):
+            sets = await select(self._client, SET_RESOURCE, namespace, metadata_only=True)
+            return "" if any(foreign_write(each, "conditions") for each in sets) else absence
+        if not (last := moment(max(map(foreign_write, apps)))):
+            return absence
+        silent = f"No controller has compared the Applications in {namespace} since {last:%Y-%m-%d %H:%M} UTC"
+        return silent if datetime.now(UTC) - last > _COMPARES_WITHIN else ""
 
     async def _recent(self, key: Hashable, age: float, read: Callable[[], Awaitable[T]]) -> T:
         if key not in self._answers or time.monotonic() - self._answers[key][0] > age:

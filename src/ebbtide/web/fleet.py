@@ -81,7 +81,7 @@ class Fleet:
             name for app in apps for name in (app.namespace, text(app.obj, "status.controllerNamespace"))
         }
         self._censor.learn(await read_secrets(self._client, here | homes))
-        far = [app for app in apps if not summaries.is_local(app) and summaries.foreign_comparison(app.obj)]
+        far = [app for app in apps if not summaries.is_local(app) and summaries.foreign_write(app.obj)]
         with suppress(TimeoutError):
             async with asyncio.timeout(_PATIENCE):
                 await gather(map(self._learn_far, grouped((app.namespace, app) for app in far).values()))
@@ -127,8 +127,8 @@ def standing_of_set(appset: Member, apps: Sequence[Member]) -> tuple[str, str, l
     health = worst(states.get(app.health, State.PROGRESSING) for app in apps).value
     syncs = {app.sync for app in apps}
     sync = next((each for each in ("Syncing", "OutOfSync", "Unknown") if each in syncs), "Synced")
-    failing = sorted((app.ref.name, app.failures[0]) for app in apps if app.failures)
-    failures = [*appset.failures, *(f"{name}: {said}" for name, said in failing[:1])]
-    if others := [name for name, _ in failing[1:]]:
-        failures.append(f"Also failing: {some(others)}")
+    failures = list(appset.failures)
+    if failing := sorted(app.ref.name for app in apps if app.failures):
+        verb = "is" if len(failing) == 1 else "are"
+        failures.append(f"{len(failing)} of its Applications {verb} failing: {some(failing, 5)}")
     return "Terminating" if appset.health == "Terminating" else health, sync, failures

@@ -54,21 +54,32 @@ class Source:
     def __init__(
         self, request: Sync, reload: Callable[[], Awaitable[Sync]] | None = None, files: Files | None = None
     ) -> None:
-        self.request, self._reload, self.files = request, reload, files or Files()
+        self.request, self._reload, self._files = request, reload, files or Files()
         self.subject = Subject("app", request.app.namespace, request.app.name)
         self.has_been_installed = False
         self._error: EbbtideError | None = None
         self._read_at = time.monotonic()
         self._reading = asyncio.Lock()
 
+    def change_detector(self) -> Callable[[], bool]:
+        """For one page, which must also learn of a change that another page has read first."""
+        seen = self._read_at
+
+        def has_changed() -> bool:
+            nonlocal seen
+            before, seen = seen, self._read_at
+            return before != seen or self._files.have_changed()
+
+        return has_changed
+
     async def current(self, *, afresh: bool = False) -> Sync:
         """Raises what is wrong with the files as they are now."""
         async with self._reading:
-            due = self.files.may_be_remote and time.monotonic() - self._read_at > _FETCH_EVERY
+            due = self._files.may_be_remote and time.monotonic() - self._read_at > _FETCH_EVERY
             unsure = afresh or due or isinstance(self._error, ClusterError)
-            if self._reload and (unsure or await asyncio.to_thread(self.files.have_changed)):
+            if self._reload and (unsure or await asyncio.to_thread(self._files.have_changed)):
                 self._error = ClusterError("the reading of the source was cut short")
-                await asyncio.to_thread(self.files.note)
+                await asyncio.to_thread(self._files.note)
                 try:
                     self.request, self._error = await self._reload(), None
                 except EbbtideError as error:

@@ -52,7 +52,7 @@ def failures_of(obj: Obj) -> list[str]:
         if "Error" in name
     }
     state = table(obj, "status.operationState")
-    if _has_failed(obj, state):
+    if sync_has_failed(obj):
         results = tables(state, "syncResult.resources")
         refused = (each for each in results if each.get("status") == "SyncFailed")
         message = text(state, "message") or "it failed"
@@ -77,8 +77,9 @@ def degraded(objects: Iterable[tuple[Ref, str]]) -> str:
     return f"Health: {some(causes, _MOST_CAUSES) or 'it is degraded, and its own page shows which object is'}"
 
 
-def _has_failed(app: Obj, state: Obj) -> bool:
+def sync_has_failed(app: Obj) -> bool:
     """A sync that is being retried has. One that failed is history once another revision is in sync."""
+    state = table(app, "status.operationState")
     if state.get("phase") == "Running":
         return number(state, "retryCount") > 0
     if state.get("phase") not in _FAILED or SUPERSEDED in tables(state, "operation.info"):
@@ -100,7 +101,7 @@ def remarks_of(obj: Obj) -> list[Remark]:
         if "Error" not in name:
             found += remarks("warning" if "Warning" in name else "progress", [text(each, "message")])
     state = table(obj, "status.operationState")
-    if state.get("phase") in ("Running", "Terminating") and not _has_failed(obj, state):
+    if state.get("phase") in ("Running", "Terminating") and not sync_has_failed(obj):
         found += remarks("progress", [text(state, "message")])
     return found
 
@@ -109,11 +110,11 @@ def news_of(obj: Obj) -> list[Remark]:
     return remarks("error", failures_of(obj)) + remarks_of(obj)
 
 
-def foreign_comparison(app: Obj) -> str:
-    """When the Application's status was last written, if another controller than Ebbtide's compares it."""
-    writers = (each for each in tables(app, "metadata.managedFields") if each.get("manager") != MANAGER)
-    comparing = (each for each in writers if "f:reconciledAt" in table(each, "fieldsV1.f:status"))
-    return max((text(each, "time") for each in comparing), default="")
+def foreign_write(obj: Obj, field: str = "reconciledAt") -> str:
+    """When its status was last written, if that field of it is another controller's than Ebbtide's."""
+    writers = (each for each in tables(obj, "metadata.managedFields") if each.get("manager") != MANAGER)
+    owners = (each for each in writers if f"f:{field}" in table(each, "fieldsV1.f:status"))
+    return max((text(each, "time") for each in owners), default="")
 
 
 def is_local(application: Application) -> bool:

@@ -15,9 +15,9 @@ export class Board {
     this.panel = h("aside", { "aria-label": "Details" });
     this.search = h("input", { type: "search", placeholder: "Find an object", "aria-label": "Find an object", oninput: () => this.draw() });
     const zoom = (words, label, factor) => h("button", { "aria-label": label, onclick: () => this.graph.zoom(factor) }, words);
-    const tools = h("div", { class: "tools" }, this.search, this.legend,
+    this.tools = h("div", { class: "tools" }, this.search, this.legend,
       h("span", { class: "zoom" }, zoom("−", "Zoom out", 1 / 1.2), zoom("+", "Zoom in", 1.2), zoom("Fit", "Fit", 0)));
-    this.element = h("div", { class: "board" }, this.heading, tools, this.graph.element, this.panel);
+    this.element = h("div", { class: "board" }, this.heading, this.tools, this.graph.element, this.panel);
   }
 
   // Closes the details, and says whether any were open.
@@ -64,6 +64,7 @@ export class Board {
 
   draw() {
     const { view, chosen, node, select } = this, { nodes, boxes } = view.drawing, search = this.search.value;
+    this.tools.classList.toggle("idle", !nodes.length);
     this.graph.draw(view.drawing, chosen, search);
     const own = view.subject?.[0] === "set" && "ApplicationSet"; // A set's page counts its Applications.
     fill(this.legend, ranked(tally(nodes.filter((each) => each.kind && each.kind !== own))).map((each) => this.filter(...each)));

@@ -63,7 +63,7 @@ const words = ({ subject, health, sync, where, set, failures, held }) => [
 function holds(title, reports, search) {
   const found = reports.filter(({ object, message }) => fits(search, "held protect", object, message));
   const item = ({ object, holder, message, user, subject }) => h("li", {},
-    h("b", {}, object), " is held for ", h("b", {}, holder), subject && [" in ", h("a", { href: `#${subject.join("/")}` }, subject[2])],
+    h("b", {}, object), " is held for ", h("b", {}, holder), ". ", subject && h("a", { href: `#${subject.join("/")}` }, "Open its app →"),
     h("small", {}, `${message}. The deletion was asked for by ${user}.`));
   return found.length > 0 && h("section", { class: "holds" }, h("h2", {}, title),
     h("ul", {}, found.slice(0, MOST_HOLDS).map(item), found.length > MOST_HOLDS && h("li", {}, `There are ${found.length - MOST_HOLDS} more. Search to narrow them.`)));
