@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from support.browser import CHROMIUM, box, browsing, press, says, started
+from support.browser import CHROMIUM, box, browsing, buttons, check_layout, press, says, started
 from support.controller import held, release
 from support.installation import APPLICATION
 from support.objects import config_map, deployment, manifest, secret
@@ -101,6 +101,7 @@ def test_an_app_from_its_sync_to_a_stuck_deletion(page, ebbtide, kube, namespace
 
             cluster.cut()
             says(page, "#lost", "connection to the cluster is lost")
+            check_layout(page, "lost")
             cluster.open = True
             page.locator("#lost").wait_for(state="hidden")
 
@@ -148,6 +149,7 @@ def test_a_yes_is_to_what_was_shown(page, ebbtide, kube, namespace, disk):
     press(page, "Sync…")
     says(page, "header", "destroys the data of 1 claim")
     says(page, "aside .data", f"PersistentVolumeClaim/{namespace}/data")
+    check_layout(page, "data-loss")
 
     ebbtide.sync("shop", [claim, config_map(namespace, "colour", key="red")], "-n", namespace)
     press(page, "Sync")
@@ -155,11 +157,18 @@ def test_a_yes_is_to_what_was_shown(page, ebbtide, kube, namespace, disk):
     box(page, "colour", "update").wait_for()
     assert kube.get(blue)["data"] == {"key": "red"} and not kube.terminating(claim)
 
-    page.get_by_role("link", name="Back").click()
+    check_layout(page, "failed")
+    press(page, "Plan again")
+    says(page, "header", "Go ahead?")
+    earlier = page.url
+    page.get_by_role("link", name="Cancel").click()
     press(page, "Sync…")
     press(page, "Sync")
     says(page, "header .pill", "succeeded")
     assert not kube.exists(claim)
+    page.goto(earlier)
+    says(page, "header", "Another plan has been run")
+    assert buttons(page) == ["Plan again"]
     page.goto("about:blank")
 
 
@@ -210,6 +219,7 @@ def test_an_application_and_a_set(page, ebbtide, kube, namespace, controller, re
     press(page, "Delete…")
     says(page, f".box[aria-label*='{prefix}-top']", "Step 1")
     says(page, f".box[aria-label*='{prefix}-base']", "Step 2")
+    check_layout(page, "teardown")
     press(page, "Delete")
     page.locator(f".box[aria-label*='{prefix}-top']").click()
     says(page, "aside", "example.com/hold")

@@ -2,7 +2,7 @@
 
 import json
 import signal
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 import yaml
@@ -48,6 +48,17 @@ def page(browser):
 def write(file, *objects):
     file.parent.mkdir(exist_ok=True)
     file.write_text(yaml.safe_dump_all(objects))
+
+
+@contextmanager
+def demonstrating(ebbtide, *example):
+    process, address = started(ebbtide, *example, "--ui", command="demo")
+    try:
+        yield address
+    finally:
+        process.send_signal(signal.SIGTERM)  # It stops its sandboxes, which it could not if it were killed.
+        code = process.wait()
+    assert code == 0
 
 
 def go_to_list(page):
@@ -368,14 +379,24 @@ def test_argo_cd_s_own_controller_counts(page, ebbtide, kube, repository, tmp_pa
         says(page, row(page, "typo").locator(".cause"), "Source:")
         says(page, row(page, "refused").locator(".cause"), "99999")
         with Controller(real.kube, tmp_path, namespace="ours") as ours:
-            ours.wait_settled(
-                ours.deploy(repository, "default", "idle", path="fine", policy=None), sync="OutOfSync"
-            )
+            repository.commit({"ours/app.yaml": [config_map("default", "ours")]})
+            ours.wait_settled(ours.deploy(repository, "default", path="ours"))
             ours.stop(signal.SIGKILL)
             says(page, ".callout", "for the Applications in ours")
         assert page.locator(".callout").count() == 1
         real.kube.apply([deployment("ours", "argocd-application-controller")])
         page.locator(".callout").wait_for(state="detached")
+
+
+@pytest.mark.thorough
+def test_the_demo_runs_another_example_s_commands(page, ebbtide):
+    with demonstrating(ebbtide, "config-rollout") as address:
+        page.goto(address)
+        press(page, "Run it")
+        page.locator("td:first-child a").first.wait_for()
+        page.reload()
+        page.get_by_role("button", name="Run it").wait_for()
+        check_layout(page, "demo-commands")
 
 
 @pytest.mark.thorough
@@ -387,8 +408,7 @@ def test_the_demo_s_tour_survives_cancel_and_reload(page, ebbtide):
         page.reload()
         says(page, "#guide", f"ress {verb}")
 
-    process, address = started(ebbtide, "--ui", command="demo")
-    try:
+    with demonstrating(ebbtide) as address:
         page.goto(address)
         says(page, "header", "Go ahead?")
         check_layout(page, "demo-plan")
@@ -409,7 +429,3 @@ def test_the_demo_s_tour_survives_cancel_and_reload(page, ebbtide):
         press(page, "Delete")
         says(page, "#guide", "Nothing is stuck, and nothing is left in the cloud")
         check_layout(page, "demo-end")
-    finally:
-        process.send_signal(signal.SIGTERM)  # It stops its sandboxes, which it could not if it were killed.
-        code = process.wait()
-    assert code == 0

@@ -1,17 +1,23 @@
-"""The web page's guard, and its layout."""
+"""The web page's guard, its layout, and how it reads a status, a Lease and files."""
 
 import random
+from datetime import UTC, datetime, timedelta
 from itertools import combinations
+from types import SimpleNamespace
 
 import aiohttp
 import pytest
 
+from ebbtide.controller.refreshes.policy import SUPERSEDED
 from ebbtide.model.refs import Kind
 from ebbtide.sources.urls import shown
+from ebbtide.web import leases
 from ebbtide.web.console import Console
 from ebbtide.web.layout import MOST_BOXES, WIDTH, drawing, essential
 from ebbtide.web.picture import Node, Picture
 from ebbtide.web.server import serving
+from ebbtide.web.source import Files
+from ebbtide.web.summaries import failures_of
 
 
 @pytest.mark.parametrize(
@@ -65,6 +71,75 @@ def test_every_object_is_in_one_box_and_no_boxes_overlap(size):
     for upper, lower in combinations(sorted(boxes, key=lambda box: box["at"][1]), 2):
         (x, y), (u, v) = upper["at"], lower["at"]
         assert abs(x - u) >= WIDTH or v - y >= upper["height"]
+
+
+def operated(phase, sync, revision="a", **fields):
+    state = {"phase": phase, "message": "no", "syncResult": {"revision": "a"}, **fields}
+    return {"operationState": state, "sync": {"status": sync, "revision": revision}}
+
+
+@pytest.mark.parametrize(
+    ("status", "failures"),
+    [
+        ({"conditions": [{"type": "ComparisonError", "message": "no"}]}, ["Source: no"]),
+        ({"conditions": [{"type": "OrphanedResourceWarning", "message": "no"}]}, []),
+        ({"conditions": [{"type": "ErrorOccurred", "status": "True", "message": "no"}]}, ["Error: no"]),
+        ({"conditions": [{"type": "ErrorOccurred", "status": "False", "message": "all is well"}]}, []),
+        (operated("Running", "OutOfSync"), []),
+        (operated("Running", "OutOfSync", retryCount=1), ["Sync: no"]),
+        (operated("Error", "OutOfSync"), ["Sync: no"]),
+        (operated("Failed", "Synced"), ["Sync: no"]),  # As when a PostSync hook fails.
+        (operated("Failed", "Synced", revision="reverted"), []),
+        (operated("Failed", "OutOfSync", operation={"info": [SUPERSEDED]}), []),
+        (operated("Succeeded", "Synced", retryCount=1), []),
+    ],
+)
+def test_what_counts_as_failing(status, failures):
+    assert failures_of({"status": status}) == failures
+
+
+@pytest.mark.parametrize("skew", [-3600, 0, 3600])
+def test_a_lease_lapses_only_once_it_is_not_renewed_whatever_its_holder_s_clock_says(skew, monkeypatch):
+    now, renewals, ref = 0, leases.Renewals(), Kind("", "Lease").ref("a", "b")
+    monkeypatch.setattr(leases, "time", SimpleNamespace(monotonic=lambda: now))
+    for now in range(0, 60, 2):
+        renewed = datetime.now(UTC) + timedelta(seconds=skew, microseconds=now)
+        spec = {"holderIdentity": "a", "leaseDurationSeconds": 12, "renewTime": renewed.isoformat()}
+        assert not renewals.has_lapsed(ref, {"spec": spec})
+    now += 4
+    assert not renewals.has_lapsed(ref, {"spec": spec})
+    now += 9
+    assert renewals.has_lapsed(ref, {"spec": spec})
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [
+        ("app/new.yaml", True),
+        ("app/linked/new.yaml", True),
+        ("base/new.yaml", True),
+        ("settings.env", True),
+        ("library/new.yaml", True),
+        ("app/.git/index", False),
+        ("unrelated.yaml", False),
+    ],
+)
+def test_which_files_a_source_is_read_from(tmp_path, name, counts):
+    def write(name, content=""):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+
+    write("app/kustomization.yaml", "resources: [../base]")
+    write("base/kustomization.yaml", "{resources: [../app], configMapGenerator: [{envs: [../settings.env]}]}")
+    write("app/chart/Chart.yaml", "dependencies: [{repository: 'file://../../library'}]")
+    write("elsewhere/old.yaml")
+    (tmp_path / "app/linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "app/loop").symlink_to(tmp_path / "app")
+    files = Files([str(tmp_path / "app")])
+    files.note()
+    assert not files.have_changed()
+    write(name)
+    assert files.have_changed() == counts
 
 
 def test_credentials_in_a_repository_address_are_not_shown():

@@ -21,8 +21,10 @@ _END = "Look around, and press Ctrl-C in the terminal to stop."
 
 def play(name: str) -> None:
     with examples.staged(name) as (sandbox, run):
-        lines = examples.commands(name)
-        until_interrupted(platform(sandbox) if name == "platform" else commands(sandbox, lines, run))
+        is_platform = name == "platform"  # It has a tour of its own, and no README of commands.
+        until_interrupted(
+            platform(sandbox) if is_platform else commands(sandbox, examples.commands(name), run)
+        )
 
 
 async def platform(sandbox: Sandbox) -> None:
