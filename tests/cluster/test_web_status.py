@@ -11,6 +11,7 @@ from ebbtide.sandbox import argocd
 from support.argocd import running_argocd
 from support.browser import CHROMIUM, box, browsing, buttons, check_layout, flaws, press, row, says, started
 from support.controller import Controller
+from support.installation import APPLICATION
 from support.kube import Kube
 from support.objects import config_map, deployment, manifest, namespace_object, secret, service
 from support.operators import instance, operator
@@ -104,7 +105,7 @@ def test_an_app_follows_its_files_and_the_cluster(page, ebbtide, kube, namespace
     box(page, LONGER, "outofsync").wait_for()
     press(page, "Sync…")
     says(page, "header", "nothing to do without pruning")
-    page.get_by_label("Prune").check()
+    page.get_by_label("Prune").click()
     says(page, "header", "This deletes 1 object")
     check_layout(page, "plan")
     page.keyboard.press("Escape")
@@ -137,6 +138,9 @@ def test_an_app_follows_its_files_and_the_cluster(page, ebbtide, kube, namespace
     says(page, ".list", "has been deleted")
     ebbtide.delete("bystander", "-n", namespace)
     says(page, ".list", "There are no apps")
+    page.goto(f"{page.url}app/{namespace}/bystander")
+    says(page, ".notice", "there is no app bystander")
+    check_layout(page, "gone")
 
 
 def test_a_failed_sync_and_a_read_only_page(page, ebbtide, kube, namespace):
@@ -157,6 +161,7 @@ def test_a_failed_sync_and_a_read_only_page(page, ebbtide, kube, namespace):
 
     go_to_list(page)
     says(page, row(page, "worker"), "the last sync failed")
+    says(page, row(page, "worker"), f"Service/{namespace}/refused is missing")
     assert listed(page) == ["worker", "shop"]
     page.get_by_role("link", name="worker").click()
     says(page, "header .pill", "Failing")
@@ -235,7 +240,7 @@ def test_failing_applications_and_a_stopped_controller(
     for words, found in (
         ("fail", failing),
         ("error", failing),
-        ("99999", ["refused"]),
+        ("typo.yaml", [LONG]),
         ("healthy", ["fine"]),
     ):
         page.get_by_role("searchbox").fill(words)
@@ -254,6 +259,8 @@ def test_failing_applications_and_a_stopped_controller(
     box(page, LONG, "failing").click()
     page.get_by_role("link", name="Open").click()
     says(page, "aside .error", "typo.yaml")
+    press(page, "Sync…")
+    says(page, "header .failure", "typo.yaml")
     check_layout(page, "application")
     repository.commit(dict.fromkeys(broken))
     says(page, "header .pill", "Healthy")
@@ -274,6 +281,23 @@ def test_failing_applications_and_a_stopped_controller(
     controller.start()
     page.locator(".callout").first.wait_for(state="detached")
     kube.wait_until(lambda: kube.exists("ConfigMap", namespace, "more"))
+
+
+def test_a_cause_in_the_list_is_text_and_hides_secret_values(
+    page, ebbtide, kube, namespace, repository, tmp_path
+):
+    """Argo CD's controller writes such a status uncensored."""
+    home = Controller(kube, tmp_path)
+    kube.apply([secret(namespace, "login", password="hunter2-value")])
+    name = home.deploy(repository, namespace)
+    condition = {"type": "SyncError", "message": f"{MARKUP} refused hunter2-value " + "x" * 3000}
+    kube.patch(APPLICATION, home.namespace, name, {"status": {"conditions": [condition]}})
+    page.goto(started(ebbtide, "-n", home.namespace)[1])
+    says(page, ".cause", f"{MARKUP} refused (hidden)")
+    check_layout(page, "long-cause")
+    page.get_by_role("link", name=name).click()
+    says(page, "aside .error", f"{MARKUP} refused (hidden)")
+    check_layout(page, "long-failure")
 
 
 def test_what_protect_holds(page, ebbtide, kube, tmp_path):
@@ -310,6 +334,7 @@ def register(kube, control_namespace, sandbox):
     kube.apply([body])
 
 
+@pytest.mark.thorough
 def test_an_application_on_a_second_cluster(page, ebbtide, kube, controller, repository, sandbox):
     with closing(Kube(sandbox)) as far:
         there = far.unique("edge")

@@ -86,7 +86,11 @@ def operated(phase, sync, revision="a", **fields):
         ({"conditions": [{"type": "ErrorOccurred", "status": "True", "message": "no"}]}, ["Error: no"]),
         ({"conditions": [{"type": "ErrorOccurred", "status": "False", "message": "all is well"}]}, []),
         (operated("Running", "OutOfSync"), []),
-        (operated("Running", "OutOfSync", retryCount=1), ["Sync: no"]),
+        (operated("Running", "OutOfSync", retryCount=1, finishedAt="2030-01-01T00:00:00Z"), ["Sync: no"]),
+        (
+            operated("Running", "OutOfSync", retryCount=2),
+            ["Sync: it has failed, and retry 2 is under way: no"],
+        ),
         (operated("Error", "OutOfSync"), ["Sync: no"]),
         (operated("Failed", "Synced"), ["Sync: no"]),  # As when a PostSync hook fails.
         (operated("Failed", "Synced", revision="reverted"), []),

@@ -8,6 +8,7 @@ from ebbtide.health import State
 from ebbtide.kube import Client
 from ebbtide.model.app import App
 from ebbtide.model.errors import tolerating
+from ebbtide.model.refs import some
 from ebbtide.model.status import AppStatus
 from ebbtide.web.leases import Renewals
 from ebbtide.web.picture import Subject
@@ -34,7 +35,11 @@ class Attempts:
         elif await self._is_running(App(status.name, status.namespace)):
             running = "Syncing" if status.unfinished == "sync" else "Deleting"
         else:
-            unknown = f"the last {status.unfinished} failed or was cut short; run it again to finish it"
+            unknown = f"the last {status.unfinished} failed or was cut short; run it again to see why"
+            if status.unfinished == "sync":
+                behind = (each for each in status.objects if each.health != State.HEALTHY)
+                left = some((f"{each.ref} is {each.health.lower()}" for each in behind), 3)
+                unknown += left and f" ({left})"
             failures.append(f"{status.unfinished.capitalize()}: {self.errors.get(subject, unknown)}")
         if status.health == State.DEGRADED:
             failures.append(

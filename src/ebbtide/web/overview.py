@@ -1,5 +1,6 @@
 """The list of every app, Application and set. Each of its parts follows its own changes."""
 
+import asyncio
 from collections import Counter
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from ebbtide.api.cluster import Cluster
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE
 from ebbtide.engine.records import SECRETS
-from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
+from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.grouping import grouped
 from ebbtide.model.objects import Obj
 from ebbtide.model.record import APP_LABEL
@@ -77,8 +78,12 @@ async def _applications(console: Console) -> AsyncGenerator[Part]:
             charges = {
                 each.charge for each in (*apps, *sets) if each.charge.managed or not each.charge.skipped
             }
-            absences = [await console.controllers.absence(each) for each in sorted(charges)]
-            yield Part(rows, [*absences, *fleet.unread.values()])
+            absences: dict[str, str] = {}  # One sentence for each namespace is enough.
+            for each in sorted(charges, key=lambda each: each.is_set):
+                absences[each.namespace] = absences.get(each.namespace) or await console.controllers.absence(
+                    each
+                )
+            yield Part(rows, [*(absences[name] for name in sorted(absences)), *fleet.unread.values()])
             await hints.wait(_PULSE)
 
 
@@ -115,18 +120,19 @@ async def _given_app(console: Console) -> AsyncGenerator[Part]:
     if not (source := console.source):
         yield Part()
         return
-    try:
-        async with aclosing(console.page(source.subject).views()) as views:
-            async for view in views:
-                nodes = view.picture.nodes.values()
-                failures = console.censors[source.subject].passed(view.failures)
-                healths, objects = [node.state for node in nodes], frozenset(node.ref for node in nodes)
-                row = Row(source.subject, view.health, view.sync, failures, healths, objects)
-                yield Part([] if "delete" in view.cannot and source.has_been_installed else [row])
-    except EbbtideError as error:  # The other apps are still worth listing.
-        if isinstance(error, ClusterError):
-            raise
-        yield Part(alarms=[str(error)])
+    while True:
+        try:
+            async with aclosing(console.page(source.subject).views()) as views:
+                async for view in views:
+                    nodes = view.picture.nodes.values()
+                    failures = console.censors[source.subject].passed(view.failures)
+                    healths, objects = [node.state for node in nodes], frozenset(node.ref for node in nodes)
+                    row = Row(source.subject, view.health, view.sync, failures, healths, objects)
+                    yield Part([] if "delete" in view.cannot and source.has_been_installed else [row])
+        except EbbtideError as error:  # The other apps are still worth listing.
+            said = console.censors[source.subject].hide(str(error))
+            yield Part([Row(source.subject, "Unknown", "", [f"Error: {said}"], [])])
+            await asyncio.sleep(_PULSE)
 
 
 def _shown(row: Row, held: set[Ref]) -> Obj:

@@ -56,6 +56,8 @@ def failures_of(obj: Obj) -> list[str]:
         results = tables(state, "syncResult.resources")
         refused = (each for each in results if each.get("status") == "SyncFailed")
         message = text(state, "message") or "it failed"
+        if state.get("phase") == "Running" and not state.get("finishedAt"):  # The message is the retry's.
+            message = f"it has failed, and retry {number(state, 'retryCount')} is under way: {message}"
         more = [
             f"{ref_in(each)}: {text(each, 'message')}"
             for each in refused

@@ -16,7 +16,7 @@ export class Board {
     this.search = h("input", { type: "search", placeholder: "Find an object", "aria-label": "Find an object", oninput: () => this.draw() });
     const zoom = (words, label, factor) => h("button", { "aria-label": label, onclick: () => this.graph.zoom(factor) }, words);
     this.tools = h("div", { class: "tools" }, this.search, this.legend,
-      h("span", { class: "zoom" }, zoom("−", "Zoom out", 1 / 1.2), zoom("+", "Zoom in", 1.2), zoom("Fit", "Fit", 0)));
+      h("span", { class: "zoom" }, this.graph.hint, zoom("−", "Zoom out", 1 / 1.2), zoom("+", "Zoom in", 1.2), zoom("Fit", "Fit", 0)));
     this.element = h("div", { class: "board" }, this.heading, this.tools, this.graph.element, this.panel);
   }
 

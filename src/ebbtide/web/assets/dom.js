@@ -26,5 +26,8 @@ export function fill(element, ...children) {
 
 export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
+const BRIEF = 300;
+export const brief = (words) => (words?.length > BRIEF ? `${words.slice(0, BRIEF)}… (open it to read the rest)` : words);
+
 export const fits = (search, ...texts) =>
   search.toLowerCase().split(/\s+/).every((word) => texts.join(" ").toLowerCase().includes(word));

@@ -3,12 +3,14 @@ import { fill, fits, h } from "./dom.js";
 import { bar, look, named, ranked, sign, tally, urgency, wordsOf } from "./states.js";
 
 const MARGIN = 22;
-const SMALLEST_FOR_WIDTH = 0.6, SMALLEST_FOR_HEIGHT = 0.85; // A larger graph scrolls, so that it can be read.
+// A graph shrinks to the window's width down to the first scale. If it must scroll anyway, it takes the second.
+const SMALLEST = 0.45, READABLE = 0.85;
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export class Graph {
   constructor(select) {
     this.select = select;
+    this.hint = h("small", {}, "Drag to see the rest");
     this.sheet = h("div", { class: "sheet" });
     this.frame = h("div", { class: "frame" }, this.sheet);
     this.element = h("div", { class: "graph", "aria-label": "Graph", role: "group" }, this.frame);
@@ -86,10 +88,11 @@ export class Graph {
     if (!this.drawing) return;
     const [width, height] = this.drawing.size, { offsetWidth, offsetHeight } = this.element;
     const [across, down] = [(offsetWidth - 2 * MARGIN) / width, (offsetHeight - 2 * MARGIN) / height];
-    const limits = this.whole ? [across, down] : [Math.max(across, SMALLEST_FOR_WIDTH), Math.max(down, SMALLEST_FOR_HEIGHT)];
+    const limits = this.whole ? [across, down] : [across < SMALLEST ? READABLE : across, Math.max(down, READABLE)];
     this.scale = this.chosenScale || Math.min(...limits, 1.2);
     this.sheet.style.transform = `scale(${this.scale})`;
     Object.assign(this.frame.style, { width: `${width * this.scale}px`, height: `${height * this.scale}px` });
+    this.hint.hidden = this.scale <= Math.min(across, down);
   }
 
   press(event) {

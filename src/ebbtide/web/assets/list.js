@@ -1,9 +1,9 @@
 // Every app, Application and set, and what `ebbtide protect` is holding.
-import { count, fill, fits, h } from "./dom.js";
+import { brief, count, fill, fits, h } from "./dom.js";
 import { bar, pill, standing } from "./states.js";
 
 export const TYPES = { app: "App", application: "Application", set: "ApplicationSet" };
-const MOST_ROWS = 500, MOST_HOLDS = 20, LONGEST_CAUSE = 300;
+const MOST_ROWS = 500, MOST_HOLDS = 20;
 // Each filter's label, the state that it looks like, and the rows that it keeps.
 const FILTERS = [
   ["All", "", () => true],
@@ -73,7 +73,6 @@ function line(row) {
   const { subject, sync, where, set, counts, failures, held } = row;
   const [type, namespace, name] = subject, place = subject.join("/");
   const size = count(Object.values(counts).reduce((a, b) => a + b, 0), type === "set" ? "Application" : "object");
-  const brief = (cause) => (cause.length > LONGEST_CAUSE ? `${cause.slice(0, LONGEST_CAUSE)}… (open it to read the rest)` : cause);
   const cells = [
     [h("a", { href: `#${place}`, "data-key": place }, name), h("small", {}, namespace), failures.slice(0, 3).map((each) => h("p", { class: "cause" }, brief(each)))],
     [TYPES[type], set && h("small", {}, `of ${set}`)],

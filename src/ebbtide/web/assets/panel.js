@@ -1,5 +1,5 @@
 // What is said beside the graph: of the whole, a group, an arrow or one object.
-import { count, fits, h } from "./dom.js";
+import { brief, count, fits, h } from "./dom.js";
 import { named, pill, sign, stateOf, urgency, wordsOf } from "./states.js";
 
 const MOST = 100;
@@ -20,7 +20,7 @@ const entry = (node, select, says) =>
 
 const entries = (nodes, select, search = "") =>
   capped(nodes.filter((node) => fits(search, ...wordsOf(node))).sort((a, b) => urgency(stateOf(a)) - urgency(stateOf(b))),
-    (node) => entry(node, select, node.message));
+    (node) => entry(node, select, brief(node.message)));
 
 export function wholePanel({ drawing, facts, remarks, failures }, select, search) {
   const troubled = drawing.nodes.filter((node) => urgency(stateOf(node)) <= urgency("outofsync"));
