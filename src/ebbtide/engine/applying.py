@@ -17,6 +17,7 @@ from ebbtide.model.plan import Action, Step
 from ebbtide.model.tracking import describe_instance
 from ebbtide.plan.changing.drift import drift
 from ebbtide.plan.changing.fields import MANAGER, adopted, is_client_side
+from ebbtide.plan.changing.last_applied import annotated
 from ebbtide.plan.changing.replacing import with_replicas
 
 _SCALER = f"{MANAGER}-scale"
@@ -82,7 +83,7 @@ async def _write(run: Run, step: Step, body: Obj) -> Obj:
             stored = await _apply_client_side(run, step, body)
         else:
             try:
-                stored = await _apply_server_side(run, step, body)
+                stored = await _apply_server_side(run, step, annotated(body, step.work.last_applied))
             except ApiError as error:
                 # No dry run has tried a new object, or one whose kind has changed since.
                 if not is_worth_trying(error):
@@ -111,7 +112,9 @@ async def _apply_server_side(run: Run, step: Step, body: Obj) -> Obj:
 
 async def _apply_client_side(run: Run, step: Step, body: Obj) -> Obj:
     work = step.work
-    way = ClientSideApply(run.client, run.resource(step), body, work.manager, work.adopt, work.strict)
+    way = ClientSideApply(
+        run.client, run.resource(step), body, work.manager, work.adopt, work.strict, work.string_keys
+    )
     if work.put is not None:
         await _replace(run, step, work.put)
     tries = 0

@@ -9,11 +9,11 @@ from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, dig, resource_version_of, text, with_metadata
 from ebbtide.model.plan import Leftover
 from ebbtide.plan.changing import fields
+from ebbtide.plan.changing.last_applied import annotated, describe
 from ebbtide.plan.changing.merging import (
     merge_patch,
     merged,
     names_other_versions,
-    with_last_applied,
     without,
 )
 from ebbtide.plan.changing.replacing import with_replicas
@@ -37,16 +37,21 @@ class ClientSideApply:
     manager: str
     adopt: Set[str] = frozenset()  # Managers whose fields the body decides too.
     strict: bool = True
+    string_keys: tuple[str, ...] = ()
+
+    @property
+    def _annotated(self) -> Obj:
+        return annotated(self.body, describe(self.body, self.string_keys))
 
     async def create(self, *, replicas: int | None = None) -> Obj:
         """`replicas` are those of an autoscaler, and so do not count as applied."""
-        obj = with_replicas(with_last_applied(self.body), replicas)
+        obj = with_replicas(self._annotated, replicas)
         return await self.client.create(self.resource, obj, manager=self.manager, strict=self.strict)
 
     def target(self, live: Obj, leftovers: tuple[Leftover, ...] = ()) -> Obj:
         """The object that a patch asks for."""
         applied = fields.union([fields.applied(live, self.manager), fields.applied_by(live, self.adopt)])
-        obj = without(merged(with_last_applied(self.body), live, applied), leftovers)
+        obj = without(merged(self._annotated, live, applied), leftovers)
         if not fields.entries(live):
             return obj
         entries = fields.adopted(live, self.manager, self.adopt, self.body, operation="Update")

@@ -70,7 +70,9 @@ def _client_side(client: Client, change: Change, body: Obj) -> ClientSideApply:
     assert change.wanted.resource is not None
     manager = manager_for(change.goal, change.ref)
     strict = not change.wanted.options.off("Validate")
-    return ClientSideApply(client, change.wanted.resource, body, manager, change.adopt, strict)
+    return ClientSideApply(
+        client, change.wanted.resource, body, manager, change.adopt, strict, change.wanted.string_keys
+    )
 
 
 async def _try_patch(way: ClientSideApply, live: Obj, leftovers: tuple[Leftover, ...] = ()) -> Trial:

@@ -61,6 +61,8 @@ class Work:
     adopt: frozenset[str] = frozenset()  # Field managers to take over first.
     put: Obj | None = None  # A whole-object update to try first.
     client_side: bool = False  # No server-side apply is tried.
+    last_applied: str = ""  # The value that a server-side apply gives kubectl's annotation, if any.
+    string_keys: tuple[str, ...] = ()  # Those of a Secret's keys that its manifest gave as `stringData`.
     leftovers: tuple[Leftover, ...] = ()  # To remove as well.
     replicas: int | None = None  # To create the object with, though its manifest has none.
     strict: bool = True

@@ -58,8 +58,7 @@ class Change(Struct):
 
 
 def manager_for(goal: Goal, ref: Ref) -> str:
-    """Apps that share a Namespace or CRD each have a manager there, or each would undo the other's labels."""
-    return f"{fields.MANAGER}:{goal.app}"[:128] if ref.kind in kinds.CONTAINERS else fields.MANAGER
+    return fields.container_manager(str(goal.app)) if ref.kind in kinds.CONTAINERS else fields.MANAGER
 
 
 def compare(goal: Goal, wanted: Desired, snapshot: Snapshot) -> Change:

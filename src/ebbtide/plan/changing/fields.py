@@ -23,6 +23,11 @@ CLIENT_SIDE = "kubectl-client-side-apply"
 _STAMPS = {f"f:{TRACKING_ID}", f"f:{Tracking().label_key}"}
 
 
+def container_manager(app: str) -> str:
+    """Apps that share a Namespace or CRD each have a manager there, or each would undo the other's labels."""
+    return f"{MANAGER}:{app}"[:128]
+
+
 def entries(obj: Obj) -> list[Obj]:
     """The managedFields entries for the object itself, and not for its status or scale."""
     return [entry for entry in tables(obj, "metadata.managedFields") if not entry.get("subresource")]
@@ -107,12 +112,22 @@ def applied(obj: Obj, manager: str) -> Obj:
     if not entries(obj):  # The server keeps none for an object that does not fit its schema.
         return _outline(last_applied(obj))
     owned = owned_by(obj, {manager})
-    noted = _has_last_applied(owned) and is_client_side(obj, manager)
-    return last_applied_by(obj, {manager}) if noted else owned
+    if not has_last_applied(owned):
+        return owned
+    return last_applied_by(obj, {manager}) if is_client_side(obj, manager) else _without_last_applied(owned)
 
 
-def _has_last_applied(fields: Obj) -> bool:
+def has_last_applied(fields: Obj) -> bool:
     return f"f:{LAST_APPLIED}" in table(fields, "f:metadata.f:annotations")
+
+
+def _without_last_applied(fields: Obj) -> Obj:
+    metadata = dict(fields["f:metadata"])
+    if rest := {
+        k: v for k, v in metadata.pop("f:annotations").items() if k not in (".", f"f:{LAST_APPLIED}")
+    }:
+        metadata["f:annotations"] = rest
+    return {**fields, "f:metadata": metadata}
 
 
 def _outline(value: Any) -> Obj:
@@ -278,7 +293,7 @@ def _adoptable(obj: Obj, entry: Obj, body: Obj) -> Obj:
     if entry.get("operation") != "Update":
         return fields
     plain = {part: below for part, below in fields.items() if part in ("f:data", "f:metadata")}
-    if _has_last_applied(fields) and last_applied(obj):
+    if has_last_applied(fields) and last_applied(obj):
         return union([last_applied_by(obj, {text(entry, "manager")}), plain])
     # With no manifest to tell defaults by, all is taken, unless it could not be removed anyway.
     return union([_within(fields, body), plain]) if kind_of(obj) in kinds.RUN_TO_COMPLETION else fields

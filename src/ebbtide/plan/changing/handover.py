@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, dig, table, tables, text
+from ebbtide.model.annotations import STOPPED_REPLICAS
+from ebbtide.model.objects import Obj, annotation, dig, table, tables, text
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.needs.index import fits
@@ -19,7 +20,7 @@ _CALLS = {kinds.API_SERVICE: "spec", kinds.CRD: "spec.conversion.webhook.clientC
 
 def with_controllers_values(goal: Goal, wanted: Desired, body: Obj, live: Obj, snapshot: Snapshot) -> Obj:
     ref = wanted.ref
-    if ref in snapshot.autoscaled:
+    if ref in snapshot.autoscaled or annotation(live, STOPPED_REPLICAS):
         body = _with(body, "spec.replicas", dig(live, "spec.replicas"))
     if ref.kind in kinds.WEBHOOKS or ref.kind in _CALLS:
         return _with_bundles(ref, body, live)

@@ -5,28 +5,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, kind_of, table, tables, with_metadata
+from ebbtide.model.objects import Obj, table, tables
 from ebbtide.model.plan import Leftover
 from ebbtide.plan.changing import fields
 from ebbtide.plan.goals.normalise import LAST_APPLIED
 
-_ANNOTATION_BYTES = 256 * 1024  # The API server's limit for all of an object's annotations.
 # Others add to these, so a manifest that drops one drops only its own part of it.
 _SHARED = ("annotations", "binaryData", "data", "finalizers", "labels", "ownerReferences")
 _NEVER_LEFT_OVER = ("apiVersion", "binaryData", "data", "kind", "metadata", "status")
-
-
-def with_last_applied(body: Obj) -> Obj:
-    """The body, annotated with itself as kubectl would. Of a Secret's data, only the keys are noted."""
-    noted = body
-    if kind_of(body) == kinds.SECRET and "data" in body:
-        noted = {**body, "data": dict.fromkeys(table(body, "data"), "")}
-    last = json.dumps(noted, separators=(",", ":"), sort_keys=True) + "\n"
-    annotations = {**table(body, "metadata.annotations"), LAST_APPLIED: last}
-    if sum(len(f"{key}{value}".encode()) for key, value in annotations.items()) > _ANNOTATION_BYTES:
-        return body
-    return with_metadata(body, annotations=annotations)
 
 
 def merged(body: Obj, live: Obj, applied: Obj) -> Obj:

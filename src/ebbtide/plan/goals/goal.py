@@ -32,6 +32,7 @@ class Desired:
     hook: Hook | None = None
     generate_name: str = ""
     tracked: bool = True  # False for the Namespace that CreateNamespace=true makes.
+    string_keys: tuple[str, ...] = ()  # The keys of a Secret that its manifest gave as `stringData`.
 
     @property
     def is_forced(self) -> bool:

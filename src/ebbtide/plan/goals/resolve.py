@@ -10,7 +10,7 @@ from ebbtide.model.discovery import Discovery
 from ebbtide.model.errors import InputError, Origin, Problem
 from ebbtide.model.manifest import Manifest
 from ebbtide.model.need import Need, Up
-from ebbtide.model.objects import kind_of, text, version_of
+from ebbtide.model.objects import kind_of, table, text, version_of
 from ebbtide.model.options import Options
 from ebbtide.model.record import Record
 from ebbtide.model.refs import Kind, Ref
@@ -177,7 +177,17 @@ def _wanted(
         if resource and resource.namespaced and not namespace:
             faults.append("it names no namespace, and neither does the Application's destination")
         sent = normalise(body, ref, resource.api_version if resource else body["apiVersion"], app.stamp(ref))
-        wanted = Desired(ref, sent, manifest.origin, resource, own.over(options), wave, hook, prefix)
+        wanted = Desired(
+            ref,
+            sent,
+            manifest.origin,
+            resource,
+            own.over(options),
+            wave,
+            hook,
+            prefix,
+            string_keys=tuple(table(body, "stringData")),
+        )
         if hook and not hook.phases:
             skipped.append(wanted)
         else:

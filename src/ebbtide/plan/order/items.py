@@ -14,6 +14,7 @@ from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.plan.changing.changes import Change, Verb, manager_for
 from ebbtide.plan.changing.jobs import digest_of, expires
+from ebbtide.plan.changing.last_applied import kept_current
 from ebbtide.plan.changing.replacing import scaled_to
 from ebbtide.plan.changing.succession import successors_of
 from ebbtide.plan.goals.goal import Desired, Goal
@@ -168,11 +169,14 @@ class Items:
 
     def _apply_step(self, item: Item) -> Step:
         change, wanted = item.change, item.change.wanted
+        manager = manager_for(change.goal, item.ref)
         work = replace(
             item.work(),
             live=change.live,
-            manager=manager_for(change.goal, item.ref),
+            manager=manager,
             adopt=change.adopt,
+            last_applied=kept_current(wanted, change.live, {manager, *change.adopt}),
+            string_keys=wanted.string_keys,
             put=change.put,
             client_side=change.client_side or wanted.options.off("ServerSideApply"),
             leftovers=change.leftovers,

@@ -15,7 +15,7 @@ from ebbtide.plan.goals.goal import Desired, Goal
 from ebbtide.plan.goals.hooks import SCRATCH, Phase, is_hook
 
 # This annotation is written with the hook, so it holds even if the process dies before the record is saved.
-_RUN = "ebbtide.dev/hook-run"
+HOOK_RUN = "ebbtide.dev/hook-run"
 
 
 class StartedRun(NamedTuple):
@@ -32,7 +32,7 @@ def run_key(goal: Goal, ref: Ref, phase: Phase) -> str:
 
 
 def marked(goal: Goal, hook: Desired, phase: Phase, *, scratch: bool) -> Obj:
-    annotations = {**table(hook.body, "metadata.annotations"), _RUN: _run_name(goal, phase)}
+    annotations = {**table(hook.body, "metadata.annotations"), HOOK_RUN: _run_name(goal, phase)}
     if scratch and hook.hook and (mark := hook.hook.scratch_mark(goal.suffix)):
         annotations[SCRATCH] = mark
     return with_metadata(hook.body, annotations=annotations)
@@ -58,13 +58,13 @@ def _made_by(goal: Goal, hook: Desired, refs: Iterable[Ref]) -> Iterator[Ref]:
 
 def is_inherited(goal: Goal, run: Obj) -> bool:
     """Whether a controller that marks no runs, such as Argo CD's, started it for this very operation."""
-    return not annotation(run, _RUN) and is_of_this_try(goal, run)
+    return not annotation(run, HOOK_RUN) and is_of_this_try(goal, run)
 
 
 def adopted(goal: Goal, hook: Desired, snapshot: Snapshot) -> Iterator[Ref]:
     """The live runs of the hook that belong to this operation, whichever process started them."""
     for ref, obj in runs_of(goal, hook, snapshot):
-        if is_inherited(goal, obj) or annotation(obj, _RUN).startswith(f"{goal.suffix} "):
+        if is_inherited(goal, obj) or annotation(obj, HOOK_RUN).startswith(f"{goal.suffix} "):
             yield ref
 
 
@@ -117,7 +117,7 @@ def begun(goal: Goal, hook: Desired, phase: Phase, snapshot: Snapshot) -> Starte
         return StartedRun(uid_of(inherited or {}), succeeded=True, ref=ref)
     if (live := live or inherited) and (
         live is inherited
-        or annotation(live, _RUN) == _run_name(goal, phase)
+        or annotation(live, HOOK_RUN) == _run_name(goal, phase)
         or f"{phase.title} {uid_of(live)}" in goal.record.started_hooks
     ):
         uid, outcome = uid_of(live), outcome_of(live)
