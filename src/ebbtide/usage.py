@@ -17,6 +17,7 @@ _SECTIONS = {
         ("teardown", "teardown.command.teardown", "Remove, in order, what another tool installed."),
     ),
     "In place of Argo CD": (
+        ("migrate", "migrate.command.migrate", "Move from Argo CD's controllers, and back."),
         ("install", "install.install", "Install the controller."),
         (
             "controller",

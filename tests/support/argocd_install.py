@@ -22,12 +22,18 @@ _RUNNING = (REDIS, REPO_SERVER, *argocd.CONTROLLERS)
 _GROUP, _READ, _WRITE = "argoproj.io", "get list watch", "get list watch create update patch delete"
 
 
-@contextmanager
-def cluster_for_argocd(folder):
-    """A fresh cluster whose node runs Argo CD's programs for its Pods, each with its Pod's own rights."""
+def parts_in(folder):
     with pinned_argocd():
         parts = argocd.Parts(folder / "argocd", binaries.locate(*argocd.PROGRAMS))
-        parts.make_folders()
+    parts.make_folders()
+    return parts
+
+
+@contextmanager
+def cluster_for_argocd(folder, parts=None):
+    """A fresh cluster whose node runs Argo CD's programs for its Pods, each with its Pod's own rights."""
+    parts = parts or parts_in(folder)
+    with pinned_argocd():
         recipes = {
             part: (list(map(str, parts.command(part))), parts.environment(part), parts.address(part))
             for part in _RUNNING

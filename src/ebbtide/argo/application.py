@@ -39,6 +39,10 @@ REFRESH = "argocd.argoproj.io/refresh"
 SKIP_RECONCILE = "argocd.argoproj.io/skip-reconcile"
 DELETION_APPROVED = "argocd.argoproj.io/deletion-approved"
 MANAGED = "ebbtide.dev/managed"
+HANDOVER = (
+    SKIP_RECONCILE,
+    MANAGED,
+)  # The first keeps Argo CD off an app, and the second gives it to Ebbtide.
 DEPENDS_ON = "ebbtide.dev/depends-on"
 SYNC_OPTIONS = "ebbtide.dev/sync-options"
 AUTOMATED_SYNC_OPTIONS = "ebbtide.dev/automated-sync-options"

@@ -35,7 +35,7 @@ from ebbtide.controller.refreshes.reconciler import RefreshReconciler
 from ebbtide.controller.refreshes.states import AppStates
 from ebbtide.controller.replicas.shares import Shares, stop_when
 from ebbtide.controller.resolving import Resolver
-from ebbtide.controller.rivals import refuse_rivals
+from ebbtide.controller.rivals import refuse_rivals, watch_for_rivals
 from ebbtide.controller.scope import Scope
 from ebbtide.controller.serving import serving
 from ebbtide.controller.sets.credentials import CredentialsReconciler
@@ -194,9 +194,12 @@ async def run_controller(client: Client, chosen: Configuration) -> None:
             shares.clusters_changed()
             manager.triggers.share_changed()
             ready.set()
-            await gather([control.guard(), *([writer.run()] if writer else [])])
+            rivals = [watch_for_rivals(client, chosen.namespace)] if scope.replaces_argocd else []
+            await gather([control.guard(), *rivals, *([writer.run()] if writer else [])])
 
-        sharing = asyncio.create_task(shares.run(manager.triggers.is_at_work_on, stopped))
+        sharing = asyncio.create_task(
+            shares.run(manager.triggers.is_at_work_on, stopped, beside_argocd=chosen.beside_argocd)
+        )
         try:
             await gather([work(), stop_when(stopped, sharing)])
         finally:  # The work stops before the Leases go.

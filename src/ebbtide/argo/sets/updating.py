@@ -6,6 +6,8 @@ from typing import Any
 
 from ebbtide.argo.application import (
     DELETION_APPROVED,
+    HANDOVER,
+    MANAGED,
     POST_DELETE_FINALIZER,
     PRE_DELETE_FINALIZER,
     REFRESH,
@@ -14,7 +16,7 @@ from ebbtide.argo.application import (
 from ebbtide.argo.ignoring import FieldPath, without
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.normalising import normalised
-from ebbtide.model.objects import Obj, dig, table, tables, texts, with_metadata
+from ebbtide.model.objects import Obj, annotation, dig, table, tables, texts, with_metadata
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _ALWAYS_PRESERVED = (
@@ -57,7 +59,8 @@ def updated(
     """The `managed` part of the live object, once it agrees with the set."""
     now, then = managed(live), managed(wanted)
     metadata = then["metadata"]
-    for what, always in (("labels", ()), ("annotations", _ALWAYS_PRESERVED)):
+    handover = HANDOVER if annotation(live, MANAGED) else ()
+    for what, always in (("labels", ()), ("annotations", (*_ALWAYS_PRESERVED, *handover))):
         present = table(now["metadata"], what)
         if kept := {key: present[key] for key in (*appset.preserved(what), *always) if key in present}:
             metadata[what] = {**metadata.get(what, {}), **kept}

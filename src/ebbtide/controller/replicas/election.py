@@ -141,11 +141,8 @@ class _Candidate:
         }
         if holder and holder != self._holder:
             spec |= {"acquireTime": stamp, "leaseTransitions": number(spec, "leaseTransitions", -1) + 1}
-        metadata = table(self._lease, "metadata") or {
-            "name": self._name,
-            "namespace": self._namespace,
-            "labels": self._labels,
-        }
+        metadata = {"name": self._name, "namespace": self._namespace, **table(self._lease, "metadata")}
+        metadata["labels"] = table(metadata, "labels") | self._labels
         body = {"apiVersion": LEASES.api_version, "kind": "Lease", "metadata": metadata, "spec": spec}
         write = self._client.replace if self._lease else self._client.create
         self._has_written = True

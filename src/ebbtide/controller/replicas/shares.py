@@ -30,6 +30,7 @@ from ebbtide.tasks import gather
 
 LEADER = "ebbtide-controller"
 ROLE = "ebbtide.dev/lease"  # A label: "replica" or "cluster".
+BESIDE = "ebbtide.dev/beside-argocd"  # A label on the leader's Lease, for `ebbtide migrate` to go by.
 SERVER = "ebbtide.dev/server"
 PENDING = (
     "ebbtide.dev/doomed"  # On a replica's Lease: by parent, the Applications that it is about to delete.
@@ -77,21 +78,26 @@ class Shares:
             self._needed.set()
         self._changed.set()
 
-    async def run(self, is_at_work_on: Callable[[str], bool], stopped: asyncio.Event) -> None:
+    async def run(
+        self, is_at_work_on: Callable[[str], bool], stopped: asyncio.Event, *, beside_argocd: bool = False
+    ) -> None:
         """It gives its Leases up only when cancelled. `stopped` is set as soon as all work must end."""
         if client := self._client:
-            await gather([self._lead(client, stopped), self._take_part(client, is_at_work_on, stopped)])
+            await gather(
+                [self._lead(client, stopped, beside_argocd), self._take_part(client, is_at_work_on, stopped)]
+            )
 
     async def _hold(self, tenure: Tenure, stopped: asyncio.Event) -> None:
         await tenure.wait()
         stopped.set()
         await asyncio.Future()
 
-    async def _lead(self, client: Client, stopped: asyncio.Event) -> None:
+    async def _lead(self, client: Client, stopped: asyncio.Event, beside_argocd: bool) -> None:
         def stand_by(holder: str) -> None:
             log.info("standing by while %s leads", holder)
 
-        async with leading(client, self._control.namespace, LEADER, stand_by) as tenure:
+        labels = {BESIDE: str(beside_argocd).lower()}
+        async with leading(client, self._control.namespace, LEADER, stand_by, labels) as tenure:
             self._tenures.append(tenure)
             self.leads = True
             self.on_change()

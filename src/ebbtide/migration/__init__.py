@@ -1,0 +1,1 @@
+"""Moving Applications from Argo CD's controllers to Ebbtide's, and back."""
