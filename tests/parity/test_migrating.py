@@ -170,7 +170,7 @@ def test_there_and_back_with_an_argo_cd_that_manages_itself(pods, repository, eb
 
     mark, before = kube.mark(), uids_in(kube, SHOP, NAMESPACE)
     back = migrate("out", *rendering)
-    assert replicas(kube) == [1, 1] and "Synced" not in back.err
+    assert replicas(kube) == [1, 1] and back.err == "", back
     settle(argocd, names, None)
     assert traces_in(kube, SHOP, NAMESPACE) == []
     assert uids_in(kube, SHOP, NAMESPACE) == before

@@ -114,7 +114,8 @@ class Controller(Installation):
 
     def configure(self, **data):
         """Replace argocd-cm."""
-        metadata = {"name": "argocd-cm", "namespace": self.namespace}
+        labels = {"app.kubernetes.io/part-of": "argocd"}
+        metadata = {"name": "argocd-cm", "namespace": self.namespace, "labels": labels}
         data = {"timeout.reconciliation": "1s", **data}
         self.kube.apply([{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}])
 

@@ -173,12 +173,13 @@ async def _report_comparisons(installation: Installation, progress: Progress, ke
     present = installation.control.applications
 
     async def uncompared() -> list[str]:
-        return [f"Argo CD to compare {key}" for key in keys if key in present and present[key].refresh]
+        asked = [key for key in keys if key in present and present[key].refresh]
+        return [f"Argo CD to compare {some(asked, 5)}"] if asked else []
 
     if progress.dry_run or (installation.is_whole and not installation.workloads_of(APPLICATIONS)):
         return
     try:
-        await progress.wait(uncompared, "they are its all the same", within=_ANSWER_WITHIN)
+        await progress.wait(uncompared, "they are handed back, so see that its controller runs", within=_ANSWER_WITHIN)
     except TimedOut as late:
         progress.warn(str(late))
     compared = [present[key] for key in keys if key in present and not present[key].refresh]
