@@ -179,7 +179,9 @@ async def _report_comparisons(installation: Installation, progress: Progress, ke
     if progress.dry_run or (installation.is_whole and not installation.workloads_of(APPLICATIONS)):
         return
     try:
-        await progress.wait(uncompared, "they are handed back, so see that its controller runs", within=_ANSWER_WITHIN)
+        await progress.wait(
+            uncompared, "they are handed back, so see that its controller runs", within=_ANSWER_WITHIN
+        )
     except TimedOut as late:
         progress.warn(str(late))
     compared = [present[key] for key in keys if key in present and not present[key].refresh]

@@ -73,6 +73,7 @@ class Neighbourhood:
     ) -> None:
         self._exact = exact
         self._objects, self._unread, self._discovery, self._rules = objects, unread, discovery, rules
+        self._populated = [(kind, refs) for kind, refs in unread.refs.items() if refs]
         self._index: dict[str, list[Ref]] = defaultdict(list)
         self._named: dict[tuple[str, str], list[Ref]] = defaultdict(list)
         for ref, obj in objects.items():
@@ -295,11 +296,11 @@ class Neighbourhood:
     def _called(self, namespace: str, name: str) -> Iterator[Ref]:
         for place in {namespace, ""}:
             yield from self._named.get((place, name), ())
-            for kind, refs in self._unread.refs.items():
+            for kind, refs in self._populated:
                 if place == ANY:
                     yield from (ref for ref in refs if ref.name == name)
-                elif (ref := kind.ref(place, name)) in refs:
-                    yield ref
+                elif (kind, place, name) in refs:  # Making a Ref of each would take most of a walk's time.
+                    yield kind.ref(place, name)
 
     def _matching(self, match: Match) -> list[Ref]:
         if not self._is_new("matching", match.group, match.kind):

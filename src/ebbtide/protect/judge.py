@@ -8,7 +8,7 @@ from ebbtide.model.multi_index import MultiIndex
 from ebbtide.model.refs import Ref
 from ebbtide.model.rules import Rule
 from ebbtide.plan.holding.holds import Hold, Question
-from ebbtide.protect.search import Search
+from ebbtide.protect.search import RecentIndexes, Search
 from ebbtide.protect.store import Store
 
 # In seconds. An answer cannot know all that could come to matter, such as an object that was not sampled.
@@ -25,6 +25,7 @@ class Judge:
         self._store, self._shipped, self._declared, self._on_doubt = store, shipped, declared, on_doubt
         self._kept: dict[Question, tuple[Hold | None, float]] = {}  # With the time until which each holds.
         self._resting: MultiIndex[Question] = MultiIndex()  # By object and by index key.
+        self._recent = RecentIndexes()
         self._going: dict[Ref, float] = {}
 
     def hold_on(self, question: Question) -> Hold | None:
@@ -34,7 +35,9 @@ class Judge:
         if self._store.get(question.ref) is None:
             return None
         self._going = {ref: until for ref, until in self._going.items() if now < until}
-        answer = Search(self._store, self._shipped, self._declared, self._going).answer(question)
+        answer = Search(self._store, self._shipped, self._declared, self._going, self._recent).answer(
+            question
+        )
         if answer.refs:
             self._kept[question] = answer.hold, now + (_NO_LASTS if answer.hold else _YES_LASTS)
             self._resting.put(question, (*answer.refs, *answer.keys))

@@ -26,6 +26,7 @@ from ebbtide.protect.store import Store, body_of
 _ALIKE = 2  # Of finalized objects that are alike, how many are read to learn who their controller is.
 _BATCHES = (4, 40, 200)  # Of objects that name the one in question, how many are read in each further try.
 _MOST_WITHIN = 20  # Of a CRD's objects that others of them name, how many are asked about.
+_RECENT = 8
 _RUN_BY_OTHERS = frozenset({kinds.CONTROLLER_REVISION, kinds.POD, kinds.REPLICA_SET})
 
 
@@ -37,12 +38,35 @@ class Answer:
     keys: set[Hashable] = field(default_factory=set)
 
 
+class RecentIndexes:
+    """A controller's account, roles and config have one neighbourhood, and a tool deletes them in a burst.
+
+    An index remembers the needs that were inferred from it, so equal objects share one.
+    """
+
+    def __init__(self) -> None:
+        self._kept: dict[Hashable, ObjectIndex] = {}
+
+    def share(self, contents: Hashable, index: ObjectIndex) -> ObjectIndex:
+        known = self._kept.pop(contents, None)
+        self._kept[contents] = known if known and known.discovery is index.discovery else index
+        if len(self._kept) > _RECENT:
+            del self._kept[next(iter(self._kept))]
+        return self._kept[contents]
+
+
 class Search:
     """`going` has the objects whose deletion has just been let through, which the cache may not show yet."""
 
     def __init__(
-        self, store: Store, shipped: Sequence[Rule], declared: Sequence[Rule], going: Collection[Ref] = ()
+        self,
+        store: Store,
+        shipped: Sequence[Rule],
+        declared: Sequence[Rule],
+        going: Collection[Ref],
+        recent: RecentIndexes,
     ) -> None:
+        self._recent = recent
         self._store, self._rules, self._declared, self._going = store, (*declared, *shipped), declared, going
         self._refs = store.refs
         self._keys: set[Hashable] = set()
@@ -207,7 +231,9 @@ class Search:
                     objects[ref] = with_metadata(obj, deletionTimestamp="now") if ref in self._going else obj
                     if note_of(entry).likeness:  # A finalizer is removed by way of these.
                         walk.add_context(self._intercepting(ref.kind))
-        return ObjectIndex(objects, store.discovery, self._rules)
+        contents = frozenset((ref, (e := store.get(ref)) and e.body, ref in self._going) for ref in objects)
+        index = ObjectIndex(dict(sorted(objects.items())), store.discovery, self._rules)
+        return self._recent.share(contents, index)
 
     def _intercepting(self, kind: Kind) -> list[Ref]:
         resource = self._store.discovery.find(kind)
