@@ -89,21 +89,21 @@ kustomize-versions:
 submodules:
   section: Rendering
   argo: Fetches git submodules
-  ebbtide: An error for a source that would read one
-  reason: Not supported, and an empty folder would prune its objects
+  ebbtide: Without [`--repo-server`](repo-server.md), an error for a source that would read one
+  reason: An empty folder would prune its objects
 
 rendering-plugins:
   section: Rendering
   argo: Runs config management plugins and, if `kustomize.buildOptions` say so, Kustomize's
-  ebbtide: An error for the first. The options for the second are left out, with a warning
+  ebbtide: Without `--repo-server`, an error for the first. The options for the second are left out, with a warning
   reason: A repository cannot run programs in the controller
   read: reposerver/repository/repository.go
 
 cloud-credentials:
   section: Rendering
   argo: Takes GitHub App, Google Cloud and Azure credentials, and `enableLfs`
-  ebbtide: An [error](repositories.md#not-supported)
-  reason: Not supported
+  ebbtide: Without `--repo-server`, an [error](repositories.md#not-supported)
+  reason: Only the repo server supports them
   read: pkg/apis/application/v1alpha1/repository_types.go
 
 release-names-are-text:
@@ -653,8 +653,8 @@ incomplete-generators:
 submodules-in-generators:
   section: Generators
   argo: '`directories`, and the newer `files`, look inside submodules'
-  ebbtide: It is an error, and nothing changes
-  reason: Submodules are not supported
+  ebbtide: Without `--repo-server` it is an error, and nothing changes
+  reason: Only the repo server fetches submodules
   read: reposerver/repository/repository.go
 
 unsupported-in-generators:

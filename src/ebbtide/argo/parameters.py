@@ -79,7 +79,7 @@ class Parameters:
 
     def forbids_scm(self, api: str, *, must_be_listed: bool = False) -> str:
         """Why a pull-request generator may not ask that `api`. Empty means the provider's public one."""
-        if reason := self._turned_off(SCM_ENABLED, "pull-request generators are"):
+        if reason := self._turned_off(SCM_ENABLED, "scmProvider and pullRequest generators are"):
             return reason
         allowed = listed(self.text(SCM_ALLOWED))
         if api and (allowed or must_be_listed) and api not in allowed:
