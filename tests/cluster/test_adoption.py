@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from base64 import b64encode
 
 import pytest
 import yaml
@@ -103,7 +104,8 @@ def test_adoption_is_in_place_and_a_field_dropped_later_goes(app, install, kube,
     live = [kube.get(obj) for obj in shop(namespace)]
     assert list(map(uid, live)) == before
     assert len(app.names("ReplicaSet")) == 1
-    assert not any(LAST_APPLIED in obj["metadata"]["annotations"] for obj in live)
+    noted = "".join(obj["metadata"]["annotations"].get(LAST_APPLIED, "") for obj in live)
+    assert PASSWORD not in noted and b64encode(PASSWORD.encode()).decode() not in noted
     assert app.sync(shop(namespace)).story == []
 
     app.sync(shop(namespace, trimmed=True), "--no-wait")

@@ -135,7 +135,7 @@ def test_a_repeat_can_come_change_and_go(app, kube, namespace):
         app.sync([web(*names)])
         live = kube.get(web())
         assert [port["name"] for port in live["spec"]["template"]["spec"]["containers"][0]["ports"]] == names
-    assert LAST_APPLIED not in live["metadata"]["annotations"]
+    assert '"name":"d"' in live["metadata"]["annotations"][LAST_APPLIED]
     assert [e["operation"] for e in live["metadata"]["managedFields"] if e["manager"] == "ebbtide"] == [
         "Apply"
     ]
@@ -253,6 +253,6 @@ def test_server_side_apply_false_is_honoured(app, kube, namespace):
     ] == []
     assert "colour" in texts[-1]
     noted = kube.get(source()[0])["metadata"]["annotations"][LAST_APPLIED]
-    assert json.loads(noted)["data"] == {"key": ""}
+    assert json.loads(noted)["stringData"] == {"key": ""}
     for hidden in ("correct-horse", b64encode(b"correct-horse").decode(), "eA=="):
         assert hidden not in "".join(texts)

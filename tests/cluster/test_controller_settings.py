@@ -153,10 +153,15 @@ def test_the_settings_of_a_large_installation_take_effect(deploy, controller, ku
     kube.patch(web, change, type="strategic")
     assert app.refresh()["sync"]["status"] == "Synced"
     assert kube.get(web)["spec"]["replicas"] == 0
-    for tags in "bc":  # Each update is put through the settings' jq expressions, of which one is broken.
-        kube.patch("Service", namespace, "web", {"metadata": {"annotations": {"other": tags}}})
-        controller.wait_logged("ignores nothing")
-    assert len([each for each in controller.logs() if "ignores nothing" in each["message"]]) == 1
+
+    def complaints():
+        """An update is put through the settings' jq expressions, unless a refresh is due anyway."""
+        kube.patch("Service", namespace, "web", {"metadata": {"annotations": {"other": kube.unique()}}})
+        return [each for each in controller.logs() if "ignores nothing" in each["message"]]
+
+    kube.wait_until(complaints)
+    app.refresh()
+    assert len(complaints()) == 1
     kube.discard([queue, queues])
 
 

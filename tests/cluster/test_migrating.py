@@ -12,10 +12,16 @@ from ebbtide.plan.goals.normalise import LAST_APPLIED
 from support.appsets import Set, cluster_secret, listing
 from support.changing import edited
 from support.controller import Controller, held, release
+from support.driver import hook
 from support.kube import EBBTIDE
 from support.migrating import Migrate, traces_in, uids_in
-from support.objects import claim, config_map, deployment, secret
+from support.objects import claim, config_map, deployment, grant, job, rule, secret
 
+RANDOM_CHART = {
+    "chart/Chart.yaml": "apiVersion: v2\nname: chart\nversion: 1.0.0\n",
+    "chart/templates/a.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: made-up}\n"
+    "stringData: {password: x{{ randAlphaNum 16 }} }\n",
+}
 BROKEN = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ["
 
 
@@ -39,6 +45,15 @@ def stand_ins(controller, *arguments):
     ]
     controller.kube.apply(workloads)
     return workloads
+
+
+def kubeconfig_of(kube, namespace, folder):
+    """For the default ServiceAccount there."""
+    path = f"/api/v1/namespaces/{namespace}/serviceaccounts/default/token"
+    config = json.loads(kube.sandbox.kubeconfig.read_text())
+    config["users"][0]["user"] = {"token": kube.request("POST", path, {"spec": {}})["status"]["token"]}
+    (folder / "limited").write_text(json.dumps(config))
+    return folder / "limited"
 
 
 def replicas(kube, workloads):
@@ -88,6 +103,7 @@ def test_check_gives_each_app_and_set_a_verdict_and_writes_nothing(
     assert "4 would move silently, 3 would change objects, and 1 cannot move." in text
     assert migrate.verdicts("--app", f" {same.upper()} ", "--app", manual).keys() == {same, manual}
     assert f"did you mean {same}?" in migrate("check", "--app", same[:-1], code=1).err
+    assert "with -n" in migrate("check", "-n", namespace, code=1).err
     assert "Redis" in migrate("check", "--app", same, "--redis", "127.0.0.1:1", code=1).out
 
     refusal = migrate("in", "--yes", code=1).err
@@ -109,6 +125,7 @@ def test_a_move_that_is_cut_short_goes_on_or_back(controller, migrate, kube, rep
     kube.patch(pod, {"metadata": {"annotations": {"sandbox.ebbtide.dev/terminate-after": "30"}}})
     late = migrate("in", "--timeout=2", "-o", "json", code=1).json()
     assert "the Pods of" in late["errors"][0] and replicas(kube, workloads) == [2, 0]
+    assert f"no controller runs {running}" in late["errors"][1]
     path = f"/api/v1/namespaces/{controller.namespace}/pods/{pod['metadata']['name']}"
     kube.request("DELETE", path, gracePeriodSeconds=0)
 
@@ -117,7 +134,7 @@ def test_a_move_that_is_cut_short_goes_on_or_back(controller, migrate, kube, rep
     migrate("in")
     assert replicas(kube, workloads) == [0, 0]
     assert migrate("in").out.endswith("Nothing to do.\n")
-    assert controller.get(running)["metadata"]["annotations"][MANAGED] == "true"
+    assert not {MANAGED, SKIP_RECONCILE} & controller.get(running)["metadata"]["annotations"].keys()
     assert controller.get(paused)["metadata"]["annotations"] == {SKIP_RECONCILE: "true"}
     assert "leave out --app" in migrate("out", "--app", running, code=1).err
 
@@ -159,15 +176,15 @@ def test_out_cleans_up_after_a_dead_controller_and_spares_other_apps(
     assert uids_in(kube, home, namespace) == before
     noted = json.loads(kube.get(web)["metadata"]["annotations"][LAST_APPLIED])
     assert noted["spec"]["strategy"] == {} and noted["spec"]["template"]["spec"]["nodeSelector"]
-    assert json.loads(kube.get("Secret", namespace, "keys")["metadata"]["annotations"][LAST_APPLIED])[
-        "data"
-    ] == {"password": ""}
+    noted = json.loads(kube.get("Secret", namespace, "keys")["metadata"]["annotations"][LAST_APPLIED])
+    assert noted["stringData"] == {"password": ""} and "data" not in noted
     tenants.delete()
     tenants.wait_gone()
     kube.delete("Namespace", "", made)
 
 
-def test_out_asks_before_argo_cd_would_delete_what_ebbtide_holds_back(
+@pytest.mark.usefixtures("tools")
+def test_out_asks_before_argo_cd_would_undo_what_ebbtide_holds_back(
     controller, migrate, kube, repository, namespace
 ):
     with controller:
@@ -176,6 +193,23 @@ def test_out_asks_before_argo_cd_would_delete_what_ebbtide_holds_back(
         repository.commit({"app/app.yaml": data})
         kube.wait_until(lambda: all(map(kube.exists, data)))
         tenants = Set.of(controller, repository, namespace, {"a": [held(namespace, "a")]}).settled(1)
+        emptied = Set.of(controller, repository, namespace, {"b": [config_map(namespace, "b")]}).settled(1)
+        expiring = edited(job(namespace, "once"), {"spec.ttlSecondsAfterFinished": 0})
+        controller.deploy_all(repository, namespace, {"job": [expiring]})
+        kube.wait_gone(expiring)
+        repository.commit(
+            RANDOM_CHART
+            | {
+                "hooked/app.yaml": [
+                    hook("PreSync", job(namespace, "slow", never_ready=True)),
+                    config_map(namespace, "after"),
+                ]
+            }
+        )
+        controller.wait_settled(controller.deploy(repository, namespace, path="chart"))
+        hooked = controller.deploy(repository, namespace, path="hooked")
+        kube.wait_until(lambda: kube.exists("Job", namespace, "slow"))
+    emptied.change(generators=listing())
     repository.commit({"app/app.yaml": data[1:]})
     tenants.delete()
 
@@ -183,10 +217,62 @@ def test_out_asks_before_argo_cd_would_delete_what_ebbtide_holds_back(
     refusal = migrate("out", code=1).err
     assert f"would prune PersistentVolumeClaim/{namespace}/data" in refusal
     assert f"would delete {tenants.app('a')}" in refusal
+    assert f"would delete {emptied.app('b')}" in refusal
+    assert f"would run Job/{namespace}/once again" in refusal
+    assert "generated values in the Secret made-up" in refusal
+    assert f"{hooked}, Argo CD would resume an unfinished sync" in refusal
+    emptied.change(template={"metadata": {"annotations": {MANAGED: "true"}}})
+    assert f"the template of ApplicationSet {emptied.name}" in migrate("out", "--yes", code=1).err
+    emptied.change(template={"metadata": {"annotations": None}})
     assert kube.writes(mark, agent=EBBTIDE) == []
     migrate("out", "--yes")
     tenants.wait_gone()
     release(kube, held(namespace, "a"))
+
+
+def test_in_switches_the_installed_controller_and_out_stops_it(
+    controller, migrate, kube, repository, namespace, ebbtide
+):
+    name, home = controller.deploy(repository, namespace, policy={}), controller.namespace
+    repository.commit({"app.yaml": [config_map(namespace, "a")]})
+    workloads = stand_ins(controller)
+    installed = deployment(home, "ebbtide-controller", args=["controller", "--beside-argocd"])
+    kube.apply(installed)
+    assert "would not; run `ebbtide install" in migrate("check", "--repo-server", "127.0.0.1:1", code=1).out
+    migrate("in")
+    assert kube.get(installed)["spec"]["template"]["spec"]["containers"][0]["args"] == ["controller"]
+    assert MANAGED not in controller.get(name)["metadata"].get("annotations", {})
+    migrate("out", "--timeout=1")
+    assert replicas(kube, [installed, *workloads]) == [0, 2, 1]
+    migrate("in")
+    assert replicas(kube, [installed, *workloads]) == [1, 0, 0]
+
+
+def test_too_few_rights_leave_no_app_unattended_and_no_field_unreported(
+    controller, migrate, kube, repository, namespace, tmp_path
+):
+    with controller:
+        (name,) = controller.deploy_all(repository, namespace, {"a": [job(namespace, "once")]})
+    workloads = stand_ins(controller)
+    rules = [
+        rule("", "*", "*"),
+        rule("argoproj.io", "*", "*"),
+        rule("coordination.k8s.io", "*", "*"),
+        rule("apps", "*", "get list watch"),
+    ]
+    rights = grant(
+        kube.unique("migrator"), namespace, "default", [*rules, rule("batch", "*", "get list watch")]
+    )
+    kube.apply(rights)
+    limited = ("--kubeconfig", kubeconfig_of(kube, namespace, tmp_path))
+    kube.wait_until(lambda: "cannot scale" in migrate("in", *limited, code=1).err)
+    assert "annotations" not in controller.get(name)["metadata"] and replicas(kube, workloads) == [2, 1]
+
+    kube.apply(grant(rights[0]["metadata"]["name"], namespace, "default", rules))
+    kube.wait_until(lambda: migrate("out", "--dry-run", *limited, code=None).code)
+    assert "kind Job cannot be listed" in migrate("out", "--timeout=1", *limited, code=1).err
+    assert controller.records(name) == ["Secret"]
+    kube.discard(rights)
 
 
 def test_the_last_applied_annotation_is_kept_current_and_is_no_drift(kube, namespace, ebbtide):

@@ -24,7 +24,17 @@ from support.driver import hook, options
 from support.installation import Installation
 from support.kube import EBBTIDE
 from support.migrating import Migrate, traces_in, uids_in
-from support.objects import config_map, deployment, job, manifest, namespace_object, only, secret, service
+from support.objects import (
+    claim,
+    config_map,
+    deployment,
+    job,
+    manifest,
+    namespace_object,
+    only,
+    secret,
+    service,
+)
 from support.plugins import running_plugin
 
 SHOP = "shop"
@@ -106,8 +116,7 @@ def test_there_and_back_with_an_argo_cd_that_manages_itself(pods, repository, eb
     controllers = [
         each for each in only(stock, "StatefulSet", "Deployment") if each["metadata"]["name"] in CONTROLLERS
     ]
-    for each in controllers:
-        each["spec"]["replicas"] = 1
+    controllers[0]["spec"]["replicas"] = 1  # The other one's manifest has none.
     kube.apply([*stock, namespace_object(SHOP)])
     apps = {
         name: argocd.application(name, repository, SHOP, path=name)
@@ -118,6 +127,7 @@ def test_there_and_back_with_an_argo_cd_that_manages_itself(pods, repository, eb
         {"root/apps.yaml": list(apps.values()), "itself/app.yaml": controllers} | CHART | version(False)
     )
     tenants = Set.of(argocd, repository, SHOP, {tier: [config_map(SHOP, tier)] for tier in "ab"})
+    lasting = Set.of(argocd, repository, SHOP, {"c": [config_map(SHOP, "c")]}).settled(1)
     names = [*(argocd.deploy(repository, NAMESPACE, name, path=name) for name in ("root", "itself")), *apps]
     argocd.wait_all_settled(*apps.values())
     tenants.settled(2), argocd.wait_settled("root"), argocd.wait_settled("itself")
@@ -129,7 +139,14 @@ def test_there_and_back_with_an_argo_cd_that_manages_itself(pods, repository, eb
     assert refused["verdict"] == "blocked" and "--repo-server" in refused["remedy"]
     assert "plugged cannot move" in migrate("in", code=1).err
     verdicts = migrate.verdicts(*rendering)
-    assert verdicts.keys() == {*names, tenants.name, tenants.app("a"), tenants.app("b")}
+    assert verdicts.keys() == {
+        *names,
+        tenants.name,
+        tenants.app("a"),
+        tenants.app("b"),
+        lasting.name,
+        lasting.app("c"),
+    }
     assert {each["verdict"] for each in verdicts.values()} == {"silent"}
     assert (
         f"would  stop StatefulSet/argocd/{APPLICATION_CONTROLLER}"
@@ -139,6 +156,9 @@ def test_there_and_back_with_an_argo_cd_that_manages_itself(pods, repository, eb
 
     migrate("in", *rendering)
     assert replicas(kube) == [0, 0]
+    assert (
+        SKIP_RECONCILE not in argocd.get("child")["metadata"]["annotations"]
+    )  # So that it can pause an app.
     assert [pod for name in CONTROLLERS for pod in kube.list("Pod", NAMESPACE, labels=f"app={name}")] == []
     with Controller(kube, tmp_path, *rendering, settings=SETTINGS, namespace=NAMESPACE) as controller:
         settle(controller, [*names, tenants.app("a"), tenants.app("b")], None)
@@ -179,6 +199,9 @@ def test_there_and_back_with_an_argo_cd_that_manages_itself(pods, repository, eb
 
     settle(argocd, names, repository.commit(version(False) | born_later(False)))
     assert having_added(kube) == []
+    lasting.delete()
+    lasting.wait_gone()
+    kube.wait_gone("ConfigMap", SHOP, "c")
 
 
 @pytest.fixture
@@ -274,3 +297,42 @@ def test_a_field_added_under_ebbtide_goes_under_argo_cd_with_no_way_out(argocd, 
         having_added(kube) == [] and "a" not in kube.get("Deployment", SHOP, "web")["metadata"]["annotations"]
     )
     assert kube.get("Secret", SHOP, "keys")["data"].keys() == {"key", "generated"}
+
+
+@pytest.mark.thorough
+def test_argo_cd_finds_nothing_to_do_after_a_way_out_that_could_not_render(
+    argocd, repository, ebbtide, tmp_path
+):
+    kube, migrate = argocd.kube, Migrate(ebbtide, argocd)
+    template = {"metadata": {"name": "data"}, "spec": claim(SHOP, "data", "none")["spec"]}
+    store = edited(
+        deployment(SHOP, "store", kind="StatefulSet"),
+        {"spec.replicas": 0, "spec.volumeClaimTemplates": [template]},
+    )
+    variable = {"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
+    container = "spec.template.spec.containers.0"
+
+    def later(added):
+        web = edited(
+            deployment(SHOP, "web"),
+            {
+                f"{container}.env": [variable, *[{"name": "A", "value": "1"}] * added],
+                f"{container}.ports": [{"containerPort": 80}],
+                "spec.strategy": {},
+            },
+        )
+        return {"app/later.yaml": [store, web, service(SHOP, "web"), secret(SHOP, "keys", key=str(added))]}
+
+    (name,) = argocd.deploy_all(repository, SHOP, {"app": [config_map(SHOP, "first")]})
+    with Controller(kube, tmp_path, "--beside-argocd", settings=SETTINGS, namespace=NAMESPACE) as controller:
+        migrate("in", "--app", name)
+        settle(controller, [name], repository.commit(later(True)))
+        mark = kube.mark()
+        said = migrate("out", "--app", name, "--repo-server", "127.0.0.1:1", "--repo-server-plaintext").err
+    assert "could not be compared" in said
+    assert [each["name"] for each in argocd.refresh(name)["resources"] if each["status"] != "Synced"] == []
+    assert writes_of_argo_cd(kube, mark) == []
+    kube.patch("Secret", SHOP, "keys", {"stringData": {"generated": "by another"}})
+    settle(argocd, [name], repository.commit(later(False)))
+    assert kube.get("Secret", SHOP, "keys")["data"].keys() == {"key", "generated"}
+    assert len(kube.get("Deployment", SHOP, "web")["spec"]["template"]["spec"]["containers"][0]["env"]) == 1

@@ -3,8 +3,11 @@
 from support.appsets import SET
 from support.installation import APPLICATION
 
-_KINDS = ("ConfigMap", "Secret", "Service", "Deployment", "StatefulSet", "Job", "Lease", "Namespace")
-_ARGO_KINDS = (APPLICATION, SET, "AppProject.argoproj.io")
+_KINDS = (
+    *("ConfigMap", "Secret", "Service", "Namespace", "Lease", "NetworkPolicy"),
+    *("Deployment", "ReplicaSet", "StatefulSet", "ControllerRevision", "Job"),
+    *(APPLICATION, SET, "AppProject.argoproj.io"),
+)
 
 
 class Migrate:
@@ -29,7 +32,7 @@ class Migrate:
 def objects_in(kube, *namespaces):
     """By kind, namespace and name. The Namespaces themselves count."""
     found = {}
-    for kind in (*_KINDS, *_ARGO_KINDS):
+    for kind in _KINDS:
         for obj in kube.list(kind):
             metadata = obj["metadata"]
             if metadata.get("namespace", metadata["name"]) in namespaces:

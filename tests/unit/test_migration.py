@@ -7,12 +7,10 @@ import pytest
 from ebbtide.argo.application import HANDOVER
 from ebbtide.argo.parameters import Parameters
 from ebbtide.argo.sets.applicationset import ApplicationSet
-from ebbtide.argo.workloads import APPLICATIONS, SETS, controller_in, kept_stopped
+from ebbtide.argo.workloads import APPLICATIONS, SETS, controller_in
 from ebbtide.migration import arguments, marks
 from ebbtide.migration.disowning import Heir, disowning, own_managers
-from ebbtide.model.errors import Origin
-from ebbtide.model.manifest import Manifest
-from ebbtide.model.objects import merge_patched
+from ebbtide.model.objects import merge_patched, with_metadata
 from ebbtide.plan.changing.last_applied import annotated, describe
 from ebbtide.plan.goals.normalise import LAST_APPLIED
 from support.objects import config_map, deployment, manifest
@@ -56,16 +54,25 @@ def test_a_guard_that_only_a_flag_or_variable_gives_is_in_the_way(given, paramet
     assert bool(list(arguments.obstacles(given, Parameters(parameters)))) == lost
 
 
-def test_only_the_controllers_in_the_home_namespace_are_kept_stopped():
-    bodies = [
-        deployment("", f"release-{APPLICATIONS}", kind="StatefulSet"),
-        deployment("other", SETS),
-        deployment("", "argocd-server"),
-        config_map("", SETS),
-    ]
-    kept = kept_stopped([Manifest(body, Origin("app.yaml")) for body in bodies], "argocd", "argocd")
-    assert [each.body.get("spec", {}).get("replicas") for each in kept] == [0, None, None, None]
-    assert list(map(controller_in, bodies)) == [APPLICATIONS, SETS, "", ""]
+@pytest.mark.parametrize(
+    ("obj", "labels", "controller"),
+    [
+        (deployment("argocd", f"release-{APPLICATIONS}", kind="StatefulSet"), {}, APPLICATIONS),
+        (deployment("argocd", "cut-short"), {"app.kubernetes.io/name": SETS}, SETS),
+        (
+            deployment("argocd", "gitops-application-controller"),
+            {"app.kubernetes.io/part-of": "argocd"},
+            APPLICATIONS,
+        ),
+        (deployment("argocd", "gitops", args=["entrypoint.sh", f"/usr/local/bin/{SETS}"]), {}, SETS),
+        (deployment("argocd", "another-application-controller"), {}, ""),
+        (deployment("argocd", "exporter", args=[f"--target={APPLICATIONS}"]), {}, ""),
+        (deployment("argocd", "argocd-server"), {"app.kubernetes.io/part-of": "argocd"}, ""),
+        (config_map("argocd", SETS), {}, ""),
+    ],
+)
+def test_argo_cds_controllers_are_known_however_they_were_installed(obj, labels, controller):
+    assert controller_in(with_metadata(obj, labels=labels)) == controller
 
 
 @pytest.mark.parametrize(

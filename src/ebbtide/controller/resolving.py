@@ -15,7 +15,7 @@ from ebbtide.argo.repositories import credentials_for, lenders_for
 from ebbtide.argo.scripts import Scripts
 from ebbtide.argo.settings import Settings
 from ebbtide.argo.status import plugin_problem
-from ebbtide.argo.workloads import kept_stopped
+from ebbtide.argo.workloads import controller_in
 from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.deletions.pending import PendingDeletions
 from ebbtide.controller.destinations import RECENT, Destination, Destinations
@@ -222,6 +222,7 @@ class ResolvedApp:
             if destination.is_home
             else None,
             forbids=self._forbids,
+            keeps_stopped=self._is_replaced_controller,
             rules=self.resolver.control.rules() + self.settings.ignore_rules(application),
             namespace_metadata=application.namespace_metadata,
             neighbours=ListedNeighbours(
@@ -234,8 +235,6 @@ class ResolvedApp:
             **operation,
         )
         included = tuple(manifest for manifest in manifests if not self.excludes(manifest))
-        if destination.is_home and resolver.scope and resolver.scope.replaces_argocd:
-            included = kept_stopped(included, application.destination.namespace, resolver.control.namespace)
         return App(
             application.name,
             application.destination.namespace,
@@ -250,6 +249,13 @@ class ResolvedApp:
 
     def _takes(self, other: Application) -> bool:
         return self.resolver.scope is not None and self.resolver.scope.takes(other)
+
+    def _is_replaced_controller(self, obj: Obj) -> bool:
+        """An Argo CD that manages itself has its two controllers among an app's objects."""
+        scope = self.resolver.scope
+        if not (scope and scope.replaces_argocd and self.destination.is_home and controller_in(obj)):
+            return False
+        return text(obj, "metadata.namespace") == self.resolver.control.namespace
 
     def _forbids(self, ref: Ref) -> str:
         if self.settings.excludes(ref.kind, self.destination.cluster.server):

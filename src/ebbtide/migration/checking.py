@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from ebbtide.argo.application import HANDOVER, Application
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.controller.refreshes.status import Comparison
-from ebbtide.migration import arguments, differences, marks
+from ebbtide.migration import arguments, differences, marks, own_controller
 from ebbtide.migration.comparing import compare_each, generate_set
 from ebbtide.migration.installation import Installation
 from ebbtide.migration.judging import APPLICATION, SET, judge_application, judge_set
@@ -31,7 +31,13 @@ async def check(installation: Installation, applications: Sequence[Application])
         _note(applying, differences.of_application(application, comparison), application.key)
         warnings = (said for kind, said in comparison.conditions if kind == "UnsupportedFieldWarning")
         _note(unsupported, warnings, application.key)
-        return judge_application(application, comparison, now, has_repo_server=installation.has_repo_server)
+        return judge_application(
+            application,
+            control.set_of(application),
+            comparison,
+            now,
+            has_repo_server=installation.has_repo_server,
+        )
 
     async def of_set(appset: ApplicationSet) -> Verdict:
         generation, changes = await generate_set(installation.resolver, appset)
@@ -59,7 +65,11 @@ async def check(installation: Installation, applications: Sequence[Application])
     ]
     return Report(
         sorted(verdicts, key=lambda each: (each.kind == SET, each.name)),
-        [*_obstacles(installation), *await _redis_problems(installation)],
+        [
+            *_obstacles(installation),
+            *await _redis_problems(installation),
+            *await _unlike_installed(installation),
+        ],
         ignored,
         {difference: sorted(names) for difference, names in sorted(applying.items()) if names},
     )
@@ -97,6 +107,20 @@ async def _redis_problems(installation: Installation) -> list[str]:
             await check_redis(installation.redis, installation.control)
         except EbbtideError as error:
             return [str(error)]
+    return []
+
+
+async def _unlike_installed(installation: Installation) -> list[str]:
+    deployment = await own_controller.deployment(installation.control)
+    if (
+        deployment
+        and installation.has_repo_server
+        and not own_controller.has_flag(deployment, "--repo-server")
+    ):
+        return [
+            f"this check renders through the repo server, and {ref_of(deployment)} would not; "
+            "run `ebbtide install --repo-server HOST:PORT` first"
+        ]
     return []
 
 

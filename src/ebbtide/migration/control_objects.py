@@ -51,7 +51,7 @@ async def _hand_back(installation: Installation, progress: Progress, application
         now, patch = Application(live, application.control_namespace), _unmanaged(live)
         if marks.is_paused(now) or not (patch["metadata"] or MANAGED in table(live, "metadata.annotations")):
             return patch
-        annotations = {**marks.WITH_ARGO_CD, REFRESH: now.refresh or "normal"}
+        annotations = {**marks.UNMARKED, REFRESH: now.refresh or "normal"}
         # Argo CD replaces only the conditions of the types that it knows.
         return {
             "metadata": {**patch["metadata"], "annotations": annotations},

@@ -2,9 +2,9 @@
 
 from collections.abc import Set
 from dataclasses import dataclass, field
+from typing import Any
 
-from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, annotation, kind_of, table, tables, text
+from ebbtide.model.objects import Obj, annotation, table, tables, text
 from ebbtide.plan.changing import fields
 from ebbtide.plan.changing.last_applied import annotated, describe
 from ebbtide.plan.generated.rotation import ROTATE, ROTATED
@@ -12,6 +12,7 @@ from ebbtide.plan.goals.hooks import SCRATCH
 from ebbtide.plan.goals.normalise import LAST_APPLIED
 from ebbtide.plan.order.resuming import HOOK_RUN
 
+_SELECTORS = ("matchLabels", "nodeSelector", "podSelector", "selector")  # Owned as a whole, with no defaults.
 _INSTALLERS = ("ebbtide-install", "ebbtide-protect")  # Their objects stay Ebbtide's.
 
 
@@ -62,28 +63,46 @@ def _with_argo_cds(entries: list[Obj], applied: Obj, api_version: str, *, server
 
 def _described(live: Obj, applied: Obj) -> str:
     """The last manifest, as far as managed fields tell it. Argo CD removes what only this one has."""
-    others = fields.union(table(entry, "fieldsV1") for entry in fields.entries(live))
-    body = _certain(fields.extract(live, applied), applied, others)
-    metadata = {key: live["metadata"][key] for key in ("name", "namespace") if key in live["metadata"]}
-    metadata = {**table(body, "metadata"), **metadata}
-    metadata["annotations"] = {
-        k: v for k, v in table(metadata, "annotations").items() if k not in (HOOK_RUN, SCRATCH)
+    everyones = fields.union(table(entry, "fieldsV1") for entry in fields.entries(live))
+    body = _outline(live, applied, everyones)
+    names = {key: live["metadata"][key] for key in ("name", "namespace") if key in live["metadata"]}
+    annotations = {
+        k: v for k, v in table(body, "metadata.annotations").items() if k not in (HOOK_RUN, SCRATCH)
     }
-    shares_keys = kind_of(live) == kinds.SECRET and table(live, "data").keys() - table(body, "data").keys()
-    whole = {**body, "apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata}
-    return describe(whole, list(table(body, "data")) if shares_keys else ())
+    body["metadata"] = {**table(body, "metadata"), **names, "annotations": annotations}
+    if "volumeClaimTemplates" in table(body, "spec"):  # Argo CD compares just the fields that are noted here.
+        body["spec"]["volumeClaimTemplates"] = list(
+            map(_without_defaults, tables(live, "spec.volumeClaimTemplates"))
+        )
+    # Nothing tells in which section a Secret's keys were given, and `stringData` cannot cost others theirs.
+    whole = {**body, "apiVersion": live["apiVersion"], "kind": live["kind"]}
+    return describe(whole, list(table(body, "data")))
 
 
-def _certain(value: Obj, ours: Obj, everyones: Obj) -> Obj:
-    """A map that is owned with nothing below it is atomic, like a selector, or has been filled by others."""
+def _without_defaults(template: Obj) -> Obj:
+    metadata = {key: value for key, value in table(template, "metadata").items() if value is not None}
+    spec = {key: value for key, value in table(template, "spec").items() if value != "Filesystem"}
+    return {"metadata": metadata, "spec": spec}
+
+
+def _outline(value: Any, ours: Obj, everyones: Obj) -> Any:
+    """The part that `ours` covers. What is owned as a whole may hold defaults, and is left empty."""
+    if isinstance(value, list):
+        keys = fields.ListKeys([ours])
+        mine, all_members = keys.members(ours), keys.members(everyones)
+        return [
+            {name: item[name] for name in keys.names if name in item and name != "protocol"}
+            | _outline(item, mine[key.name], all_members[key.name])
+            if keys.names
+            else item
+            for key, item in keys.items(value).items()
+            if key.name in mine
+        ]
+    if not isinstance(value, dict):
+        return value
     found = {}
     for key, item in value.items():
-        below, all_below = ours.get(f"f:{key}", {}), everyones.get(f"f:{key}", {})
-        if not isinstance(item, dict):
-            found[key] = item
-        elif below.keys() - {"."}:
-            found[key] = _certain(item, below, all_below)
-        else:
-            is_atomic = not all_below and all(isinstance(each, str) for each in item.values())
-            found[key] = item if is_atomic else {}
+        if (member := f"f:{key}") in ours:
+            is_selector = key in _SELECTORS and not everyones[member] and isinstance(item, dict)
+            found[key] = item if is_selector else _outline(item, ours[member], everyones[member])
     return found

@@ -1,27 +1,56 @@
 """What Ebbtide is holding back, and Argo CD would do as soon as it had the installation again. Pure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from ebbtide.argo.application import MANAGED, RESOURCE, Application
 from ebbtide.argo.clusters import CREDENTIALS_FINALIZER, is_retiring
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.removal import recorded_losses
 from ebbtide.controller.refreshes.status import Comparison
-from ebbtide.migration.judging import context_of
+from ebbtide.controller.sets.states import Generation
+from ebbtide.migration.judging import context_of, lost
+from ebbtide.model import kinds
 from ebbtide.model.applications import listed_ref
-from ebbtide.model.objects import Obj, annotation, table, tables, terminating, text, texts
+from ebbtide.model.manifest import Manifest
+from ebbtide.model.objects import Obj, annotation, kind_of, table, tables, terminating, text, texts
 from ebbtide.model.refs import Ref, some
+from ebbtide.plan.generated.values import as_stored
 
 
 def of_application(application: Application, comparison: Comparison) -> Iterator[str]:
+    automated, lead = application.automated, f"for Application {application.key}, Argo CD would"
     if application.deleting and application.cascades:
         yield f"Application {application.key} is being deleted, and Argo CD would go on in its own order"
-    elif (
-        application.automated
-        and application.automated.prune
-        and (extra := _prunable(application, comparison))
-    ):
-        yield f"for Application {application.key}, Argo CD would prune {some(extra)}"
+        return
+    if automated and automated.prune and (extra := _prunable(application, comparison)):
+        yield f"{lead} prune {some(extra)}"
+    if (context := context_of(comparison)) is None:
+        return
+    if application.obj.get("operation") and context.goals[0].hooks and _has_begun(application):
+        yield f"{lead} resume an unfinished sync, and may run its hooks a second time"
+    if automated and (expired := context.decision.state.snapshot.expired):
+        yield f"{lead} run {some(sorted(expired))} again, which its TTL has removed"
+    ignores_secrets = any(
+        each.get("kind") == "Secret" for each in tables(application.obj, "spec.ignoreDifferences")
+    )
+    if automated and not ignores_secrets and (kept := _with_kept_values(context.goals[0].app.manifests)):
+        yield f"{lead} put newly generated values in the Secret {some(kept)}"
+
+
+def _has_begun(application: Application) -> bool:
+    return text(application.obj, "status.operationState.phase") in ("Running", "Terminating")
+
+
+def _with_kept_values(manifests: Sequence[Manifest]) -> list[str]:
+    """The names of the Secrets in which live values have taken the place of rendered ones."""
+
+    def values(manifest: Manifest) -> Obj:
+        return table(as_stored(manifest.body), "data")
+
+    secrets = [each for each in manifests if each.render and kind_of(each.body) == kinds.SECRET]
+    renders = {each.render for each in secrets if each.render}
+    rendered = [values(m) for render in renders for m in render.manifests if kind_of(m.body) == kinds.SECRET]
+    return [text(each.body, "metadata.name") for each in secrets if values(each) not in rendered]
 
 
 def _prunable(application: Application, comparison: Comparison) -> list[Ref]:
@@ -44,11 +73,11 @@ def _prunable(application: Application, comparison: Comparison) -> list[Ref]:
     ]
 
 
-def of_set(appset: ApplicationSet, owned: list[str]) -> Iterator[str]:
-    losses = recorded_losses(appset)
-    lost = owned if appset.deleting else [name for name in owned if name in losses.going | losses.unconfirmed]
-    if lost and not (appset.deleting and appset.keeps_its_applications):
-        yield f"for {appset}, Argo CD would delete {some(lost)}, all at once"
+def of_set(appset: ApplicationSet, owned: Mapping[str, Application], generation: Generation) -> Iterator[str]:
+    """What the status records counts too, since the generators may not be reachable from here."""
+    recorded = set() if generation.is_sound else owned.keys() & frozenset().union(*recorded_losses(appset))
+    if going := sorted({*lost(appset, owned, generation), *recorded}):
+        yield f"for {appset}, Argo CD would delete {some(going)}, all at once"
 
 
 def of_secret(secret: Obj) -> Iterator[str]:

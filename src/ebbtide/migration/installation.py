@@ -1,12 +1,13 @@
 """The installation that is being moved, and the Applications in it that were chosen."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 
 from ebbtide.argo import workloads
 from ebbtide.argo.application import Application, key_of
 from ebbtide.argo.clusters import LOCAL_SERVER
+from ebbtide.argo.namespaces import CONFIG_MAPS
 from ebbtide.controller import caching
 from ebbtide.controller.argocd_cache.address import RedisAddress
 from ebbtide.controller.control_plane import ControlPlane
@@ -16,14 +17,12 @@ from ebbtide.controller.resolving import Resolver
 from ebbtide.controller.scope import Scope
 from ebbtide.controller.standalone import resolver_on
 from ebbtide.kube import Client
-from ebbtide.model import kinds
-from ebbtide.model.discovery import Resource
-from ebbtide.model.errors import EbbtideError, InputError, Problem
+from ebbtide.migration import marks, own_controller
+from ebbtide.model.errors import EbbtideError, InputError, OperationError, Problem
 from ebbtide.model.objects import Obj
 from ebbtide.model.options import nearest
+from ebbtide.model.refs import some
 from ebbtide.sources.remote.repo_server.address import RepoServerAddress
-
-_NAMESPACES = Resource(kinds.NAMESPACE, "v1", "namespaces", namespaced=False)
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,24 @@ class Installation:
         present = self.control.applications
         return [present[key] for key in sorted(self.named or present) if key in present]
 
+    @property
+    def yet_to_move(self) -> list[Application]:
+        return [
+            each for each in self.applications if not (marks.is_handed_over(each) or marks.is_paused(each))
+        ]
+
+    @contextmanager
+    def naming_the_unattended(self) -> Iterator[None]:
+        """A move that fails half-way says which apps it has left with no controller."""
+        try:
+            yield
+        except EbbtideError as error:
+            if not (keys := [each.key for each in self.applications if marks.is_between(each)]):
+                raise
+            reasons = error.reasons if isinstance(error, OperationError) else [str(error)]
+            ways_on = "until `ebbtide migrate in` or `ebbtide migrate out` has run to its end"
+            raise OperationError([*reasons, f"no controller runs {some(keys)} {ways_on}"]) from None
+
     def workloads_of(self, controller: str) -> list[Obj]:
         """There are none if that controller of Argo CD's runs outside the cluster, or not at all."""
         return [each for each in self.argocd if workloads.controller_in(each) == controller]
@@ -75,8 +92,10 @@ async def open_installation(
 ) -> AsyncIterator[Installation]:
     async with resolver_on(client, namespace, allow_local, repo_server) as resolver:
         control = resolver.control
-        if not control.applications and not await client.get(_NAMESPACES, "", namespace):
-            raise EbbtideError(f"there is no namespace {namespace}; name Argo CD's with -n")
+        if not await _is_installed(control):
+            raise EbbtideError(
+                f"neither Argo CD nor Ebbtide is in the namespace {namespace}; name theirs with -n"
+            )
 
         def index(destination: Destination) -> None:
             destination.client.cache.transform = caching.transform(control, destination.cluster.server)
@@ -92,6 +111,17 @@ async def open_installation(
         yield Installation(
             replace(resolver, scope=scope), argocd, _keys(control, names), bool(repo_server), redis
         )
+
+
+async def _is_installed(control: ControlPlane) -> bool:
+    settings = await control.client.get(CONFIG_MAPS, control.namespace, "argocd-cm")
+    is_used = any("/" not in key for key in (*control.applications, *control.sets))
+    return bool(
+        settings
+        or is_used
+        or await own_controller.leases(control)
+        or await own_controller.deployment(control)
+    )
 
 
 def _keys(control: ControlPlane, names: Sequence[str]) -> frozenset[str]:

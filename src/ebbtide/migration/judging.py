@@ -26,7 +26,12 @@ def context_of(comparison: Comparison) -> Context | None:
 
 
 def judge_application(
-    application: Application, comparison: Comparison, now: datetime, *, has_repo_server: bool
+    application: Application,
+    appset: ApplicationSet | None,
+    comparison: Comparison,
+    now: datetime,
+    *,
+    has_repo_server: bool,
 ) -> Verdict:
     key, plan = application.key, comparison.plan
     if comparison.resources is None or plan is None:
@@ -47,8 +52,7 @@ def judge_application(
         return Verdict(
             APPLICATION, key, changes, bool(changes), note="a sync is under way, and `in` waits for it"
         )
-    # Where a set rolls the app out, automation is turned off and the set asks for the syncs.
-    rolled_out = application.policy and not application.automated
+    rolled_out = appset and appset.strategy.rolling and application.policy  # Its set asks for its syncs.
     at_once = bool(changes) and bool(rolled_out or automate(application, comparison, now).operation)
     return Verdict(APPLICATION, key, changes, at_once)
 

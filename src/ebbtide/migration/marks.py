@@ -12,7 +12,7 @@ ADDED_KEYS = "ebbtide.dev/added-preserved-annotations"
 
 WITH_EBBTIDE: Obj = {SKIP_RECONCILE: "true", MANAGED: "true"}
 WITH_NEITHER: Obj = {SKIP_RECONCILE: "true", MANAGED: BETWEEN}
-WITH_ARGO_CD: Obj = dict.fromkeys(HANDOVER)
+UNMARKED: Obj = dict.fromkeys(HANDOVER)
 
 
 def is_handed_over(application: Application) -> bool:

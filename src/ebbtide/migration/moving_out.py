@@ -8,7 +8,7 @@ from ebbtide.argo.workloads import APPLICATIONS, SETS, is_running
 from ebbtide.controller.refreshes.status import Comparison
 from ebbtide.controller.syncs.restoring import restore_stopped
 from ebbtide.migration import control_objects, hazards, marks, own_controller, scaling
-from ebbtide.migration.comparing import compare_each
+from ebbtide.migration.comparing import compare_each, generate_set
 from ebbtide.migration.installation import Installation
 from ebbtide.migration.judging import context_of
 from ebbtide.migration.progress import Progress, TimedOut
@@ -23,6 +23,7 @@ from ebbtide.plan.changing.last_applied import describe
 from ebbtide.plan.goals.normalise import LAST_APPLIED
 from ebbtide.tasks import gather
 
+_END_THE_SYNC = "`ebbtide app terminate-op` ends a sync that is stuck"
 _ANSWER_WITHIN = 30.0  # Seconds for which Argo CD's first comparisons are awaited.
 
 
@@ -30,6 +31,7 @@ _ANSWER_WITHIN = 30.0  # Seconds for which Argo CD's first comparisons are await
 class _Survey:
     hazards: list[str] = field(default_factory=list)
     marked_in_source: list[Ref] = field(default_factory=list)
+    unrendered: list[str] = field(default_factory=list)
     owing: list[Application] = field(default_factory=list)
     # By Application, what each object that is as its manifest says would have as its last-applied annotation.
     last_applied: dict[str, dict[Ref, str]] = field(default_factory=dict)
@@ -37,6 +39,7 @@ class _Survey:
     def add(self, application: Application, comparison: Comparison) -> None:
         self.hazards += hazards.of_application(application, comparison)
         self.marked_in_source += hazards.marked_in_source(comparison)
+        self.unrendered += [application.key] * (comparison.resources is None)
         self.owing += [application] * comparison.owes
         wanted = context.goals[0].objects if (context := context_of(comparison)) else {}
         self.last_applied[application.key] = {
@@ -54,10 +57,20 @@ async def move_out(installation: Installation, progress: Progress, *, accept_cha
         ours = (a for a in taken if marks.is_handed_over(a) or installation.is_stopped(APPLICATIONS))
         return list(filter(None, map(running_sync, ours))) if is_alive else []
 
-    await progress.wait(syncs, "nothing was changed; `ebbtide app terminate-op` ends a sync that is stuck")
+    await progress.wait(syncs, f"this run has changed nothing; {_END_THE_SYNC}")
     survey = _Survey()
     await compare_each(installation.resolver, _of_ebbtide(installation), survey.add)
-    _refuse_for(installation, survey, accept_changes)
+    await _refuse_for(installation, survey, accept_changes)
+    if installation.is_whole and not progress.dry_run:
+        await scaling.refuse_unless_permitted(
+            installation.client, [w for w in installation.argocd if not is_running(w)]
+        )
+    if survey.unrendered:
+        progress.warn(
+            f"{some(sorted(survey.unrendered))} could not be compared, so what Argo CD will change is "
+            "not known, and it cannot drop a key from a Secret that Ebbtide made; "
+            "`ebbtide migrate check` says why"
+        )
     await _make_ebbtide_let_go(installation, progress, is_alive)
     for application in survey.owing:
         await progress.do(
@@ -70,7 +83,7 @@ async def move_out(installation: Installation, progress: Progress, *, accept_cha
         await _start_argo_cd(installation, progress)
     await _report_comparisons(installation, progress, handed)
     if unreached:
-        raise OperationError([f"{each}; run this again when it can be reached" for each in unreached])
+        raise OperationError([f"{each}; run this again when that is mended" for each in unreached])
 
 
 def _of_ebbtide(installation: Installation) -> list[Application]:
@@ -104,7 +117,7 @@ async def _refuse_rival(installation: Installation) -> bool:
     return bool(leases)
 
 
-def _refuse_for(installation: Installation, survey: _Survey, accept_changes: bool) -> None:
+async def _refuse_for(installation: Installation, survey: _Survey, accept_changes: bool) -> None:
     control, found = installation.control, list(survey.hazards)
     sets = {each.key: each for each in map(control.set_of, installation.applications) if each}
     reasons = [
@@ -115,11 +128,13 @@ def _refuse_for(installation: Installation, survey: _Survey, accept_changes: boo
         )
     ]
     if installation.is_whole:
-        found += (h for s in control.sets.values() for h in hazards.of_set(s, sorted(control.owned_by(s))))
+        for appset in list(control.sets.values()):
+            generation, _ = await generate_set(installation.resolver, appset)
+            found += hazards.of_set(appset, control.owned_by(appset), generation)
         found += (hazard for secret in control.secrets for hazard in hazards.of_secret(secret))
     reasons += [] if accept_changes else [f"{hazard}; --yes accepts that" for hazard in found]
     if reasons:
-        raise OperationError([*reasons, "nothing was changed"])
+        raise OperationError([*reasons, "this run has changed nothing"])
 
 
 async def _make_ebbtide_let_go(installation: Installation, progress: Progress, is_alive: bool) -> None:
@@ -142,7 +157,7 @@ async def _make_ebbtide_let_go(installation: Installation, progress: Progress, i
         return [f"the controller {text(each, 'spec.holderIdentity')} to stop" for each in leases]
 
     if not installation.is_whole:
-        await progress.wait(mark_all, "run this again to go on, or `ebbtide migrate in` to go back")
+        await progress.wait(mark_all, _END_THE_SYNC)
     elif deployment := await own_controller.deployment(control):
         await scaling.stop(installation.client, progress, [deployment])
         if is_alive:

@@ -11,7 +11,10 @@ from ebbtide.controller.replicas.election import RENEW_EVERY, TRUSTED_FOR
 from ebbtide.controller.replicas.shares import BESIDE, LEADER, ROLE
 from ebbtide.engine.lease import LEASES
 from ebbtide.model import kinds
-from ebbtide.model.objects import Obj, labels_of, ref_of, text
+from ebbtide.model.objects import Obj, labels_of, ref_of, tables, text, texts
+
+BESIDE_FLAG = "--beside-argocd"
+_CONTAINERS, _COMMAND_LINE = "spec.template.spec.containers", ("command", "args")
 
 
 async def deployment(control: ControlPlane) -> Obj | None:
@@ -21,6 +24,25 @@ async def deployment(control: ControlPlane) -> Obj | None:
 async def is_deployed(control: ControlPlane) -> bool:
     found = await deployment(control)
     return found is not None and is_running(found)
+
+
+def has_flag(deployment: Obj, flag: str) -> bool:
+    words = (texts(each, part) for each in tables(deployment, _CONTAINERS) for part in _COMMAND_LINE)
+    return any(word.partition("=")[0] == flag for given in words for word in given)
+
+
+def in_place_of_argocd(deployment: Obj) -> Obj:
+    """The merge patch that takes --beside-argocd off its command line."""
+    containers = [
+        each
+        | {
+            part: [word for word in each[part] if word != BESIDE_FLAG]
+            for part in _COMMAND_LINE
+            if part in each
+        }
+        for each in tables(deployment, _CONTAINERS)
+    ]
+    return {"spec": {"template": {"spec": {"containers": containers}}}}
 
 
 def runs_beside_argocd(leases: Iterable[Obj]) -> bool:

@@ -39,7 +39,7 @@ class Release:
             await self.progress.wait(self._advance_all, "those stay with Argo CD; run this again for them")
         except TimedOut:
             between = filter(marks.is_between, self.installation.applications)
-            await gather(annotate(client, each, marks.WITH_ARGO_CD, as_seen=False) for each in between)
+            await gather(annotate(client, each, marks.UNMARKED, as_seen=False) for each in between)
             raise
         if self._is_absent:
             self.progress.warn(
@@ -72,7 +72,7 @@ class Release:
                 self._asked.add(key)
             return sync or letting_go
         if sync or key not in self._asked:  # Argo CD may have restarted since an earlier run asked it.
-            await annotate(client, application, marks.WITH_ARGO_CD)
+            await annotate(client, application, marks.UNMARKED)
             return sync or letting_go
         return letting_go if application.refresh else await self._hand_over(application)
 

@@ -8,9 +8,10 @@ from ebbtide.kube import Client
 from ebbtide.migration.progress import Progress
 from ebbtide.migration.writing import amend
 from ebbtide.model import kinds
-from ebbtide.model.annotations import STOPPED_REPLICAS
 from ebbtide.model.discovery import Resource
-from ebbtide.model.objects import Obj, annotation, kind_of, number, ref_of, table, text
+from ebbtide.model.errors import ApiError, EbbtideError
+from ebbtide.model.objects import Obj, kind_of, labels_of, number, ref_of, table, text
+from ebbtide.plan.changing.handover import STOPPED_REPLICAS
 from ebbtide.tasks import gather
 
 _PODS = Resource(kinds.POD, "v1", "pods", namespaced=True)
@@ -18,7 +19,17 @@ _PODS = Resource(kinds.POD, "v1", "pods", namespaced=True)
 
 def was_stopped(workload: Obj) -> bool:
     """By a move, and not by a person."""
-    return bool(annotation(workload, STOPPED_REPLICAS))
+    return STOPPED_REPLICAS in labels_of(workload)
+
+
+async def refuse_unless_permitted(client: Client, workloads: Sequence[Obj]) -> None:
+    """Asked before any app is marked, so that a lack of rights leaves none with no controller."""
+    for workload in workloads:
+        ref, same = ref_of(workload), {"spec": {"replicas": number(workload, "spec.replicas", 1)}}
+        try:
+            await client.patch(RESOURCES[ref.kind], ref.namespace, ref.name, same, dry_run=True)
+        except ApiError as error:
+            raise EbbtideError(f"cannot scale {ref}, so this run has changed nothing: {error}") from None
 
 
 async def stop(
@@ -27,10 +38,10 @@ async def stop(
     """Returns when their Pods have gone. A dying controller may start itself again, or one of `also`."""
 
     def stopped(live: Obj) -> Obj:
-        replicas = annotation(live, STOPPED_REPLICAS) or str(number(live, "spec.replicas", 1))
+        replicas = str(labels_of(live).get(STOPPED_REPLICAS, "")) or str(number(live, "spec.replicas", 1))
         if replicas == "0":  # A person has stopped it, and the way back decides whether it is needed.
             return {"spec": {"replicas": 0}}
-        return {"metadata": {"annotations": {STOPPED_REPLICAS: replicas}}, "spec": {"replicas": 0}}
+        return {"metadata": {"labels": {STOPPED_REPLICAS: replicas}}, "spec": {"replicas": 0}}
 
     async def scale_down(workload: Obj) -> Obj | None:
         return await amend(client, RESOURCES[kind_of(workload)], workload, stopped)
@@ -49,9 +60,9 @@ async def start(client: Client, progress: Progress, workload: Obj, manager: str)
     """With the replicas that it had, or with one if a person stopped it."""
 
     def started(live: Obj) -> Obj:
-        noted = annotation(live, STOPPED_REPLICAS)
+        noted = str(labels_of(live).get(STOPPED_REPLICAS, ""))
         replicas = number(live, "spec.replicas", 1) or (int(noted) if noted.isdecimal() else 1)
-        mark = {"metadata": {"annotations": {STOPPED_REPLICAS: None}}} if noted else {}
+        mark = {"metadata": {"labels": {STOPPED_REPLICAS: None}}} if noted else {}
         return {**mark, "spec": {"replicas": replicas}}
 
     scale_up = partial(amend, client, RESOURCES[kind_of(workload)], workload, started, manager=manager)

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from ebbtide.argo.application import Application
 from ebbtide.argo.clusters import LOCAL_NAME, LOCAL_SERVER, Cluster, clusters_in, pause_of
 from ebbtide.controller.destinations import Destination
+from ebbtide.controller.store import MANAGER as CONTROLLER
 from ebbtide.engine import records
 from ebbtide.engine.lease import LEASES
 from ebbtide.engine.reader import Reader
@@ -21,7 +22,7 @@ from ebbtide.model.objects import Obj, labels_of, ref_of, text, uid_of
 from ebbtide.model.options import Options
 from ebbtide.model.policy import AppPolicy
 from ebbtide.model.record import APP_LABEL
-from ebbtide.model.refs import Ref
+from ebbtide.model.refs import Ref, some
 from ebbtide.model.tracking import application_key, is_ebbtide
 from ebbtide.plan.changing import fields
 from ebbtide.tasks import gather
@@ -93,7 +94,22 @@ class _Sweep:
         if jobs:
             deed = f"give Argo CD the fields of {len(jobs)} objects on {cluster}"
             await progress.do(deed, lambda: gather(job() for job in jobs))
+        self._refuse_unread(reader, progress)
         await self._remove(progress, going)
+
+    def _refuse_unread(self, reader: Reader, progress: Progress) -> None:
+        used = {(ref.kind, ref.namespace) for app in self.applications.values() for ref in app.resources}
+        for kind, namespace in sorted(used):
+            if why := reader.unread.get((kind, namespace)) or reader.unread.get((kind, "")):
+                raise EbbtideError(f"the kind {kind} cannot be listed: {why}")
+            if any(each.partition("/")[0] == kind.group for each in reader.discovery.broken):
+                raise EbbtideError(f"the API of the kind {kind} does not answer")
+        if not self.destination.cluster.namespaces and (
+            unread := sorted({kind for kind, _ in reader.unread})
+        ):
+            progress.warn(
+                f"on the {self.destination.cluster}, these kinds could not be searched: {some(unread, 5)}"
+            )
 
     @cached_property
     def _by_manager(self) -> dict[str, Application]:
@@ -116,7 +132,8 @@ class _Sweep:
         return going, staying
 
     def _patch_for(self, ref: Ref, obj: Obj, staying: set[str]) -> Callable[[Obj], Obj] | None:
-        managers = own_managers(obj)
+        # On an Application, the controller's manager stays until the end, as the sign of whose the app is.
+        managers = own_managers(obj) - {CONTROLLER}
         if not (managers or own_annotations(obj)) or APP_LABEL in labels_of(obj):
             return None
         owner = self.installation.control.settings.tracking.owner(ref, obj)

@@ -1,4 +1,4 @@
-"""The annotations by which objects are ordered and kept."""
+"""The annotations by which Argo CD and Helm order and keep objects."""
 
 from ebbtide.model.objects import Obj, annotation
 
@@ -11,8 +11,6 @@ HELM_HOOK_POLICY = "helm.sh/hook-delete-policy"
 HELM_RELEASE_NAME = "meta.helm.sh/release-name"
 HELM_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 RESOURCE_POLICY = "helm.sh/resource-policy"
-# On a controller that `ebbtide migrate` has stopped, the replicas that it had. No sync starts it again.
-STOPPED_REPLICAS = "ebbtide.dev/stopped-replicas"
 
 
 def helm_keeps(obj: Obj) -> bool:

@@ -50,6 +50,8 @@ class AppPolicy:
     # What the app's project and the settings allow.
     forbids: Callable[[Ref], str] = lambda _: ""  # Why an object may be neither applied nor deleted.
     rules: tuple[Rule, ...] = ()
+    # Whether a workload is to have no replicas, whatever its manifest says.
+    keeps_stopped: Callable[[Obj], bool] = lambda _: False
     namespace_metadata: Obj = field(default_factory=dict)
 
     neighbours: Neighbours = field(default_factory=Neighbours)

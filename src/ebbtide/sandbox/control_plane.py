@@ -2,12 +2,15 @@
 
 import http.client
 import json
+import random
 import secrets
 import socket
 import ssl
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ebbtide.model.errors import EbbtideError
 from ebbtide.sandbox.credentials import write_certificate, write_kubeconfig, write_private
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager")
@@ -58,8 +61,11 @@ _WITHOUT_READS = [
 
 
 def free_port() -> int:
-    with socket.create_server((LOOPBACK, 0)) as probe:
-        return int(probe.getsockname()[1])
+    """Not an ephemeral one, which an outgoing connection could take before its program listens."""
+    for port in random.SystemRandom().sample(range(10_000, 30_000), 100):
+        with suppress(OSError), socket.create_server((LOOPBACK, port)):
+            return port
+    raise EbbtideError(f"cannot listen on {LOOPBACK}")
 
 
 class ControlPlane:

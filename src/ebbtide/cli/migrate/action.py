@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 import click
 
 from ebbtide import kube
+from ebbtide.argo.values import listed
 from ebbtide.cli.actions import interruptibly
 from ebbtide.cli.migrate import text
 from ebbtide.controller.argocd_cache.address import RedisAddress
@@ -65,7 +66,8 @@ def _move(request: Request, move: Callable[[Installation, Progress], Awaitable[N
 
     async def work() -> None:
         async with _opened(request) as installation:
-            await move(installation, Progress(emit, request.dry_run, request.timeout or None))
+            with installation.naming_the_unattended():
+                await move(installation, Progress(emit, request.dry_run, request.timeout or None))
 
     try:
         interruptibly(work)
@@ -82,12 +84,14 @@ def _move(request: Request, move: Callable[[Installation, Progress], Awaitable[N
 
 @asynccontextmanager
 async def _opened(request: Request) -> AsyncIterator[Installation]:
+    if not request.namespace.strip():
+        raise click.UsageError("-n needs the name of a namespace")
     async with (
         kube.connect(request.kubeconfig, request.context) as client,
         open_installation(
             client,
             request.namespace.strip(),
-            [name for given in request.apps for name in given.split(",")],
+            [name for given in request.apps for name in listed(given) or [given]],
             allow_local=request.allow_local,
             repo_server=request.repo_server,
             redis=request.redis,

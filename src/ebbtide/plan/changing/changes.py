@@ -15,7 +15,7 @@ from ebbtide.plan.changing import adoption, fields
 from ebbtide.plan.changing.drift import Drift, drift, exact
 from ebbtide.plan.changing.handover import with_controllers_values
 from ebbtide.plan.changing.ignore import with_live_values
-from ebbtide.plan.changing.replacing import NEVER_REPLACED, NOISE, replacement
+from ebbtide.plan.changing.replacing import NEVER_REPLACED, NOISE, replacement, with_replicas
 from ebbtide.plan.goals.goal import Desired, Goal
 from ebbtide.plan.goals.normalise import LAST_APPLIED, REVISIONS, unstamped, without_repeats
 from ebbtide.plan.ownership import other_owner
@@ -64,12 +64,13 @@ def manager_for(goal: Goal, ref: Ref) -> str:
 def compare(goal: Goal, wanted: Desired, snapshot: Snapshot) -> Change:
     """The change as far as the snapshot's lists show it, before any dry run."""
     ref, live = wanted.ref, snapshot.objects.get(wanted.ref)
+    replicas = 0 if goal.app.policy.keeps_stopped(wanted.body) else None
     if live is None or _is_pending_deletion(ref, live, snapshot):
-        return Change(goal, wanted, live, wanted.body, Verb.CREATE)
+        return Change(goal, wanted, live, with_replicas(wanted.body, replicas), Verb.CREATE)
     if not wanted.tracked and not goal.app.policy.namespace_metadata:
         return Change(goal, wanted, live, wanted.body, Verb.KEEP)
     manager = manager_for(goal, ref)
-    body = _body_to_send(goal, wanted, live, snapshot)
+    body = with_replicas(_body_to_send(goal, wanted, live, snapshot), replicas)
     body = with_controllers_values(goal, wanted, _as_repeated(body, ref, live, manager), live, snapshot)
     agreed = with_live_values(body, ref, live, goal.rules, snapshot.ignored.get(ref, ()))
     if wanted.options.on("RespectIgnoreDifferences"):

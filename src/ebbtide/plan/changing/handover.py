@@ -4,13 +4,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ebbtide.model import kinds
-from ebbtide.model.annotations import STOPPED_REPLICAS
-from ebbtide.model.objects import Obj, annotation, dig, table, tables, text
+from ebbtide.model.objects import Obj, dig, labels_of, table, tables, text
 from ebbtide.model.refs import Ref
 from ebbtide.model.snapshot import Snapshot
 from ebbtide.needs.index import fits
 from ebbtide.plan.changing import fields
 from ebbtide.plan.goals.goal import Desired, Goal
+
+# On a controller that `ebbtide migrate` has stopped, the replicas that it had. No sync starts it again.
+# It is a label, as Kubernetes would copy an annotation to a Deployment's ReplicaSet, and leave it there.
+STOPPED_REPLICAS = "ebbtide.dev/stopped-replicas"
 
 # The server replaces each of these as a whole. A workload's own selector is immutable, so none can add to it.
 _SELECTORS = ("spec.selector", "spec.selector.matchLabels", "spec.podSelector.matchLabels")
@@ -20,7 +23,7 @@ _CALLS = {kinds.API_SERVICE: "spec", kinds.CRD: "spec.conversion.webhook.clientC
 
 def with_controllers_values(goal: Goal, wanted: Desired, body: Obj, live: Obj, snapshot: Snapshot) -> Obj:
     ref = wanted.ref
-    if ref in snapshot.autoscaled or annotation(live, STOPPED_REPLICAS):
+    if ref in snapshot.autoscaled or STOPPED_REPLICAS in labels_of(live):
         body = _with(body, "spec.replicas", dig(live, "spec.replicas"))
     if ref.kind in kinds.WEBHOOKS or ref.kind in _CALLS:
         return _with_bundles(ref, body, live)
