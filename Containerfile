@@ -8,11 +8,12 @@ COPY src /source/src
 COPY examples /source/examples
 # conda-forge builds Argo CD's program only for x86-64.
 RUN python -m venv /opt/ebbtide \
-    && /opt/ebbtide/bin/pip install --no-cache-dir --constraint /source/requirements.lock /source \
+    && /opt/ebbtide/bin/pip install --no-cache-dir --constraint /source/requirements.lock '/source[controller,sandbox]' \
     && EBBTIDE_CACHE=/fetched /opt/ebbtide/bin/ebbtide fetch helm helm3 kustomize \
         $([ "$(uname -m)" != x86_64 ] || echo argocd-k8s-auth) \
     && EBBTIDE_HEALTH_CACHE=/opt/ebbtide/share /opt/ebbtide/bin/ebbtide fetch health-checks \
-    && cp --dereference /fetched/bin/* /opt/ebbtide/bin/
+    && cp --dereference /fetched/bin/* /opt/ebbtide/bin/ \
+    && /opt/ebbtide/bin/pip uninstall --yes py-rattler
 
 FROM ${BASE}
 # ssh refuses to run for a user who is not in /etc/passwd.

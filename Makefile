@@ -46,7 +46,7 @@ lint: install
 	$(BIN)/lint-imports
 
 check-install: install
-	.ci/check-install wheel operator
+	.ci/check-install
 
 install: .venv/installed
 

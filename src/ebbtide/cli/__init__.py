@@ -34,13 +34,14 @@ class _Ebbtide(click.Group):
         return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
-        from ebbtide import cache
+        from ebbtide import cache, extras
         from ebbtide.cli.terminal import complain
         from ebbtide.model.errors import EbbtideError, InputError, OperationError
 
         cache.add_programs_to_path()
         try:
-            return super().invoke(ctx)
+            with extras.explained():
+                return super().invoke(ctx)
         except InputError as error:
             complain(*map(str, error.problems))
         except OperationError as error:

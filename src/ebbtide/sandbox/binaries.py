@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from ebbtide import cache
+from ebbtide import cache, extras
 from ebbtide.model.errors import EbbtideError
 
 CHANNEL = "conda-forge"
@@ -97,7 +97,9 @@ def _install(package: Package) -> None:
     import asyncio
 
     from filelock import FileLock
-    from rattler import exceptions
+
+    with extras.explained():
+        from rattler import exceptions
 
     prefix = _prefix(package)
     try:

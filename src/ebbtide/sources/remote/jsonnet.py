@@ -5,6 +5,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from ebbtide import extras
 from ebbtide.model.errors import Origin, Problem
 from ebbtide.sources import jsontext
 from ebbtide.sources.allowance import Allowance
@@ -19,7 +20,7 @@ _CHILD = Path(__file__).with_name("jsonnet_child.py")
 async def evaluate(job: Job, files: list[Path]) -> dict[Path, list[Document | Problem]]:
     library = find_spec("_gojsonnet")
     if not library or not library.origin:
-        raise job.refusal("Jsonnet needs the Python package gojsonnet, which is not installed")
+        raise job.refusal(extras.advice("_gojsonnet"))
     options = job.source.directory.jsonnet
 
     def given(variables: tuple[Variable, ...], *, code: bool) -> dict[str, str]:

@@ -154,10 +154,8 @@ class Repositories:
 
 
 def _through(server: RepoServerAddress, allow_local: bool) -> Renderer:
-    try:
-        from ebbtide.sources.remote.repo_server.renderer import RepoServer
-    except ModuleNotFoundError as error:
-        raise EbbtideError(f"--repo-server needs the packages grpcio and protobuf: {error}") from None
+    from ebbtide.sources.remote.repo_server.renderer import RepoServer  # Its libraries are an extra.
+
     return RepoServer(server, allow_local)
 
 

@@ -5,14 +5,11 @@ from datetime import datetime
 from functools import wraps
 from typing import Any
 
-from gotpl.funcs.sprig import text_func_map
-
 from ebbtide.argo.sets.templates import yaml_text
 from ebbtide.argo.sets.templates.go_bytes import ON_BYTES, as_utf8
+from ebbtide.argo.sets.templates.go_library import SPRIG
 from ebbtide.argo.sets.templates.go_values import BUILT_IN, StringMap, Time, for_json, nil_if_missing
 from ebbtide.argo.sets.templates.names import normalize, slug
-
-_SPRIG: dict[str, Callable[..., Any]] = text_func_map()
 
 MOST_CHARACTERS = 2**21
 MOST_ITEMS = 100_000
@@ -20,7 +17,7 @@ MOST_ITEMS = 100_000
 # The functions that give something else each time.
 CHANGEABLE = frozenset(
     {"now", "ago", "uuidv4", "shuffle", "encryptAES"}
-    | {name for name in _SPRIG if name.startswith(("rand", "gen"))}
+    | {name for name in SPRIG if name.startswith(("rand", "gen"))}
 )
 
 Function = Callable[..., object]
@@ -84,11 +81,11 @@ def _guarded(name: str, function: Function) -> Function:
 
 
 _OWN: dict[str, Any] = {
-    "split": _giving_string_map(_SPRIG["split"]),
-    "splitn": _giving_string_map(_SPRIG["splitn"]),
+    "split": _giving_string_map(SPRIG["split"]),
+    "splitn": _giving_string_map(SPRIG["splitn"]),
     # gotpl cannot encode a version, and would give nothing for it.
-    "toJson": _SPRIG["mustToJson"],
-    "toPrettyJson": _SPRIG["mustToPrettyJson"],
+    "toJson": SPRIG["mustToJson"],
+    "toPrettyJson": SPRIG["mustToPrettyJson"],
     "bcrypt": _needs_bcrypt,
     "htpasswd": _needs_bcrypt,
     "normalize": normalize,
@@ -99,6 +96,6 @@ _OWN: dict[str, Any] = {
 }
 FUNCTIONS = {
     name: _guarded(name, function)
-    for name, function in (_SPRIG | BUILT_IN | ON_BYTES | _OWN).items()
+    for name, function in (SPRIG | BUILT_IN | ON_BYTES | _OWN).items()
     if name not in _WITHHELD
 }

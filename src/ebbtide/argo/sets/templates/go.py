@@ -5,12 +5,19 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
-from gotpl import ExecutionBudget, MissingKeyMode, SandboxPolicy, Template, TemplateError, TemplateSyntaxError
-from gotpl.parse.lexer import lex
-from gotpl.parse.tokens import Token, TokenKind
-
 from ebbtide.argo.sets.templates.functions import CHANGEABLE, FUNCTIONS, MOST_CHARACTERS, MOST_ITEMS
 from ebbtide.argo.sets.templates.go_bytes import as_utf8
+from ebbtide.argo.sets.templates.go_library import (
+    ExecutionBudget,
+    MissingKeyMode,
+    SandboxPolicy,
+    Template,
+    TemplateError,
+    TemplateSyntaxError,
+    Token,
+    TokenKind,
+    lex,
+)
 from ebbtide.argo.sets.templates.go_values import PLUMBING
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj

@@ -6,9 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from gotpl.funcs.sprig import text_func_map
+from ebbtide.argo.sets.templates.go_library import SPRIG
 
-_SPRIG: dict[str, Callable[..., Any]] = text_func_map()
 _STRAY = re.compile("[\udc80-\udcff]")
 
 
@@ -28,7 +27,7 @@ def _text(value: bytes) -> str:
 
 
 def _b64dec(value: str) -> str:
-    decoded: str = _SPRIG["b64dec"](as_utf8(value))  # Go's own message, if it is not base64.
+    decoded: str = SPRIG["b64dec"](as_utf8(value))  # Go's own message, if it is not base64.
     return _text(base64.b64decode(value)) if "\N{REPLACEMENT CHARACTER}" in decoded else decoded
 
 

@@ -5,11 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from gotpl import GoFormatSpec
-from gotpl.funcs.sprig.defaults import to_json
-from gotpl.runtime.gofmt import sprintf
-from gotpl.runtime.values import INVALID, UNTYPED_NIL
-
+from ebbtide.argo.sets.templates.go_library import INVALID, UNTYPED_NIL, GoFormatSpec, sprintf, to_json
 from ebbtide.argo.sets.templates.parameters import GO_TYPE, JSON_MAP, NIL, STRING_MAP, is_typed
 
 

@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 import yaml
-from gotpl.funcs.sprig.defaults import to_raw_json
 
+from ebbtide.argo.sets.templates.go_library import to_raw_json
 from ebbtide.argo.sets.templates.go_values import typed
 from ebbtide.argo.sets.templates.parameters import as_go_prints
 from ebbtide.sources import jsontext, scalars
