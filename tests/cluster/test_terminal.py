@@ -5,7 +5,7 @@ from support.objects import config_map
 from support.trial import HOLD, named
 
 CTRL_C, CTRL_D = "\x03", "\x04"
-HIDE_CURSOR, SHOW_CURSOR = "\x1b[?25l", "\x1b[?25h"
+ERASE, WRAP_OFF, WRAP_ON = "\x1b[J", "\x1b[?7l", "\x1b[?7h"
 
 
 def test_nothing_is_deleted_until_the_answer_is_yes(kube, trial, at_terminal):
@@ -28,13 +28,16 @@ def test_nothing_is_deleted_until_the_answer_is_yes(kube, trial, at_terminal):
     trial.assert_gone([staying, leaving])
 
 
-def test_live_progress_says_what_it_waits_for_and_ctrl_c_restores_the_cursor(kube, trial, at_terminal):
+def test_live_progress_says_what_it_waits_for_and_ctrl_c_leaves_the_terminal_clean(kube, trial, at_terminal):
     gate = trial.gate()
     trial.sync([gate])
     terminal = at_terminal("delete", "--yes")
-    terminal.expect(HOLD)
-    assert named(gate) in terminal.screen and HIDE_CURSOR in terminal.screen
+    terminal.expect("  waiting ")
+    terminal.expect(ERASE)
     terminal.type(CTRL_C)
     terminal.finish(code=1)
-    assert terminal.screen.rindex(SHOW_CURSOR) > terminal.screen.rindex(HIDE_CURSOR)
+    live, _, last = terminal.screen.partition("  waiting ")[2].rpartition(ERASE)
+    assert named(gate) in live and HOLD in live
+    assert "interrupted" in last and "  waiting " not in last
+    assert terminal.screen.rindex(WRAP_ON) > terminal.screen.rindex(WRAP_OFF)
     assert not kube.exists(*trial.lease)

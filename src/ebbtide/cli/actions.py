@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import signal
 import sys
 import time
@@ -164,7 +165,7 @@ async def within(seconds: float | None, reading: Awaitable[T]) -> T:
 @asynccontextmanager
 async def open_progress(output: str, request: Request, began: float) -> AsyncIterator[Progress]:
     progress = JsonProgress(began) if output == "json" else Progress(began)
-    if output == "text" and sys.stdout.isatty():
+    if output == "text" and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
         from ebbtide.cli.live import LiveProgress
 
         progress = LiveProgress(began)
