@@ -22,7 +22,7 @@ test: install
 test-all: install
 	$(PYTEST) --thorough
 
-# Builds the image and runs it on a real kubelet. It needs root: see docs/installing.md.
+# Builds the image and runs it on a real kubelet. It needs root: see docs/reference/installing.md.
 test-image: install
 	.ci/test-image
 

@@ -1,4 +1,4 @@
-"""Scores inference on the real installs. `make score` runs it, and docs/ordering.md has the method."""
+"""Scores inference on the real installs. `make score` runs it; docs/reference/ordering.md has the method."""
 
 import sys
 from collections import Counter

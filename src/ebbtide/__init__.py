@@ -1,6 +1,6 @@
 """Ebbtide: deploy to Kubernetes, and take things away again in an order that finishes.
 
-The names exported here are the whole public API (docs/python-api.md).
+The names exported here are the whole public API (docs/reference/python-api.md).
 """
 
 from importlib import import_module

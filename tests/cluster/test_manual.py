@@ -15,7 +15,7 @@ from support.appsets import cluster_secret
 from support.objects import config_map, namespace_object, without
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # What each command that runs until it is stopped says once it is up.
 SERVERS = {"controller": "listening on", "ui": "http://", "sandbox": "export KUBECONFIG"}
 # A page may show a command that finds fault.
@@ -83,7 +83,9 @@ def test_every_command_runs(page, ebbtide, module_kube):
 def test_the_python_sample(module_kube, monkeypatch):
     monkeypatch.chdir(ROOT)
     before = len(module_kube.sandbox.cloud_log("Widget/widgets/small"))
-    sample = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "python-api.md").read_text(), re.DOTALL)[1]
+    sample = re.search(
+        r"```python\n(.*?)```", (ROOT / "docs/reference/python-api.md").read_text(), re.DOTALL
+    )[1]
     subprocess.run([sys.executable, "-c", sample], check=True)
     assert len(module_kube.sandbox.cloud_log("Widget/widgets/small")) == before + 2  # Made, and cleaned up.
     assert not module_kube.exists("Namespace", "widgets")

@@ -1,1 +1,1 @@
-"""Ebbtide under faults: quick by default, and long with `--soak`. See docs/promises.md."""
+"""Ebbtide under faults: quick by default, and long with `--soak`. See docs/internals/promises.md."""

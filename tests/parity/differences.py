@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-MANUAL = Path(__file__).parents[2] / "docs" / "argo-cd.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/argo-cd.md"
 DIFFERENCES = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text())
 
 _HEAD = "| Argo CD | Ebbtide | Reason |\n|---|---|---|\n"

@@ -1,4 +1,4 @@
-# Where Ebbtide differs from Argo CD 3.4.3 on purpose. The tables of docs/argo-cd.md are written from this file.
+# Where Ebbtide differs from Argo CD 3.4.3 on purpose. The tables of docs/reference/argo-cd.md are written from this file.
 # A test plays each entry on both tools, unless it has `read`: the file of Argo CD's source that shows the behaviour.
 
 unreadable-manifests:
@@ -615,7 +615,7 @@ silent-generator:
 deleted-cluster-secret:
   section: ApplicationSets
   argo: Deleting a cluster's Secret drops its apps
-  ebbtide: It [asks](retiring.md#deleting-the-secret)
+  ebbtide: It [asks](../guides/retiring-a-cluster.md#deleting-the-secret)
   reason: Their objects could no longer be reached
 
 step-at-an-old-revision:

@@ -32,7 +32,7 @@ def test_defaults():
 
 @pytest.mark.parametrize("save", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n") + " \r\n"])
 def test_the_manuals_sample_takes_effect_however_it_was_saved(save):
-    page = (Path(__file__).parents[2] / "docs/settings.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/settings.md").read_text()
     sample = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0]
     data = documents(sample.encode(), "sample")[0][0]["data"]
     settings = Settings.parse({key: save(value) for key, value in data.items()})

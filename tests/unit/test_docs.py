@@ -12,11 +12,11 @@ from ebbtide.cli import main
 from ebbtide.model.options import VALUES
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")])
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/reference" / page).read_text(), re.DOTALL)
 
 
 @pytest.mark.parametrize("block", blocks("ordering.md", "console"), ids=lambda block: block.split("\n")[0])
@@ -36,7 +36,7 @@ def test_the_sample_rules_load(tmp_path):
     ("page", "names"), [("options.md", VALUES), ("python-api.md", set(ebbtide.__all__) - {"__version__"})]
 )
 def test_every_option_and_public_name_is_documented(page, names):
-    text = (ROOT / "docs" / page).read_text()
+    text = (ROOT / "docs/reference" / page).read_text()
     assert [name for name in names if not re.search(rf"`{name}\b", text)] == []
 
 

@@ -19,7 +19,7 @@ from support.planning import annotated
 
 ROOT = Path(__file__).parents[2]
 INSTALLS = ROOT.parent / "shared" / "installs"
-MANUAL = (ROOT / "docs" / "lint.md").read_text()
+MANUAL = (ROOT / "docs/reference/lint.md").read_text()
 SOURCE = [*operator("op"), instance("op", "a")]
 
 

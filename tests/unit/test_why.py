@@ -421,7 +421,7 @@ def test_the_later_of_two_finalizers_is_removed_first():
 
 def test_the_manual_shows_a_real_answer_and_every_root(monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
-    page = (Path(__file__).parents[2] / "docs" / "unsticking.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/why.md").read_text()
     shop = deleted(namespace(), seconds=720)
     told = why(shop, [*scaled_down(install()), stuck("a", 720), stuck("b", 720)])
     assert text.render(told.answer, Connection()).partition("\nLast resort")[0] + "```" in page

@@ -34,7 +34,7 @@ class Paused(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Progress(msgspec.Struct):
-    """What a marker holds. This is a stored format (docs/record.md)."""
+    """What a marker holds. This is a stored format (docs/internals/record.md)."""
 
     paused: list[Paused] = []
     journals: list[Ref] = []  # On this cluster. A child's journal may outlast the parent's that leads to it.

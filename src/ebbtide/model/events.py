@@ -9,7 +9,7 @@ NO_STATUS = "no status"  # The outcome of waiting for an object that never repor
 
 
 class WaitCode(StrEnum):
-    """What a step waits for. Users' programs read these values (docs/python-api.md), so they never change."""
+    """What a step waits for. Users' programs read these values, so they never change."""
 
     OPERATION = "operation"  # Another operation on the same app.
     STATUS = "status"  # The first report of the object's controller.

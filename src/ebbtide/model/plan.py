@@ -113,7 +113,7 @@ class Note(NamedTuple):
 
 
 class RefusalCode(StrEnum):
-    """Users' programs read these values (docs/python-api.md), so they never change."""
+    """Users' programs read these values (docs/reference/python-api.md), so they never change."""
 
     SHARED = "shared"  # Another app has the object, and TakeOver=true would take it.
     SHARING_FORBIDDEN = "sharing-forbidden"  # Likewise, under FailOnSharedResource=true.

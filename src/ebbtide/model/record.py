@@ -1,6 +1,6 @@
 """The record: an app's note of where its objects are and what is half done.
 
-This is stored format 1 (docs/record.md). A new field needs a default; any other change needs a new
+This is stored format 1 (docs/internals/record.md). A new field needs a default; any other change needs a new
 format number and a migration.
 """
 

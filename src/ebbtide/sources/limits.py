@@ -1,4 +1,4 @@
-"""How much input is too much. docs/sources.md states these figures."""
+"""How much input is too much. docs/reference/sources.md states these figures."""
 
 MIB = 1024 * 1024
 
@@ -23,7 +23,7 @@ MAX_SECONDS = 180  # One run of helm or kustomize.
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 TOO_LARGE = f"larger than {MAX_BYTES // MIB} MiB"
 
-# For repositories. docs/repositories.md states these figures.
+# For repositories. docs/reference/repositories.md states these figures.
 MAX_LISTING_SECONDS = 60
 MAX_FETCH_SECONDS = 300
 MAX_MEMORY = 2048 * MIB  # One run of git, helm, kustomize or Jsonnet.
