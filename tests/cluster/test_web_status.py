@@ -113,6 +113,7 @@ def test_an_app_follows_its_files_and_the_cluster(page, ebbtide, kube, namespace
     says(page, "header", "nothing to do without pruning")
     assert not page.get_by_label("Prune").is_checked()
     page.keyboard.press("Escape")
+    box(page, LONGER, "outofsync").wait_for()
     kube.delete(extra)  # The cluster now matches the files, though the record has yet to learn of it.
     page.locator(".box", has_text=LONGER).wait_for(state="detached")
     synced(page)

@@ -149,8 +149,9 @@ class AppPage:
             node.sync, node.diff = "Synced" if each.synced else "OutOfSync", diffs.get(each.ref, ())
             if each.extra:
                 node.message = node.message or "it is no longer in the source"
-        for ref in [ref for ref, node in nodes.items() if node.state == "missing" and not node.sync]:
-            del nodes[ref]
+        for ref in [ref for ref, node in nodes.items() if not node.sync]:
+            if ref not in decision.state.snapshot.objects and nodes[ref].state != "unknown":
+                del nodes[ref]
         differs = any(node.sync == "OutOfSync" for node in nodes.values())
         refusals = [*plan.refusals, *(f"{step.ref}: {step.refusal}" for step in plan.steps if step.refusal)]
         return "OutOfSync" if differs else "Synced", [f"Sync would fail: {each}" for each in refusals]
