@@ -6,21 +6,18 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
+from redis import RedisError
+from redis.asyncio import Redis as Redis
+from redis.asyncio.retry import Retry
+from redis.asyncio.sentinel import Sentinel
+from redis.backoff import NoBackoff
+
 from ebbtide.argo.values import secret_fields
 from ebbtide.controller.argocd_cache.address import RedisAddress
 from ebbtide.controller.argocd_cache.layout import Layout, resources_key
 from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.engine.records import SECRETS
 from ebbtide.model.errors import EbbtideError, tolerating
-
-try:
-    from redis import RedisError
-    from redis.asyncio import Redis as Redis
-    from redis.asyncio.retry import Retry
-    from redis.asyncio.sentinel import Sentinel
-    from redis.backoff import NoBackoff
-except ImportError:
-    raise EbbtideError("--redis needs the package redis: pip install 'ebbtide[argocd]'") from None
 
 _SECRET = "argocd-redis"
 _TIMEOUT = 5.0  # Seconds.
@@ -42,12 +39,11 @@ async def check_redis(address: RedisAddress, control: ControlPlane) -> None:
 
 async def probe(redis: Redis, layout: Layout) -> None:
     """Each command that the controller needs. No app has an empty name, so they change nothing."""
-    key, pipeline = resources_key(""), redis.pipeline(transaction=False)
-    pipeline.set(layout.name(key), "", xx=True, px=1)
-    pipeline.exists(layout.name(key))
-    pipeline.delete(layout.name(key))
-    pipeline.publish(layout.channel(key), "")
-    await pipeline.execute()
+    key = resources_key("")
+    await redis.set(layout.name(key), "", xx=True, px=1)
+    await redis.exists(layout.name(key))
+    await redis.delete(layout.name(key))
+    await redis.publish(layout.channel(key), "")
 
 
 @asynccontextmanager
@@ -62,7 +58,9 @@ async def connected(address: RedisAddress, control: ControlPlane, layout: Layout
                 redis = Redis(host=address.server.host, port=address.server.port, **options)
             else:
                 of_sentinels = _options(address, found["sentinel_username"], found["sentinel_auth"])
-                sentinel = await stack.enter_async_context(Sentinel(address.sentinels, 0, of_sentinels))
+                sentinel = Sentinel(address.sentinels, 0, of_sentinels)
+                for each in sentinel.sentinels:
+                    stack.push_async_callback(each.aclose)
                 redis = sentinel.master_for(address.master, **options)
             yield await stack.enter_async_context(redis)
     except (RedisError, OSError) as error:
