@@ -175,7 +175,7 @@ def test_global_projects():
     heir = Project.find("heir", projects, settings, [])
     assert heir.violations(app(), PROD) == []
     assert heir.forbids(kinds.SECRET.ref("web", "key"), PROD)
-    assert "roles have no effect" in heir.warnings[0]
+    assert heir.warnings == []
     assert list(projects["heir"]["spec"]) == ["roles"]
     assert Project.find("other", projects, settings, []).violations(app(), PROD)
     del projects["all"]

@@ -83,8 +83,6 @@ class Project:
         found = []
         if dig(self.spec, "orphanedResources") is not None:
             found.append("orphanedResources has no effect: Ebbtide does not look for orphans")
-        if self.spec.get("roles"):
-            found.append("roles have no effect: Kubernetes RBAC decides who may change an Application")
         found += [
             f"{each.label} names no applications, namespaces or clusters, and so applies to none"
             for each in self._windows

@@ -36,13 +36,14 @@ _IRRELEVANT = (
     *("accounts.", "additionalUrls", "admin.", "application.allowedNodeLabels", "application.links"),
     *("commit.", "dex.", "exec.", "extension."),
     *("ga.", "help.", "oidc.", "passwordPattern", "project.links", "resource.customLabels"),
-    *("resource.links", "server.", "sourceHydrator.", "statusbadge.", "ui.", "url", "users.", "webhook."),
+    *("resource.links", "resource.sensitive.mask.annotations", "server.", "sourceHydrator."),
+    *("statusbadge.", "ui.", "url", "users.", "webhook."),
 )
 _UNSUPPORTED = (
     *("application.sync.impersonation.", "configManagementPlugins", "helm.repositories"),
     *("repositories", "repository.credentials"),
     *("resource.excludeEventLabelKeys", "resource.includeEventLabelKeys"),
-    *("resource.respectRBAC", "resource.sensitive.mask.annotations"),
+    "resource.respectRBAC",
 )
 _KUSTOMIZE_PROGRAMS = ("kustomize.path.", "kustomize.version.")
 _KUSTOMIZE_OPTIONS = "kustomize.buildOptions."

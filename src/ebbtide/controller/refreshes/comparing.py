@@ -38,6 +38,7 @@ from ebbtide.plan.comparison import Compared, compared
 from ebbtide.plan.goals.hooks import runs_on_deletion
 from ebbtide.sources.remote import Rendered
 
+_ROLES = "its project's roles bind only Argo CD's API server; Kubernetes RBAC decides who may use Ebbtide"
 _CACHE_LAG = 0.05  # Seconds that the cache is given to catch up with a live read.
 
 
@@ -121,7 +122,10 @@ class Comparer:
             plan=plan,
             empty_sources=tuple(rendered.empty_sources),
             contested=_contested(plan, resources),
-            conditions=[*_warnings(resolved, rendered, plan, resources), *_withheld(pruning)],
+            conditions=[
+                *_warnings(resolved, rendered, plan, resources, with_api_server=bool(self.views)),
+                *_withheld(pruning),
+            ],
             withheld=[ref for ref, _ in pruning.withheld],
             withheld_data=[ref for ref, _ in pruning.withheld_data],
             summary=drift.summarise(state, resolved, [each.live for each in resources if each.live]),
@@ -204,7 +208,12 @@ def _contested(plan: ExecutablePlan, resources: list[Compared]) -> str:
 
 
 def _warnings(
-    resolved: ResolvedApp, rendered: Rendered, plan: ExecutablePlan, resources: list[Compared]
+    resolved: ResolvedApp,
+    rendered: Rendered,
+    plan: ExecutablePlan,
+    resources: list[Compared],
+    *,
+    with_api_server: bool,
 ) -> Iterator[tuple[str, str]]:
     goal = plan.context.goals[0]
     if shared := [
@@ -220,6 +229,7 @@ def _warnings(
     unsupported = (
         *resolved.application.warnings,
         *resolved.project.warnings,
+        *([_ROLES] if resolved.project.spec.get("roles") and not with_api_server else ()),
         *resolved.destination.cluster.warnings,
         *rendered.warnings,
         *goal.warnings,
