@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import click
 import pytest
 from click.testing import CliRunner
 
@@ -48,3 +49,19 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def commands_in(page):
+    """Those of its `sh` blocks. The commands of a guide's `console` blocks are run on a cluster."""
+    text = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)).replace("\\\n", " ")
+    lines = (line.strip().removeprefix(".venv/bin/") for line in text.splitlines())
+    return [re.split(r" +[#>|&]( |$)", line)[0] for line in lines if line.startswith("ebbtide ")]
+
+
+@pytest.mark.parametrize("line", sorted({line for page in PAGES for line in commands_in(page)}))
+def test_every_command_is_valid_usage(line):
+    command, context, words = main, click.Context(main), shlex.split(line)[1:]
+    while isinstance(command, click.Group) and words and not words[0].startswith("-"):
+        _, command, words = command.resolve_command(context, words)
+    _, left, _ = command.make_parser(click.Context(command)).parse_args(words)
+    assert left == []
