@@ -4,25 +4,25 @@
 unreadable-manifests:
   section: Rendering
   argo: Skips a manifest that has lost its `kind`, a Git LFS pointer, and an encrypted or binary `.yaml` file
-  ebbtide: An [error that names the file](repositories.md#what-is-rendered)
+  ebbtide: Reports an [error that names the file](repositories.md#what-is-rendered)
   reason: The file's objects would be pruned
 
 misread-manifests:
   section: Rendering
   argo: Drops the first of two objects with no `---` between them, a document after `...`, and an object with a top-level `items` that is null. Replaces bytes that are not UTF-8
   ebbtide: Keeps the object with `items`, and [refuses the rest](sources.md#yaml)
-  reason: An object would be pruned, or its text changed, in silence
+  reason: An object would be silently pruned or changed
 
 invalid-objects:
   section: Rendering
   argo: Renders an object with no name, or with a label that is not text
-  ebbtide: An error, with file and line
+  ebbtide: Reports an error with file and line
   reason: The API server would refuse the object
 
 malformed-patterns:
   section: Rendering
   argo: A `directory.include` with a `{` and no `}` can match nothing
-  ebbtide: An error
+  ebbtide: Reports an error
   reason: The app's objects would be pruned
 
 harmless-files:
@@ -39,7 +39,7 @@ incomplete-addresses:
 
 later-fields:
   section: Rendering
-  argo: 3.4 ignores `tagPrefix` and `directory.disableExtensionFilter`, and its CRD drops them
+  argo: Version 3.4 ignores `tagPrefix` and `directory.disableExtensionFilter`, and its CRD drops them
   ebbtide: Honours them
   reason: Later versions of Argo CD have them
 
@@ -52,7 +52,7 @@ helm-4:
 generated-values:
   section: Rendering
   argo: A chart's random password changes with each render, and the app goes OutOfSync
-  ebbtide: It [keeps its live value](sources.md#generated-values)
+  ebbtide: The password [keeps its live value](sources.md#generated-values)
   reason: A sync would lock out whatever uses the password
 
 bases-outside-the-project:
@@ -71,7 +71,7 @@ credentials-by-host:
   section: Rendering
   argo: A `repo-creds` Secret for `https://example.com` also serves `https://example.com.example.org`
   ebbtide: A prefix serves only its own host
-  reason: The login would go to a stranger
+  reason: The login would be sent to someone else
   read: util/db/repository_secrets.go
 
 local-addresses:
@@ -89,35 +89,35 @@ kustomize-versions:
 submodules:
   section: Rendering
   argo: Fetches git submodules
-  ebbtide: Without [`--repo-server`](repo-server.md), an error for a source that would read one
+  ebbtide: Without [`--repo-server`](repo-server.md), a source that needs one is an error
   reason: An empty folder would prune its objects
 
 rendering-plugins:
   section: Rendering
-  argo: Runs config management plugins and, if `kustomize.buildOptions` say so, Kustomize's
-  ebbtide: Without `--repo-server`, an error for the first. The options for the second are left out, with a warning
-  reason: A repository cannot run programs in the controller
+  argo: Runs config management plugins, and Kustomize plugins that `kustomize.buildOptions` enables
+  ebbtide: Without `--repo-server`, a plugin source is an error, and those options are ignored with a warning
+  reason: A repository must not run programs in the controller
   read: reposerver/repository/repository.go
 
 cloud-credentials:
   section: Rendering
   argo: Takes GitHub App, Google Cloud and Azure credentials, and `enableLfs`
-  ebbtide: Without `--repo-server`, an [error](repositories.md#not-supported)
+  ebbtide: Without `--repo-server`, they are an [error](repositories.md#not-supported)
   reason: Only the repo server supports them
   read: pkg/apis/application/v1alpha1/repository_types.go
 
 release-names-are-text:
   section: Rendering
   argo: Gives `releaseName` to Helm as a template
-  ebbtide: It is plain text
-  reason: A name that a template makes could change with each render
+  ebbtide: Treats it as plain text
+  reason: A templated name could change with each render
   read: util/helm/cmd.go
 
 spaces-around-kustomize-options:
   section: Rendering
-  argo: Gives Kustomize's options to it as they are written
-  ebbtide: Drops the white space around a prefix, suffix, image, namespace or component
-  reason: Such a space is a slip
+  argo: Passes Kustomize's options on as written
+  ebbtide: Trims white space around a prefix, suffix, image, namespace or component
+  reason: Such a space is a typo
   read: util/kustomize/kustomize.go
 
 inferred-needs:
@@ -135,7 +135,7 @@ waves-yield:
 no-pause-between-waves:
   section: Order
   argo: Sleeps 2 s between waves
-  ebbtide: Goes on at once
+  ebbtide: Continues at once
   reason: Health is judged at the applied generation
   read: controller/sync.go
 
@@ -154,32 +154,32 @@ custom-resources-gate:
 
 pending-claims:
   section: Order
-  argo: A pending claim holds its wave
-  ebbtide: It does not, until its consumer exists
+  argo: A pending claim blocks its wave
+  ebbtide: It blocks only once its consumer exists
   reason: That consumer may be in a later wave
 
 autoscalers-do-not-gate:
   section: Order
-  argo: HorizontalPodAutoscalers, PodDisruptionBudgets and CronJobs gate waves
+  argo: HorizontalPodAutoscalers, PodDisruptionBudgets and CronJobs can block a wave
   ebbtide: They do not
   reason: No sync can make them healthy
 
 prunes-have-their-own-waves:
   section: Order
-  argo: Prunes are mirrored among the apply waves, and go first in each
-  ebbtide: They have their own reversed waves, beside the applies
-  reason: Prune-first hangs on what is still in use
+  argo: Prunes are mirrored among the apply waves, and run first in each
+  ebbtide: Prunes have their own reversed waves, beside the applies
+  reason: Pruning first hangs on objects still in use
 
 a-wave-is-a-number:
   section: Order
-  argo: A wave that is no number counts as 0
+  argo: A wave that is not a number counts as 0
   ebbtide: It is an error
   reason: It would silently change the order
 
 a-failure-stops-what-depends-on-it:
   section: Order
   argo: A failed apply ends the sync after its wave
-  ebbtide: It stops what depends on it, later waves included
+  ebbtide: It stops only what depends on it, including later waves
   reason: The rest is unaffected
 
 server-side-first:
@@ -203,7 +203,7 @@ writes-only-what-differs:
 keeps-a-dropped-field-of-anothers:
   section: Applying
   argo: A client-side apply removes a dropped field even if something else has changed it since
-  ebbtide: The field is then the other's, and stays
+  ebbtide: The field then belongs to the other writer, and is kept
   reason: Dropping `replicas` would undo an autoscaler's work
 
 no-secret-values-in-last-applied:
@@ -221,13 +221,13 @@ unknown-field-fails:
 recreates-only-when-needed:
   section: Applying
   argo: '`Replace=true,Force=true` recreates on every sync, in the object''s own wave'
-  ebbtide: Only when it must, in two passes. Jobs and Pods still rerun
+  ebbtide: Recreates only when necessary, in two passes. Jobs and Pods still rerun
   reason: A bound volume would hang, and needless recreation is downtime
 
 recreation-is-proved-first:
   section: Applying
   argo: '`Replace=true,Force=true` deletes the object, and then finds that the new one is invalid'
-  ebbtide: A dry run comes first, and the object stays
+  ebbtide: A dry run comes first, so the object is kept
   reason: A typo must not cost an object
 
 force-alone-never-deletes:
@@ -246,7 +246,7 @@ replace-keeps-what-no-manifest-holds:
   section: Applying
   argo: '`Replace=true` drops finalizers and an autoscaler''s replicas'
   ebbtide: It keeps them, and never replaces a claim or volume
-  reason: Each would lose something that no manifest holds
+  reason: No manifest could restore them
 
 taking-an-object-needs-leave:
   section: Applying
@@ -263,7 +263,7 @@ repeated-manifest-on-the-command-line:
 options-in-any-case:
   section: Applying
   argo: Options are case-sensitive, and unknown ones are ignored
-  ebbtide: Any case; a warning; guards fail closed
+  ebbtide: Any case works. An unknown option warns, and a misspelt guard fails closed
   reason: '`prune=false` must not cost an object'
 
 ignored-differences-on-the-command-line:
@@ -275,38 +275,38 @@ ignored-differences-on-the-command-line:
 
 config-in-use:
   section: Removing
-  argo: Prunes without looking at users
-  ebbtide: Keeps what is in use, and orders config after rollouts
+  argo: Prunes objects that are in use
+  ebbtide: Keeps them, and prunes config after rollouts
   reason: Old Pods must be able to restart
 
 strangers-keep-a-namespace:
   section: Removing
-  argo: Deletes a Namespace with all that it holds
-  ebbtide: Drains it first, and keeps it if it holds a stranger
-  reason: Others' objects are not the app's
+  argo: Deletes a Namespace with all its contents
+  ebbtide: Empties it first, and keeps it if it contains a [stranger](../start.md#words)
+  reason: The app does not own that object
 
 no-stranding:
   section: Removing
-  argo: Deletes a controller that others' objects need
+  argo: Deletes a controller that other apps' objects need
   ebbtide: Refuses
-  reason: They could never be deleted
+  reason: Those objects could never be deleted
 
 background-deletion:
   section: Removing
-  argo: Foreground propagation
-  ebbtide: Background, tracking descendants by UID
+  argo: Deletes in the foreground
+  ebbtide: Deletes in the background, and tracks descendants by UID
   reason: Controllers rebuild children meanwhile, and the collector can be 30 s behind on a new kind
 
 helm-keep:
   section: Removing
   argo: '`helm.sh/resource-policy: keep` does not prevent pruning'
   ebbtide: It does, unless the object has `Prune=true`
-  reason: It does in Helm
+  reason: Helm keeps such objects
 
 confirmation-concerns-a-due-prune:
   section: Removing
-  argo: '`Prune=confirm` holds a wave even with pruning off, and gates deletion too'
-  ebbtide: It concerns only a prune that is due, and refuses up front
+  argo: '`Prune=confirm` blocks a wave even with pruning off, and blocks deletion too'
+  ebbtide: It affects only an actual prune, and is checked before any write
   reason: Nothing is left half done
 
 confirming-on-the-command-line:
@@ -319,8 +319,8 @@ confirming-on-the-command-line:
 crds-go-on-request:
   section: Removing
   argo: Never deletes CRDs
-  ebbtide: The same, unless `DeleteCRDs=true`
-  reason: It is safe once no stranger is of that kind
+  ebbtide: Deletes them only with `DeleteCRDs=true`
+  reason: It is safe once nobody else has objects of that kind
 
 data-needs-consent:
   section: Removing
@@ -330,14 +330,14 @@ data-needs-consent:
 
 an-unknown-cluster-holds-a-deletion:
   section: Removing
-  argo: An Application whose cluster has no Secret loses its finalizers, and its objects stay
+  argo: An Application whose cluster has no Secret loses its finalizers, and its objects remain
   ebbtide: The deletion [waits](controller.md#deleting-an-application)
   reason: The objects would leak unnoticed
 
 helm-hooks-need-a-change:
   section: Hooks
   argo: Helm's hooks run on every sync
-  ebbtide: Only on a sync that changes something
+  ebbtide: They run only on a sync that changes something
   reason: In Helm they mark an install or upgrade
 
 unknown-phases:
@@ -355,19 +355,19 @@ generated-names:
 earlier-runs-are-deleted:
   section: Hooks
   argo: Delete policies miss earlier runs with `generateName`
-  ebbtide: '[They apply to those too](options.md#hooks)'
-  reason: They would pile up
+  ebbtide: '[They cover those runs too](options.md#hooks)'
+  reason: Old runs would pile up
 
 hooks-keep-their-data:
   section: Hooks
   argo: '`BeforeHookCreation` deletes anything'
-  ebbtide: Not a Namespace or CRD, a stranger, or what holds a claim or is marked to stay
+  ebbtide: It spares Namespaces, CRDs, strangers, and whatever holds a claim or is marked to be kept
   reason: Data would be lost on each sync
 
 no-hook-finalizer:
   section: Hooks
-  argo: A finalizer holds a hook until it has been observed
-  ebbtide: A watch does, begun before the hook is created
+  argo: A finalizer keeps a hook until its result is seen
+  ebbtide: A watch, begun before the hook is created, sees the result
   reason: A killed command must leave no finalizer
 
 all-hooks-follow-waves:
@@ -379,7 +379,7 @@ all-hooks-follow-waves:
 delete-hooks-from-the-record:
   section: Hooks
   argo: Delete hooks are rendered afresh, and retried
-  ebbtide: They come from the record, and a failure stops the deletion
+  ebbtide: They come from the [record](../start.md#words), and a failure stops the deletion
   reason: '`delete` has no source, and can be run again'
   read: controller/hook.go
 
@@ -387,18 +387,18 @@ post-delete-hooks-go:
   section: Hooks
   argo: PostDelete hooks may be left behind
   ebbtide: They are deleted with the app
-  reason: Exit 0 means that all has gone
+  reason: Exit 0 means that nothing is left
 
 removed-hooks-are-pruned:
   section: Hooks
   argo: A hook that was removed from the source is never pruned
-  ebbtide: It is no drift either, but the next sync that prunes removes it
+  ebbtide: It is not drift, but the next pruning sync deletes it
   reason: Nothing else would remove it
 
 resumed-job:
   section: Health
   argo: A Job that was suspended and resumed is Healthy while it runs
-  ebbtide: It is Progressing, from the moment that its spec resumes it
+  ebbtide: It is Progressing
   reason: It has not finished
 
 new-crd:
@@ -446,8 +446,8 @@ kinds-without-a-script:
 expired-jobs:
   section: Applications
   argo: A Job that its TTL removed is OutOfSync, and self-healing runs it again
-  ebbtide: It is [no drift](replacing.md#jobs-with-a-ttl)
-  reason: It was meant to go
+  ebbtide: It is [not drift](replacing.md#jobs-with-a-ttl)
+  reason: It was meant to be deleted
 
 a-stuck-sync-gives-way:
   section: Applications
@@ -458,8 +458,8 @@ a-stuck-sync-gives-way:
 new-options-earn-a-new-attempt:
   section: Applications
   argo: A failed revision is retried only if the source changes
-  ebbtide: Also if the destination or options do
-  reason: They are as often the fault
+  ebbtide: It is also retried if the destination or options change
+  reason: They are as often at fault
 
 a-dry-run-is-no-attempt:
   section: Applications
@@ -484,19 +484,19 @@ unknown-operation-fields:
 no-local-manifests:
   section: Applications
   argo: '`operation.sync.manifests` deploys local files'
-  ebbtide: It is an error; use `ebbtide app sync -f`
-  reason: They would bypass the project's `sourceRepos`
+  ebbtide: Only with [`--redis`](argocd-server.md#differences), in a project that permits any source and asks for no signatures. Otherwise it is an error
+  reason: They would bypass the project's rules
 
 children-have-health:
   section: Applications
   argo: A child Application has no health
-  ebbtide: It has its own, once it has caught up with its spec. One that is Missing and not automated, or that nobody reconciles, has none
+  ebbtide: It has health once it has caught up with its spec, unless it is Missing and not automated, or no controller runs it
   reason: Waves should order children with no Lua
 
 sets-elsewhere-borrow-less:
   section: Generators
   argo: A set in another namespace uses the controller's `GITHUB_TOKEN`, and the credentials of any repository
-  ebbtide: It gets no token but its own, and credentials only for repositories of a project that admits its namespace
+  ebbtide: It uses only its own tokens, and repositories of projects that admit its namespace
   reason: A team should not read another's repositories through a generator
   read: applicationset/generators/git.go
 
@@ -508,33 +508,33 @@ a-kind-that-arrives:
 
 a-malformed-project:
   section: Projects
-  argo: Passes over an unknown field, a malformed pattern or a window of an unknown kind, and takes an unknown time zone for UTC
+  argo: Ignores an unknown field, a malformed pattern or a window of an unknown kind, and takes an unknown time zone for UTC
   ebbtide: The project permits nothing, or the window is closed
-  reason: A misspelt guard must not be an open door
+  reason: A misspelt restriction must not permit everything
 
 denials-hold:
   section: Projects
-  argo: A denial misses an address with another port or user name, a namespace whose entry gives the cluster by `name`, and an app that gives its cluster otherwise than the window does
-  ebbtide: It holds for those too
+  argo: A denial misses an address with another port or user name, a namespace whose entry gives the cluster by `name`, and an app that names its cluster differently from the window
+  ebbtide: The denial covers those too
   reason: They are the same repository, namespace and cluster
 
 misleading-addresses:
   section: Projects
   argo: Matches an address with `?`, `#`, `\`, `.` or `..` as it is written
   ebbtide: It matches only a lone `*`, in a list with no denials
-  reason: It may lead elsewhere than it reads
+  reason: The address may not lead where it seems to
   read: pkg/apis/application/v1alpha1/app_project_types.go
 
 project-lists-as-meant:
   section: Projects
-  argo: A final `/` counts in an address, and letter case in a kind. `{this,that}` is no pattern in a path or a kind, and only cluster-scoped entries have a `name`
-  ebbtide: Entries are [read as they were meant](projects.md#rules), to permit and to deny
+  argo: A final `/` in an address and the letter case of a kind matter. `{this,that}` is literal in a path or kind, and only cluster-scoped entries have a `name`
+  ebbtide: Entries are [read as they were meant](projects.md#rules)
   reason: Such an entry would silently match nothing, or too much
 
 a-missing-global-project:
   section: Projects
-  argo: A global project that does not exist is passed over, with those listed after it
-  ebbtide: Its heirs permit nothing
+  argo: A missing global project is skipped, with those listed after it
+  ebbtide: Projects that inherit from it permit nothing
   reason: Its denials would be lost
 
 no-impersonation:
@@ -552,28 +552,28 @@ sync-overrun:
 
 reconciled-at:
   section: Status
-  argo: '`reconciledAt` moves at every poll'
-  ebbtide: It moves on a change, a sync or a refresh
-  reason: An idle controller writes nothing
+  argo: '`reconciledAt` changes at every poll'
+  ebbtide: It changes on a change of state, a sync or a refresh
+  reason: An idle controller writes no status
   read: controller/appcontroller.go
 
 health-is-inline:
   section: Status
   argo: An object's health is stored only on request
   ebbtide: It is always in `status.resources`
-  reason: There is no other cache to read it from
+  reason: There may be no Redis to read it from
 
 messages:
   section: Status
   argo: A failed operation says that one or more tasks failed
-  ebbtide: The messages of failures and conditions are Ebbtide's own
+  ebbtide: Failures and conditions have Ebbtide's own messages
   reason: They name the object and the remedy
 
 operations-name-their-destination:
   section: Status
   argo: An automated operation has no `info`
   ebbtide: It has one entry, `Destination`
-  reason: A new destination earns a new attempt, also after a restart
+  reason: A changed destination must be noticed after a restart
 
 links-on-descendants:
   section: Status
@@ -584,56 +584,56 @@ links-on-descendants:
 
 inferred-deletion-order:
   section: ApplicationSets
-  argo: With no `deletionOrder`, apps go all at once
-  ebbtide: '[Inferred order](applicationsets.md#deletion-order)'
+  argo: With no `deletionOrder`, apps are deleted all at once
+  ebbtide: '[The order is inferred](applicationsets.md#deletion-order)'
   reason: A platform's tiers need each other
 
 reverse-however-apps-leave:
   section: ApplicationSets
-  argo: '`Reverse` takes one app every 10 s, without waiting for it to go, and only when the set is deleted in the background'
-  ebbtide: A step at a time, at once, however the apps leave
-  reason: A cluster usually leaves by dropping out of a generator
+  argo: '`Reverse` deletes one app every 10 s without waiting for it, and only when the set is deleted in the background'
+  ebbtide: It deletes a step at a time, whatever caused the deletion
+  reason: A cluster is usually removed by dropping out of a generator
 
 apps-in-no-step:
   section: ApplicationSets
-  argo: Under `Reverse`, apps in no step go last
-  ebbtide: They go first
-  reason: What has no declared place is rarely the platform
+  argo: Under `Reverse`, apps in no step are deleted last
+  ebbtide: They are deleted first
+  reason: Such apps are rarely the platform
 
 invalid-deletion-order:
   section: ApplicationSets
   argo: An invalid deletion order is ignored
-  ebbtide: It is reported, and no app leaves
+  ebbtide: It is reported, and no app is deleted
   reason: It was written to guard something
 
 silent-generator:
   section: ApplicationSets
-  argo: An empty answer deletes every app
-  ebbtide: The apps of a generator that falls silent wait for confirmation, as does a mass removal
-  reason: Outages look like that
+  argo: An empty result from a generator deletes every app
+  ebbtide: That, or a mass removal, [waits for confirmation](applicationsets.md#guards)
+  reason: An outage looks the same
 
 deleted-cluster-secret:
   section: ApplicationSets
-  argo: Deleting a cluster's Secret drops its apps
-  ebbtide: It [asks](../guides/retiring-a-cluster.md#deleting-the-secret)
+  argo: Deleting a cluster's Secret deletes its apps
+  ebbtide: Ebbtide [asks what to do](../guides/retiring-a-cluster.md#deleting-the-secret)
   reason: Their objects could no longer be reached
 
 step-at-an-old-revision:
   section: ApplicationSets
-  argo: A step may pass on health from the last revision
-  ebbtide: It is checked against the repository
+  argo: A rollout step may pass on health from the previous revision
+  ebbtide: The revision is checked against the repository
   reason: Production would roll before staging
 
 others-finalizers:
   section: ApplicationSets
-  argo: An update overwrites an app's finalizers, but for those of delete hooks
-  ebbtide: Others' finalizers stay
-  reason: They are not the set's
+  argo: An update overwrites an app's finalizers, except those of delete hooks
+  ebbtide: Other controllers' finalizers are kept
+  reason: The set does not own them
 
 templated-project-signatures:
   section: ApplicationSets
-  argo: A templated project's signature keys do not bind a git generator
-  ebbtide: Its apps are neither written nor removed
+  argo: A templated project's signature keys do not apply to a git generator
+  ebbtide: Its apps are neither written nor deleted without a verified signature
   reason: An unsigned commit could delete them
   read: applicationset/generators/git.go
 
@@ -641,13 +641,13 @@ faulty-generators:
   section: Generators
   argo: A malformed `directories` pattern, or a plugin's reply with no list, gives no Applications
   ebbtide: It is an error, and nothing changes
-  reason: A slip or an outage would delete them all
+  reason: A typo or an outage would delete them all
 
 incomplete-generators:
   section: Generators
   argo: An entry with no generator gives nothing, and a cluster with no `server` gives an empty one
   ebbtide: Each is an error, and nothing changes
-  reason: The apps that came of them would be deleted
+  reason: The apps that they generated would be deleted
   read: applicationset/generators/cluster.go
 
 submodules-in-generators:
@@ -667,7 +667,7 @@ password-hashes:
   section: Generators
   argo: Templates have `bcrypt` and `htpasswd`
   ebbtide: They are an error, and nothing changes
-  reason: Each pass would give another hash, and so another sync
+  reason: Each run would give a new hash, and so a new sync
 
 go-types:
   section: Generators
@@ -677,25 +677,25 @@ go-types:
 
 credentials-in-parameters:
   section: Generators
-  argo: A cluster's parameters hold the annotation `kubectl.kubernetes.io/last-applied-configuration`, and any login in `server`
-  ebbtide: They are left out, so an Application that copies all the annotations loses that one
-  reason: It holds the cluster's credentials
+  argo: A cluster's parameters include the annotation `kubectl.kubernetes.io/last-applied-configuration`, and any login in `server`
+  ebbtide: Both are left out
+  reason: They contain the cluster's credentials
 
 clusters-of-one-name:
   section: Generators
   argo: Of clusters that have one name and different servers, `clusters` gives any one
   ebbtide: It gives them all
-  reason: Which one can change from pass to pass, and that deletes the other's apps
+  reason: The choice can change between runs, which deletes the other cluster's apps
 
 empty-first-document:
   section: Generators
   argo: A file that begins with an empty YAML document gives none of its parameters
-  ebbtide: The first document that holds something counts
+  ebbtide: The first document with content is used
   reason: A stray `---` should not turn every value into `<no value>`
 
 giteas-pages:
   section: Generators
-  argo: Reads only the first page of Gitea's repositories, branches, labels and pull requests, which by default holds 30
+  argo: Reads only the first page of Gitea's lists, by default 30 items
   ebbtide: Reads every page, so a large organization may get more Applications
   reason: An item that is pushed off the first page would lose its apps
 
