@@ -1,6 +1,7 @@
 """Ebbtide: deploy to Kubernetes, and take things away again in an order that finishes.
 
-The names exported here are the whole public API (docs/reference/python-api.md).
+The names exported here are the whole public API (docs/reference/python-api.md). It covers planning,
+syncing, deleting and status. Commands such as `why`, `lint` and `teardown` have no public calls.
 """
 
 from importlib import import_module

@@ -1,4 +1,8 @@
-"""What the app commands do, by way of the public API."""
+"""What `plan`, `sync`, `delete`, `status` and `list` do.
+
+They load, plan and run through the public API. Asking about data loss and showing a changed plan use the
+engine's own calls.
+"""
 
 import asyncio
 import json
