@@ -34,7 +34,9 @@ def operation_problems(operation: Any) -> list[str]:
     if dig(operation, "sync") is None:
         problems.append("operation.sync is required")
     if dig(operation, "sync.manifests"):
-        problems.append("operation.sync.manifests is not supported; use `ebbtide app sync -f`")
+        problems.append(
+            "operation.sync.manifests needs a controller with --redis; or use `ebbtide app sync -f`"
+        )
     if not all(text(each, "kind") and text(each, "name") for each in tables(operation, "sync.resources")):
         problems.append("each of operation.sync.resources needs a kind and a name")
     return problems + retry_problems(table(operation, "retry"), "operation.retry")

@@ -100,7 +100,7 @@ chart_values = combined(
     click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="A chart's value. Repeats."),
 )
 source = combined(
-    filenames("A file, a folder, -, or a Kustomize or Helm folder. Repeats."),
+    filenames("A file, a folder, -, a Kustomize or Helm folder, or a git or OCI address. Repeats."),
     chart_values,
     click.option("--prune", is_flag=True, help="Delete the app's objects that the source no longer has."),
     click.option("--allow-empty", is_flag=True, help="Prune even if a source is empty."),

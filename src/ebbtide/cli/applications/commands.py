@@ -92,7 +92,7 @@ def diff(exit_code: bool, diff_exit_code: int, **given: Any) -> None:
 @flags.projects()
 @click.option("--prune", is_flag=True, help="Delete objects that the source no longer has.")
 @click.option("--dry-run", is_flag=True, help="Change nothing in the destination.")
-@click.option("--force", is_flag=True, help="Recreate objects that cannot be updated.")
+@click.option("--force", is_flag=True, help="With --replace, recreate what cannot be updated.")
 @click.option("--strategy", type=flags.one_of("hook", "apply"), help="With apply, hooks do not run.")
 @click.option("--replace", is_flag=True, help="Short for -o Replace=true.")
 @click.option("--server-side", is_flag=True, help="Short for -o ServerSideApply=true.")
