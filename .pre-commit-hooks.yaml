@@ -6,5 +6,6 @@
   entry: ebbtide lint
   args: [-f, .]
   language: python
+  additional_dependencies: [gojsonnet]
   files: (?i)(\.(ya?ml|json|jsonnet|libsonnet|tpl)|(^|/)Kustomization)$
   pass_filenames: false

@@ -18,7 +18,9 @@ _OPTIONAL = {
 
 def advice(module: str) -> str:
     purpose, extra = _OPTIONAL[module]
-    return f"{purpose} needs an extra that is not installed; run: pip install 'ebbtide[{extra}]'"
+    return (
+        f"{purpose} needs the extra {extra}; install Ebbtide again with it, as by: pip install '.[{extra}]'"
+    )
 
 
 @contextmanager

@@ -420,3 +420,38 @@ async def test_checking_that_redis_can_be_written_writes_nothing(rig, ns, monkey
             monkeypatch.setenv("REDIS_PASSWORD", password)
             with pytest.raises(EbbtideError, match=reason):
                 await check_redis(address, control)
+
+
+def test_a_cluster_scoped_objects_health_does_not_quote_the_apps_secret(rig, ns):
+    group = f"{rig.kube.unique()}.example.com"
+    rig.kube.apply(definition(custom_resource(group, "Vault", namespaced=False)))
+    vault = manifest(f"{group}/v1", "Vault", "", "main", spec={})
+    app = rig.app(ns, [secret(ns, "login", password="correct-horse"), vault])
+    rig.kube.wait_until(lambda: rig.kube.exists(vault) and "Secret/login" in rig.nodes(app.name))
+    app.commit(BROKEN)
+    app.refresh()
+    failed = {
+        "type": "Ready",
+        "status": "False",
+        "reason": "Failed",
+        "message": "cannot log in with correct-horse",
+    }
+    rig.kube.patch(vault, {"status": {"conditions": [failed]}}, subresource="status")
+    rig.kube.wait_until(lambda: "cannot log in" in json.dumps(rig.nodes(app.name)))
+    assert "horse" not in json.dumps(rig.nodes(app.name))
+
+
+def test_the_tree_of_a_paused_cluster_is_written_and_follows_it(rig, ns):
+    app = rig.app(ns, [config_map(ns, "one"), config_map(ns, "two")])
+    app.settled()
+    paused = cluster_secret(rig.argocd.namespace, "in-cluster")
+    rig.kube.apply(edited(paused, {"metadata.annotations": {"argocd.argoproj.io/skip-reconcile": "true"}}))
+    try:
+        app.warns("ClusterPausedWarning")
+        rig.redis.flushall()
+        app.refresh()
+        assert rig.nodes(app.name).keys() == {"ConfigMap/one", "ConfigMap/two"}
+        rig.kube.delete("ConfigMap", ns, "one")
+        rig.kube.wait_until(lambda: rig.nodes(app.name).keys() == {"ConfigMap/two"})
+    finally:
+        rig.kube.delete(paused)

@@ -57,7 +57,7 @@ def test_dry_runs_selections_overrides_and_rollback(deploy, kube, namespace):
         ({"dryrun": True}, "did you mean dryRun?"),
         ({"prune": "false"}, "must be true or false"),
         ({"resources": [{"name": "a"}]}, "needs a kind and a name"),
-        ({"manifests": ["{}"]}, "not supported"),
+        ({"manifests": ["{}"]}, "--redis"),
         ({"revision": "no-such-branch"}, "no-such-branch"),
     ]:
         state = app.sync(**sync)

@@ -238,7 +238,7 @@ def test_in_switches_the_installed_controller_and_out_stops_it(
     workloads = stand_ins(controller)
     installed = deployment(home, "ebbtide-controller", args=["controller", "--beside-argocd"])
     kube.apply(installed)
-    assert "would not; run `ebbtide install" in migrate("check", "--repo-server", "127.0.0.1:1", code=1).out
+    assert "lacks it; run `ebbtide install" in migrate("check", "--repo-server", "127.0.0.1:1", code=1).out
     migrate("in")
     assert kube.get(installed)["spec"]["template"]["spec"]["containers"][0]["args"] == ["controller"]
     assert MANAGED not in controller.get(name)["metadata"].get("annotations", {})

@@ -2,7 +2,6 @@
 
 import pytest
 
-from ebbtide.engine.lease import LEASES
 from ebbtide.kube import Credentials, Timing
 from ebbtide.kube.failures import reply_error
 from ebbtide.kube.listing import Selection, as_it_is
@@ -10,6 +9,7 @@ from ebbtide.kube.plugin import _read_grant
 from ebbtide.kube.transport import Transport
 from ebbtide.kube.watch import Watch
 from ebbtide.model.errors import ClusterError
+from ebbtide.model.resources import LEASES
 
 DEEP = b'{"type": "ADDED", "object": {"a": ' + b"[" * 100_000
 

@@ -6,14 +6,12 @@ from ebbtide.argo.application import PROJECT_RESOURCE
 from ebbtide.argo.parameters import PARAMETERS, Parameters
 from ebbtide.argo.permits import lists_namespace
 from ebbtide.kube import Client
-from ebbtide.model import kinds
-from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import tolerating
 from ebbtide.model.objects import Obj, ref_of, table, texts
 from ebbtide.model.refs import Kind
+from ebbtide.model.resources import CONFIG_MAPS
 
 USUAL_HOME = "argocd"
-CONFIG_MAPS = Resource(kinds.CONFIG_MAP, "v1", "configmaps", namespaced=True)
 
 
 def admitted_by(projects: Iterable[Obj]) -> list[str]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ebbtide.api.rules import parse_rules
 from ebbtide.argo.application import PROJECT_RESOURCE, RESOURCE, SET_RESOURCE, Application, key_of
 from ebbtide.argo.clusters import Cluster, find_cluster, pause_of
-from ebbtide.argo.namespaces import CONFIG_MAPS, admitted_by
+from ebbtide.argo.namespaces import admitted_by
 from ebbtide.argo.parameters import PARAMETERS, Parameters
 from ebbtide.argo.permits import lists_namespace
 from ebbtide.argo.projects import Project
@@ -18,7 +18,6 @@ from ebbtide.argo.repo_server import for_applications
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.settings import ONLY_FOR_THE_API_SERVER, Settings
 from ebbtide.controller.applications import Applications
-from ebbtide.engine.records import SECRETS
 from ebbtide.kube import Client, Entry, Informer, Selection
 from ebbtide.model import kinds
 from ebbtide.model.compaction import Compactor
@@ -26,6 +25,7 @@ from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, drop_managed_fields, ref_of, table
 from ebbtide.model.refs import Kind, Ref
+from ebbtide.model.resources import CONFIG_MAPS, SECRETS
 from ebbtide.model.rules import Rule
 from ebbtide.sources.remote.repo_server.settings import ServerSettings
 from ebbtide.tasks import gather

@@ -21,9 +21,9 @@ from ebbtide.model.discovery import Discovery, Resource
 from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.objects import owner_uids, text, uid_of
 from ebbtide.model.refs import Ref
+from ebbtide.model.resources import NAMESPACES
 from ebbtide.tasks import gather
 
-_NAMESPACES = Resource(kinds.NAMESPACE, "v1", "namespaces", namespaced=False)
 RECENT = 2.0  # Seconds.
 GRACE = 1.0  # Seconds that a replaced connection is given for its users to move on.
 
@@ -282,8 +282,7 @@ def _failed(attempt: asyncio.Task[Destination]) -> bool:
 async def _unit_of(client: Client) -> str:
     try:
         return (
-            uid_of(await client.get(_NAMESPACES, "", "kube-system", metadata_only=True) or {})
-            or client.server
+            uid_of(await client.get(NAMESPACES, "", "kube-system", metadata_only=True) or {}) or client.server
         )
     except ApiError as error:
         if error.code != 403:

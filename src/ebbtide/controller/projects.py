@@ -21,7 +21,7 @@ class ProjectReconciler(Reconciler):
     async def reconcile(self, name: str) -> Result:
         control, project = self.control, self.control.projects.get(name, {})
         held = terminating(project) and RESOURCES_FINALIZER in texts(project, "metadata.finalizers")
-        if not (held and self.scope.leads and self.scope.runs_sets):
+        if not (held and self.scope.leads and self.scope.replaces_argocd):
             return DONE
         home, others = control.namespace, texts(project, "spec.sourceNamespaces")
 

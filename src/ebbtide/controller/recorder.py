@@ -11,9 +11,9 @@ from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.controller.clock import Clock
 from ebbtide.controller.metrics import Metrics
 from ebbtide.controller.store import MANAGER
-from ebbtide.engine.outcomes import EVENTS
 from ebbtide.kube import Client
 from ebbtide.model.errors import ClusterError, EbbtideError
+from ebbtide.model.resources import EVENTS
 
 _LONGEST_EVENT = 1000
 

@@ -33,9 +33,5 @@ class Scope:
 
     @property
     def replaces_argocd(self) -> bool:
-        return not (self.beside_argocd or self.read_only)
-
-    @property
-    def runs_sets(self) -> bool:
         """If not, sets are another controller's, and their Applications leave like any other."""
-        return self.replaces_argocd
+        return not (self.beside_argocd or self.read_only)

@@ -6,17 +6,17 @@ from contextlib import suppress
 from typing import TypeVar
 
 from ebbtide.engine.reader import MANY_NAMESPACES
-from ebbtide.engine.records import SECRETS
 from ebbtide.health import Health, State
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.censor import Censor
 from ebbtide.model.censor.values import ARCHIVE_TYPES
-from ebbtide.model.errors import ClusterError
+from ebbtide.model.errors import ClusterError, tolerating
 from ebbtide.model.events import Event, Failed, Planned, Waiting
 from ebbtide.model.objects import Obj, drop_managed_fields, ref_of
 from ebbtide.model.plan import Action, Plan
 from ebbtide.model.refs import Ref
+from ebbtide.model.resources import SECRETS
 from ebbtide.plan.state import PlanningState
 from ebbtide.tasks import gather
 
@@ -26,11 +26,11 @@ _NOT_ARCHIVES = ",".join(f"type!={name}" for name in ARCHIVE_TYPES)
 _PATIENCE = 5.0  # Seconds. A run that has lost its cluster must still be able to say so.
 
 
-async def read_secrets(client: Client, namespaces: Iterable[str]) -> list[Obj]:
-    """The Secrets of those namespaces, as far as the user may list them."""
+async def read_secrets(client: Client, namespaces: Iterable[str], *, strict: bool = False) -> list[Obj]:
+    """The Secrets of those namespaces, as far as the user may list them. `strict` raises other failures."""
 
     async def listed(namespace: str) -> list[Obj] | None:
-        with suppress(ClusterError):
+        with tolerating(403) if strict else suppress(ClusterError):
             return await client.list(SECRETS, namespace, fields=_NOT_ARCHIVES, keep=drop_managed_fields)
         return None
 
@@ -40,9 +40,9 @@ async def read_secrets(client: Client, namespaces: Iterable[str]) -> list[Obj]:
     return [secret for found in await gather(map(listed, wanted)) for secret in found or ()]
 
 
-async def censored(client: Client, value: T, refs: Collection[Ref]) -> T:
+async def censored(client: Client, value: T, refs: Collection[Ref], *, strict: bool = False) -> T:
     """What is said of those objects, less the values of the Secrets beside them."""
-    censor = Censor(await read_secrets(client, (ref.namespace for ref in refs)))
+    censor = Censor(await read_secrets(client, (ref.namespace for ref in refs), strict=strict))
     censor.learn_names(refs)
     return censor.passed(value)
 

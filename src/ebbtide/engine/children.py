@@ -11,12 +11,12 @@ from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App
 from ebbtide.model.applications import listed_objects
-from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.finalizers import cascades
 from ebbtide.model.objects import Obj, ref_of, terminating, uid_of
 from ebbtide.model.policy import Neighbours
 from ebbtide.model.refs import Ref
+from ebbtide.model.resources import CLAIMS
 from ebbtide.model.snapshot import Child, ChildData
 from ebbtide.plan.order.apps import tiers
 from ebbtide.plan.planner import Decision
@@ -26,7 +26,6 @@ from ebbtide.tasks import gather
 PlanDeletion = Callable[[Client, Sequence[App]], Awaitable[Decision]]
 
 _ANSWER_WITHIN = 10.0  # Seconds. A cluster that is down must not hold up the rest of a parent's work.
-_CLAIMS = Resource(kinds.CLAIM, "v1", "persistentvolumeclaims", namespaced=True)
 
 
 async def forecast_children(
@@ -135,7 +134,7 @@ async def _may_have_data(client: Client, apps: Sequence[App]) -> bool:
         return True
     try:
         async with asyncio.timeout(_ANSWER_WITHIN):
-            return await client.count(_CLAIMS) != 0
+            return await client.count(CLAIMS) != 0
     except ApiError:
         return True
 

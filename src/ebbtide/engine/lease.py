@@ -10,16 +10,13 @@ from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 
 from ebbtide.kube import Client
-from ebbtide.model import kinds
 from ebbtide.model.app import App
-from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, ClusterError, OperationError
 from ebbtide.model.objects import Obj, annotation, text, uid_of
 from ebbtide.model.record import APP_LABEL
+from ebbtide.model.resources import LEASES
 from ebbtide.plan.changing.fields import MANAGER
 from ebbtide.tasks import cancel_all
-
-LEASES = Resource(kinds.LEASE, "v1", "leases", namespaced=True)
 
 # Set by an operation that should supersede the holder's, and cleared by each renewal, so that it is
 # seen only while that operation is still there.

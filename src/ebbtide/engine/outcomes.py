@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 
 from ebbtide.kube import Client
-from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, number, text
 from ebbtide.model.record import Outcome
-from ebbtide.model.refs import Kind, Ref
+from ebbtide.model.refs import Ref
+from ebbtide.model.resources import EVENTS
 from ebbtide.tasks import gather
 
-EVENTS = Resource(Kind("", "Event"), "v1", "events", namespaced=True)
 _FAILURES = frozenset(
     {
         "BackoffLimitExceeded",

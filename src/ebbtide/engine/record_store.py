@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from msgspec import structs
 
 from ebbtide.engine import records
-from ebbtide.engine.lease import LEASES, LOOK_EVERY, Lease
+from ebbtide.engine.lease import LOOK_EVERY, Lease
 from ebbtide.engine.run import Run, StepError
 from ebbtide.kube.client import NO_OBJECT
 from ebbtide.model.app import App
@@ -16,6 +16,7 @@ from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.objects import dig, ref_of, uid_of
 from ebbtide.model.plan import Action, Step
 from ebbtide.model.record import APP_LABEL, JobRun, Outcome, Record
+from ebbtide.model.resources import LEASES
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.tasks import gather
 

@@ -14,16 +14,15 @@ from ebbtide.engine.reader import POPULOUS, Reader, is_cheaper_by_name, populati
 from ebbtide.kube import Client
 from ebbtide.model import kinds
 from ebbtide.model.app import App
-from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, annotation, drop_managed_fields, labels_of, ref_of, text
 from ebbtide.model.record import APP_LABEL, FORMAT, Record
 from ebbtide.model.refs import Ref
+from ebbtide.model.resources import SECRETS
 from ebbtide.plan.changing.fields import MANAGER
 from ebbtide.plan.journal import storable
 from ebbtide.tasks import gather
 
-SECRETS = Resource(kinds.SECRET, "v1", "secrets", namespaced=True)
 INSTANCE_KEY = "ebbtide.dev/instance"  # The record of a command-line app does not have it.
 
 _TYPE = "ebbtide.dev/record"

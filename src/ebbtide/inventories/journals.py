@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ebbtide.engine import records
-from ebbtide.engine.lease import LEASES
 from ebbtide.inventories.owner import LEFT_ALONE, Owner, instance_of
 from ebbtide.inventories.place import Place
 from ebbtide.inventories.tools import TOOLS
@@ -18,6 +17,7 @@ from ebbtide.model.options import Options
 from ebbtide.model.policy import AppPolicy
 from ebbtide.model.record import APP_LABEL
 from ebbtide.model.refs import Ref
+from ebbtide.model.resources import LEASES
 
 _PREFIX = "ebbtide.teardown."
 

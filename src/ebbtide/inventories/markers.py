@@ -11,12 +11,12 @@ from contextlib import suppress
 
 import msgspec
 
-from ebbtide.engine.records import SECRETS
 from ebbtide.kube import Client
 from ebbtide.model.errors import tolerating
 from ebbtide.model.objects import Obj, ref_of, text
 from ebbtide.model.record import APP_LABEL
 from ebbtide.model.refs import Ref
+from ebbtide.model.resources import SECRETS
 from ebbtide.plan.changing.fields import MANAGER
 from ebbtide.tasks import gather
 

@@ -11,7 +11,6 @@ from ebbtide import kube
 from ebbtide.api.cluster import Cluster
 from ebbtide.engine import records
 from ebbtide.engine.approval import Approval, Approve
-from ebbtide.engine.lease import LEASES
 from ebbtide.engine.reader import Reader, read_refs
 from ebbtide.engine.server_warnings import hear
 from ebbtide.inventories import journals
@@ -28,6 +27,7 @@ from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.events import Event, Finished, Planned, Started, Warned
 from ebbtide.model.objects import ref_of, terminating, text, uid_of
 from ebbtide.model.plan import Action, Note, Plan, Refusal, RefusalCode, Step
+from ebbtide.model.resources import LEASES
 from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 from ebbtide.tasks import gather
 

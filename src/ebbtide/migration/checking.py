@@ -112,16 +112,13 @@ async def _redis_problems(installation: Installation) -> list[str]:
 
 async def _unlike_installed(installation: Installation) -> list[str]:
     deployment = await own_controller.deployment(installation.control)
-    if (
-        deployment
-        and installation.has_repo_server
-        and not own_controller.has_flag(deployment, "--repo-server")
-    ):
-        return [
-            f"this check renders through the repo server, and {ref_of(deployment)} would not; "
-            "run `ebbtide install --repo-server HOST:PORT` first"
-        ]
-    return []
+    server = installation.redis and installation.redis.server
+    return [
+        f"this check was given {flag}, and {ref_of(deployment)} lacks it; "
+        f"run `ebbtide install {flag} HOST:PORT` first"
+        for flag, given in (("--repo-server", installation.has_repo_server), ("--redis", server))
+        if deployment and given and not own_controller.has_flag(deployment, flag)
+    ]
 
 
 def _obstacles(installation: Installation) -> Iterator[str]:

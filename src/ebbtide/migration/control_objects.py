@@ -8,8 +8,6 @@ from ebbtide.argo.clusters import CREDENTIALS_FINALIZER, RETIRE
 from ebbtide.argo.sets.applicationset import CONFIRM_DELETION, ORDERED_DELETION, ApplicationSet
 from ebbtide.argo.sets.silence import FINGERPRINTS
 from ebbtide.argo.workloads import APPLICATIONS, RESOURCES, SETS
-from ebbtide.engine.lease import LEASES
-from ebbtide.engine.records import SECRETS
 from ebbtide.migration import marks, own_controller
 from ebbtide.migration.disowning import disowning, own_managers
 from ebbtide.migration.installation import Installation
@@ -17,6 +15,7 @@ from ebbtide.migration.progress import Progress
 from ebbtide.migration.writing import amend
 from ebbtide.model.discovery import Resource
 from ebbtide.model.objects import Obj, kind_of, merge_patched, ref_of, table, texts, uid_of
+from ebbtide.model.resources import LEASES, SECRETS
 from ebbtide.plan.changing import fields
 from ebbtide.tasks import gather
 

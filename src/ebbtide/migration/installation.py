@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from ebbtide.argo import workloads
 from ebbtide.argo.application import Application, key_of
 from ebbtide.argo.clusters import LOCAL_SERVER
-from ebbtide.argo.namespaces import CONFIG_MAPS
 from ebbtide.controller import caching
 from ebbtide.controller.argocd_cache.address import RedisAddress
 from ebbtide.controller.control_plane import ControlPlane
@@ -22,6 +21,7 @@ from ebbtide.model.errors import EbbtideError, InputError, OperationError, Probl
 from ebbtide.model.objects import Obj
 from ebbtide.model.options import nearest
 from ebbtide.model.refs import some
+from ebbtide.model.resources import CONFIG_MAPS
 from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 
 

@@ -9,9 +9,9 @@ from ebbtide.argo.workloads import RESOURCES, is_running
 from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.replicas.election import RENEW_EVERY, TRUSTED_FOR
 from ebbtide.controller.replicas.shares import BESIDE, LEADER, ROLE
-from ebbtide.engine.lease import LEASES
 from ebbtide.model import kinds
 from ebbtide.model.objects import Obj, labels_of, ref_of, tables, text, texts
+from ebbtide.model.resources import LEASES
 
 BESIDE_FLAG = "--beside-argocd"
 _CONTAINERS, _COMMAND_LINE = "spec.template.spec.containers", ("command", "args")

@@ -7,14 +7,11 @@ from ebbtide.argo.workloads import RESOURCES, is_running
 from ebbtide.kube import Client
 from ebbtide.migration.progress import Progress
 from ebbtide.migration.writing import amend
-from ebbtide.model import kinds
-from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.objects import Obj, kind_of, labels_of, number, ref_of, table, text
+from ebbtide.model.resources import PODS
 from ebbtide.plan.changing.handover import STOPPED_REPLICAS
 from ebbtide.tasks import gather
-
-_PODS = Resource(kinds.POD, "v1", "pods", namespaced=True)
 
 
 def was_stopped(workload: Obj) -> bool:
@@ -74,5 +71,5 @@ async def _has_pods(client: Client, workload: Obj) -> bool:
     if is_running(workload):
         return True
     labels = ",".join(f"{key}={value}" for key, value in table(workload, "spec.selector.matchLabels").items())
-    pods = await client.list(_PODS, ref_of(workload).namespace, labels=labels) if labels else []
+    pods = await client.list(PODS, ref_of(workload).namespace, labels=labels) if labels else []
     return any(text(pod, "status.phase") not in ("Succeeded", "Failed") for pod in pods)

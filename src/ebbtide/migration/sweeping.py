@@ -9,7 +9,6 @@ from ebbtide.argo.clusters import LOCAL_NAME, LOCAL_SERVER, Cluster, clusters_in
 from ebbtide.controller.destinations import Destination
 from ebbtide.controller.store import MANAGER as CONTROLLER
 from ebbtide.engine import records
-from ebbtide.engine.lease import LEASES
 from ebbtide.engine.reader import Reader
 from ebbtide.migration.disowning import Heir, disowning, own_annotations, own_managers
 from ebbtide.migration.installation import Installation
@@ -23,6 +22,7 @@ from ebbtide.model.options import Options
 from ebbtide.model.policy import AppPolicy
 from ebbtide.model.record import APP_LABEL
 from ebbtide.model.refs import Ref, some
+from ebbtide.model.resources import LEASES, SECRETS
 from ebbtide.model.tracking import application_key, is_ebbtide
 from ebbtide.plan.changing import fields
 from ebbtide.tasks import gather
@@ -163,7 +163,7 @@ class _Sweep:
         leases = [
             each for each in await client.list(LEASES, home, labels=APP_LABEL) if ref_of(each).name in names
         ]
-        going = [*((LEASES, each) for each in leases), *((records.SECRETS, each) for each in secrets)]
+        going = [*((LEASES, each) for each in leases), *((SECRETS, each) for each in secrets)]
         if going:
             await progress.do(
                 f"delete {len(secrets)} records and {len(leases)} Leases on {self.destination.cluster}",

@@ -67,3 +67,6 @@ WORKLOADS = SCALABLE | {DAEMON_SET, JOB, CRON_JOB, POD}
 # Kinds that hold other objects. Several apps may declare one, and none is ever recreated.
 CONTAINERS = frozenset({NAMESPACE, CRD})
 HOLDING_DATA = CONTAINERS | {CLAIM, VOLUME}
+
+# The kind and name of each object that Kubernetes puts in every Namespace.
+IN_EVERY_NAMESPACE = frozenset({(SERVICE_ACCOUNT, "default"), (CONFIG_MAP, "kube-root-ca.crt")})

@@ -22,11 +22,11 @@ from cryptography.hazmat.primitives.serialization import (
     load_pem_private_key,
 )
 
-from ebbtide.engine.records import SECRETS
 from ebbtide.kube import Client
 from ebbtide.kube.tls import load_certificate
 from ebbtide.model.errors import ClusterError, tolerating
 from ebbtide.model.objects import Obj, table
+from ebbtide.model.resources import SECRETS
 from ebbtide.plan.holding.holds import OWN_LABEL
 from ebbtide.protect.events import NAME
 

@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from ebbtide.engine.outcomes import EVENTS
 from ebbtide.kube import Client
 from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import tolerating
 from ebbtide.model.objects import Obj, annotation, kind_of, labels_of, terminating, text, uid_of
 from ebbtide.model.refs import Ref
+from ebbtide.model.resources import EVENTS
 from ebbtide.plan.holding.holds import OWN_LABEL
 from ebbtide.tasks import gather
 

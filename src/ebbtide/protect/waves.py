@@ -3,11 +3,12 @@
 from itertools import takewhile
 
 from ebbtide.model.annotations import helm_keeps
+from ebbtide.model.applications import listed_ref
 from ebbtide.model.finalizers import cascades
 from ebbtide.model.grouping import reachable
-from ebbtide.model.objects import Obj, annotation, dig, tables, terminating, text, texts
+from ebbtide.model.objects import Obj, annotation, dig, tables, terminating, texts
 from ebbtide.model.options import SYNC_OPTIONS, Options
-from ebbtide.model.refs import Kind, Ref
+from ebbtide.model.refs import Ref
 from ebbtide.needs.index import owners_named
 from ebbtide.plan.goals.hooks import wave_of
 from ebbtide.protect.entries import note_of
@@ -43,7 +44,7 @@ def goes_later(store: Store, holder: Ref, ref: Ref) -> bool:
 
 def out_of_sync(operation: Obj) -> dict[Ref, bool]:
     """What a sync under way has yet to deal with, and whether that is by pruning."""
-    return {_ref_in(each): each.get("requiresPruning", False) for each in tables(operation, "outOfSync")}
+    return {listed_ref(each): each.get("requiresPruning", False) for each in tables(operation, "outOfSync")}
 
 
 def options_for(operation: Obj, obj: Obj) -> Options:
@@ -64,8 +65,3 @@ def _owners(store: Store, ref: Ref) -> list[Ref]:
     if claim := note_of(store.get(ref)).claim:
         return [claim]
     return owners_named(store.discovery, ref, body_of(store, ref))
-
-
-def _ref_in(resource: Obj) -> Ref:
-    kind = Kind(text(resource, "group"), text(resource, "kind"))
-    return kind.ref(text(resource, "namespace"), text(resource, "name"))

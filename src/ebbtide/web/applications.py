@@ -21,6 +21,7 @@ from ebbtide.explain.why import Connection
 from ebbtide.health.state import HEALTHY
 from ebbtide.kube import Client
 from ebbtide.lua.verdicts import health_of
+from ebbtide.model.applications import listed_ref
 from ebbtide.model.censor import Censor
 from ebbtide.model.errors import ApiError, ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, dig, table, tables, text, uid_of
@@ -233,7 +234,7 @@ class ApplicationPage:
 
         _, namespace, name = self._subject
         proposal = await propose_departure(
-            self._client, self._subject, self._censor, leaving, delete, self._repo_server
+            self._client, self._subject, self._censor, leaving, delete, self._allow_local, self._repo_server
         )
         if owner := owning_set(await self._read())[0]:
             proposal.remarks += remarks("warning", [f"ApplicationSet {owner} may create it again"])
@@ -269,7 +270,7 @@ def _operation(application: Application, revisions: list[str], prune: bool, clai
 def _nodes(application: Application) -> dict[Ref, Node]:
     found = {}
     for entry in tables(application.obj, "status.resources"):
-        ref = summaries.ref_in(entry)
+        ref = listed_ref(entry)
         extra = (
             "it is no longer in the source" if entry.get("requiresPruning") and not entry.get("hook") else ""
         )

@@ -19,6 +19,7 @@ from ebbtide.model.events import Waiting, Warned
 from ebbtide.model.objects import Obj
 from ebbtide.model.plan import Plan
 from ebbtide.model.refs import Ref
+from ebbtide.model.resources import SECRETS
 from ebbtide.model.status import AppStatus
 from ebbtide.plan.comparison import compared
 from ebbtide.web.attempts import LOOK_AGAIN, Attempts
@@ -41,7 +42,7 @@ class AppPage:
     async def views(self) -> AsyncGenerator[View]:
         known: dict[Ref, Obj] = {}
         async with Hints() as hints:
-            hints.watch(self._client, records.SECRETS, self._app.namespace)
+            hints.watch(self._client, SECRETS, self._app.namespace)
             if self._source:
                 hints.poll(self._source.change_detector())
             while True:

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from ebbtide.engine import records
-from ebbtide.engine.lease import LEASES
 from ebbtide.health import State
 from ebbtide.kube import Client
 from ebbtide.model.app import App
 from ebbtide.model.errors import tolerating
 from ebbtide.model.refs import some
+from ebbtide.model.resources import LEASES
 from ebbtide.model.status import AppStatus
 from ebbtide.web.leases import Renewals
 from ebbtide.web.picture import Subject
@@ -33,6 +33,7 @@ class Attempts:
         if not status.unfinished:
             self.errors.pop(subject, None)
         elif await self._is_running(App(status.name, status.namespace)):
+            self.errors.pop(subject, None)  # It was an earlier operation's.
             running = "Syncing" if status.unfinished == "sync" else "Deleting"
         else:
             unknown = f"the last {status.unfinished} failed or was cut short; run it again to see why"

@@ -51,7 +51,7 @@ class Console:
         if subject.type == "app":
             return AppPage(self.client, subject, censor, self.source, self.attempts)
         if subject.type == "set":
-            return SetPage(self.client, subject, censor, self.repo_server)
+            return SetPage(self.client, subject, censor, self.allow_local, self.repo_server)
         return ApplicationPage(self.client, subject, censor, self.allow_local, self.repo_server)
 
     async def propose(self, subject: Subject, action: str, prune: bool | None = None) -> Proposal:

@@ -9,12 +9,12 @@ from ebbtide.argo import workloads
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE, SKIP_RECONCILE, Application
 from ebbtide.argo.namespaces import home_of
 from ebbtide.argo.values import moment
-from ebbtide.controller.replicas.shares import LEADER
-from ebbtide.engine.lease import LEASES
+from ebbtide.controller.replicas.shares import BESIDE, LEADER
 from ebbtide.engine.reader import select
 from ebbtide.kube import Client
 from ebbtide.model.errors import tolerating
-from ebbtide.model.objects import Obj, kind_of, text
+from ebbtide.model.objects import Obj, kind_of, labels_of, text
+from ebbtide.model.resources import LEASES
 from ebbtide.web.leases import Renewals
 from ebbtide.web.picture import Subject
 from ebbtide.web.summaries import foreign_write
@@ -62,10 +62,11 @@ class Controllers:
 
     async def absence(self, charge: Charge) -> str:
         """A sentence that says that no controller is running, or the empty string."""
-        client, (namespace, reported, is_set, skipped, _) = self._client, charge
+        client, (namespace, reported, is_set, skipped, managed) = self._client, charge
         home = await self._recent(charge[:2], _HOME_AGE, lambda: home_of(client, namespace, reported))
         with tolerating(403):
-            if not await self._recent(home, _LEASE_AGE, lambda: self._has_lapsed(home)):
+            is_running, is_beside = await self._recent(home, _LEASE_AGE, lambda: self._ebbtides(home))
+            if is_running and (not is_beside or (skipped and managed)):
                 return ""
             kind = "ApplicationSets" if is_set else "Applications"
             said = f"No controller is running for the {kind} in {namespace}"
@@ -75,9 +76,11 @@ class Controllers:
             return said and f"{said}. Their status may be out of date, and syncs and deletions wait for one."
         return ""
 
-    async def _has_lapsed(self, home: str) -> bool:
+    async def _ebbtides(self, home: str) -> tuple[bool, bool]:
+        """Whether Ebbtide's controller runs, and whether it takes only the apps that are handed to it."""
         lease = await self._client.get(LEASES, home, LEADER)
-        return self._renewals.has_lapsed(LEASES.kind.ref(home, LEADER), lease)
+        has_lapsed = self._renewals.has_lapsed(LEASES.kind.ref(home, LEADER), lease)
+        return not has_lapsed, labels_of(lease or {}).get(BESIDE) == "true"
 
     async def _unless_argo_cd(self, home: str, namespace: str, is_set: bool, absence: str) -> str:
         """Argo CD's controllers hold no Lease. Outside the cluster, only what they write tells of them."""

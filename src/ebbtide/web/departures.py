@@ -32,11 +32,12 @@ async def propose_departure(
     censor: Censor,
     leaving: Leaving,
     delete: Callable[[Obj], Awaitable[None]],
+    allow_local: bool,
     repo_server: RepoServerAddress | None,
 ) -> Proposal:
     resource = SET_RESOURCE if subject.type == "set" else RESOURCE
     own = resource.kind.ref(subject.namespace, subject.name)
-    async with resolver_for(client, own, repo_server=repo_server) as resolver:
+    async with resolver_for(client, own, allow_local, repo_server) as resolver:
         target, apps = leaving(resolver)
         found = await forecast(resolver, apps)
     proposal = Proposal(subject, "delete", found.plans, censor)
@@ -51,7 +52,7 @@ async def propose_departure(
         proposal.draw = lambda: _teardown(found, apps, present, proposal)
 
     async def work() -> None:
-        async with resolver_for(client, own, repo_server=repo_server) as resolver, Hints() as hints:
+        async with resolver_for(client, own, allow_local, repo_server) as resolver, Hints() as hints:
             now, apps_now = leaving(resolver)
             if uid_of(now) != uid_of(target):
                 raise EbbtideError("it has been replaced since the plan was made; plan again")

@@ -6,13 +6,12 @@ from ebbtide.health import State
 from ebbtide.kube import Client
 from ebbtide.lua.verdicts import health_of
 from ebbtide.model.censor import Censor
-from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, number, terminating, text
-from ebbtide.model.refs import Kind, Ref
+from ebbtide.model.refs import Ref
+from ebbtide.model.resources import EVENTS
 from ebbtide.tasks import gather
 
-_EVENTS = Resource(Kind("", "Event"), "v1", "events", namespaced=True)
 _MOST_EVENTS = 30
 
 
@@ -23,7 +22,7 @@ async def details_of(client: Client, ref: Ref, connection: Connection, censor: C
         name = "".join(f"\\{each}" if each in "\\,=" else each for each in ref.name)
         fields = f"involvedObject.kind={ref.kind.name},involvedObject.name={name}"
         try:  # The Events of a cluster-scoped object are kept in `default`.
-            listed = await client.list(_EVENTS, ref.namespace or "default", fields=fields)
+            listed = await client.list(EVENTS, ref.namespace or "default", fields=fields)
         except ApiError as error:
             found["unread"] = {"message": str(error)}
         else:

@@ -3,10 +3,10 @@
 from collections.abc import AsyncGenerator, Container
 from typing import NamedTuple
 
-from ebbtide.engine.outcomes import EVENTS
 from ebbtide.kube import Client, Selection
 from ebbtide.model.errors import tolerating
 from ebbtide.model.refs import Ref
+from ebbtide.model.resources import EVENTS
 from ebbtide.plan.holding.holds import OWN_LABEL
 from ebbtide.protect import events, registration
 from ebbtide.protect.events import Report, State

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from ebbtide.api.cluster import Cluster
 from ebbtide.argo.application import RESOURCE, SET_RESOURCE
-from ebbtide.engine.records import SECRETS
 from ebbtide.model.errors import ApiError, EbbtideError
 from ebbtide.model.grouping import grouped
 from ebbtide.model.objects import Obj
 from ebbtide.model.record import APP_LABEL
 from ebbtide.model.refs import Ref
+from ebbtide.model.resources import SECRETS
 from ebbtide.protect.events import Report
 from ebbtide.tasks import gather
 from ebbtide.web.attempts import LOOK_AGAIN

@@ -29,9 +29,14 @@ _NO_SYNC = "A set is not synced as a whole. Open one of its Applications to sync
 
 class SetPage:
     def __init__(
-        self, client: Client, subject: Subject, censor: Censor, repo_server: RepoServerAddress | None
+        self,
+        client: Client,
+        subject: Subject,
+        censor: Censor,
+        allow_local: bool,
+        repo_server: RepoServerAddress | None,
     ) -> None:
-        self._repo_server = repo_server
+        self._allow_local, self._repo_server = allow_local, repo_server
         self._client, self._subject, self._censor = client, subject, censor
 
     async def views(self) -> AsyncGenerator[View]:
@@ -85,7 +90,7 @@ class SetPage:
                 await self._client.delete(SET_RESOURCE, namespace, name, uid=uid_of(obj))
 
         proposal = await propose_departure(
-            self._client, self._subject, self._censor, leaving, delete, self._repo_server
+            self._client, self._subject, self._censor, leaving, delete, self._allow_local, self._repo_server
         )
         proposal.remarks += remarks("warning", ["its policy keeps its Applications"] * keeps)
         return proposal

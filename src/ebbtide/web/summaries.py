@@ -4,16 +4,17 @@ from collections.abc import Iterable
 
 from ebbtide.argo.application import Application
 from ebbtide.argo.clusters import LOCAL_NAME, LOCAL_SERVER
+from ebbtide.argo.sets.applicationset import ROUTINE_CONDITIONS
 from ebbtide.argo.status import listed
 from ebbtide.controller.refreshes.policy import SUPERSEDED
 from ebbtide.controller.store import MANAGER
 from ebbtide.health import State
+from ebbtide.model.applications import listed_ref
 from ebbtide.model.objects import Obj, number, ref_of, table, tables, terminating, text
-from ebbtide.model.refs import Kind, Ref, some
+from ebbtide.model.refs import Ref, some
 from ebbtide.sources.urls import shown
 from ebbtide.web.picture import Node, Remark, Subject, remarks
 
-_GOOD_CONDITIONS = ("ParametersGenerated", "ResourcesUpToDate")
 _FAILED = ("Failed", "Error")
 # What each condition is about, in the words of the page.
 _TOPICS = {
@@ -31,11 +32,6 @@ def health_of(app: Obj) -> str:
 
 def sync_of(app: Obj) -> str:
     return "Syncing" if app.get("operation") else text(app, "status.sync.status") or "Unknown"
-
-
-def ref_in(resource: Obj) -> Ref:
-    kind = Kind(text(resource, "group"), text(resource, "kind"))
-    return kind.ref(text(resource, "namespace"), text(resource, "name"))
 
 
 def health_in(app: Obj, resource: Obj) -> str:
@@ -59,7 +55,7 @@ def failures_of(obj: Obj) -> list[str]:
         if state.get("phase") == "Running" and not state.get("finishedAt"):  # The message is the retry's.
             message = f"it has failed, and retry {number(state, 'retryCount')} is under way: {message}"
         more = [
-            f"{ref_in(each)}: {text(each, 'message')}"
+            f"{listed_ref(each)}: {text(each, 'message')}"
             for each in refused
             if text(each, "message") not in message
         ]
@@ -70,7 +66,7 @@ def failures_of(obj: Obj) -> list[str]:
         sick = (
             each for each in tables(obj, "status.resources") if text(each, "health.status") == State.DEGRADED
         )
-        failures.append(degraded((ref_in(each), text(each, "health.message")) for each in sick))
+        failures.append(degraded((listed_ref(each), text(each, "health.message")) for each in sick))
     return failures
 
 
@@ -93,7 +89,7 @@ def sync_has_failed(app: Obj) -> bool:
 def _conditions(obj: Obj) -> list[tuple[str, Obj]]:
     """Those that hold and call for attention, each with its type."""
     holding = (each for each in tables(obj, "status.conditions") if each.get("status", "True") == "True")
-    return [(text(each, "type"), each) for each in holding if text(each, "type") not in _GOOD_CONDITIONS]
+    return [(text(each, "type"), each) for each in holding if text(each, "type") not in ROUTINE_CONDITIONS]
 
 
 def remarks_of(obj: Obj) -> list[Remark]:

@@ -14,6 +14,7 @@ from ebbtide.controller.argocd_cache.layout import Layout
 from ebbtide.controller.argocd_cache.masking import masked
 from ebbtide.controller.argocd_cache.nodes import node_of
 from ebbtide.controller.argocd_cache.pods import placement_of, pod_info
+from ebbtide.controller.argocd_cache.resources import Managed, resource_diffs
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import ref_of
 from ebbtide.plan.goals.normalise import LAST_APPLIED
@@ -163,3 +164,21 @@ async def test_only_news_is_written_and_a_redis_that_hangs_is_waited_for_once():
     await contents.written(0)
     await contents.written(3600)
     assert len(contents.waiters) == 1
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        {"apiVersion": "core/v1", "stringData": {"password": "correct-horse"}},
+        {"metadata": {"name": "a", "stringData": {"password": "correct-horse"}}},
+        {"metadata": {"name": "a", "labels": {"stringData": {"password": "correct-horse"}}}},
+        {
+            "metadata": {"name": "a", "annotations": {"original": '{"pin":"horse"}'}},
+            "stringData": {"pin": "horse"},
+        },
+    ],
+)
+def test_a_secret_is_masked_whatever_slip_its_manifest_has(slip):
+    target = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}} | slip
+    (diff,) = resource_diffs([Managed(ref_of(target), None, target, modified=True)], ())
+    assert '"name":"a"' in diff["targetState"] and "horse" not in str(diff)

@@ -11,10 +11,10 @@ from ebbtide.model.discovery import Resource
 from ebbtide.model.errors import ClusterError, InputError, Problem
 from ebbtide.model.objects import Obj, number, tables, text, texts
 from ebbtide.model.refs import Kind
+from ebbtide.model.resources import DEPLOYMENTS
 
 Flags = Mapping[str, str | bool | None]
 
-_DEPLOYMENTS = Resource(kinds.DEPLOYMENT, "v1", "deployments", namespaced=True)
 _BINDINGS = Resource(kinds.CLUSTER_ROLE_BINDING, "v1", "clusterrolebindings", namespaced=False)
 _POLICIES = Resource(Kind("networking.k8s.io", "NetworkPolicy"), "v1", "networkpolicies", namespaced=True)
 _PLAINTEXT = "--repo-server-plaintext"
@@ -54,7 +54,7 @@ class Choices:
         if not self.controller:
             return self.objects(None, protect)
         *others, deployment = self.objects(
-            await client.get(_DEPLOYMENTS, self.controller_namespace, NAME), protect
+            await client.get(DEPLOYMENTS, self.controller_namespace, NAME), protect
         )
         return [*others, *admissions(await client.list(_POLICIES, self.controller_namespace)), deployment]
 
@@ -71,7 +71,7 @@ class Choices:
 async def _installed_protect(client: Client) -> Obj | None:
     """Its binding tells which namespace it is in."""
     homes = texts(await client.get(_BINDINGS, "", PROTECT_NAME), "subjects.namespace")
-    return await client.get(_DEPLOYMENTS, homes[0], PROTECT_NAME) if homes else None
+    return await client.get(DEPLOYMENTS, homes[0], PROTECT_NAME) if homes else None
 
 
 def _container(deployment: Obj | None, name: str) -> Obj:

@@ -26,6 +26,7 @@ SET_REFRESH = "argocd.argoproj.io/application-set-refresh"
 CONFIRM_DELETION = "ebbtide.dev/confirm-deletion"
 GUARD_COUNT = "ebbtide.dev/deletion-guard-count"
 GUARD_PERCENT = "ebbtide.dev/deletion-guard-percent"
+ROUTINE_CONDITIONS = ("ParametersGenerated", "ResourcesUpToDate")  # These hold when all is well.
 
 _OUR_ANNOTATIONS = (
     CONFIRM_DELETION,

@@ -27,11 +27,11 @@ from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.resolving import Resolver
 from ebbtide.controller.sets.generating import surroundings, tied_to
 from ebbtide.controller.standalone import resolver_on
-from ebbtide.engine.records import SECRETS
 from ebbtide.kube import Client
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, terminating, text, uid_of
 from ebbtide.model.refs import some
+from ebbtide.model.resources import SECRETS
 from ebbtide.sources.remote.repo_server.address import RepoServerAddress
 
 

@@ -3,7 +3,7 @@
 import click
 
 from ebbtide.argo.application import SET_RESOURCE
-from ebbtide.argo.sets.applicationset import ApplicationSet
+from ebbtide.argo.sets.applicationset import ROUTINE_CONDITIONS, ApplicationSet
 from ebbtide.argo.sets.removal import UNCONFIRMED
 from ebbtide.cli.applications import views
 from ebbtide.cli.applications.flags import Scope
@@ -11,8 +11,6 @@ from ebbtide.cli.applications.following import Followed, address, on_cluster, se
 from ebbtide.cli.tables import tabulate
 from ebbtide.kube import Client
 from ebbtide.model.objects import Obj, tables, text
-
-_ROUTINE = ("ParametersGenerated", "ResourcesUpToDate")
 
 
 def followed(client: Client, scope: Scope) -> list[Followed]:
@@ -92,4 +90,8 @@ def _deletion_order(obj: Obj) -> str:
 
 def _notable(obj: Obj) -> list[Obj]:
     conditions = tables(obj, "status.conditions")
-    return [each for each in conditions if each.get("status") == "True" and each.get("type") not in _ROUTINE]
+    return [
+        each
+        for each in conditions
+        if each.get("status") == "True" and each.get("type") not in ROUTINE_CONDITIONS
+    ]

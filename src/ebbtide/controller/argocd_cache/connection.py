@@ -16,8 +16,8 @@ from ebbtide.argo.values import secret_fields
 from ebbtide.controller.argocd_cache.address import RedisAddress
 from ebbtide.controller.argocd_cache.layout import Layout, resources_key
 from ebbtide.controller.control_plane import ControlPlane
-from ebbtide.engine.records import SECRETS
 from ebbtide.model.errors import EbbtideError, tolerating
+from ebbtide.model.resources import SECRETS
 
 _SECRET = "argocd-redis"
 _TIMEOUT = 5.0  # Seconds.

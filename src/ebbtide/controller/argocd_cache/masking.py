@@ -4,8 +4,10 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+from ebbtide.model import kinds
 from ebbtide.model.censor import Censor
-from ebbtide.model.objects import Obj, table, with_metadata
+from ebbtide.model.censor.values import PUBLIC_METADATA
+from ebbtide.model.objects import Obj, table, text, with_metadata
 from ebbtide.plan.changing.fields import last_applied
 from ebbtide.plan.goals.normalise import LAST_APPLIED
 
@@ -29,8 +31,9 @@ def masked(states: Sequence[Obj | None], annotations: Collection[str]) -> list[O
     def note(secret: Obj, key: str, value: object) -> object:
         if key == LAST_APPLIED and key not in annotations and (last := last_applied(secret)):
             return json.dumps(hidden(last), separators=(",", ":"), sort_keys=True)
-        sensitive = key in annotations or key == LAST_APPLIED
-        if sensitive or (not key.startswith(_HARMLESS) and censor.hide(str(value)) != str(value)):
+        about = kinds.SECRET.ref(text(secret, "metadata.namespace"), text(secret, "metadata.name"))
+        sensitive = key in annotations or key == LAST_APPLIED or not isinstance(value, str)
+        if sensitive or (not key.startswith(_HARMLESS) and censor.hide(str(value), about) != str(value)):
             return mask("annotations", key, value)
         return value
 
@@ -38,7 +41,10 @@ def masked(states: Sequence[Obj | None], annotations: Collection[str]) -> list[O
         shown: Obj = {
             key: secret[key] for key in ("apiVersion", "kind", "type", "immutable") if key in secret
         }
-        shown["metadata"] = table(secret, "metadata")
+        # A slip of indentation can put the values anywhere, so only what is known to be public is copied.
+        shown["metadata"] = {k: v for k, v in table(secret, "metadata").items() if k in PUBLIC_METADATA}
+        if labels := table(secret, "metadata.labels"):
+            shown["metadata"]["labels"] = {k: v for k, v in labels.items() if isinstance(v, str)}
         if data := table(secret, "data") | table(secret, "stringData"):
             shown["data"] = {key: mask("data", key, value) for key, value in data.items()}
         if notes := table(secret, "metadata.annotations"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ebbtide.argo.writes import said
 from ebbtide.controller.argocd_cache.pods import pod_info
 from ebbtide.controller.refreshes.status import LONGEST_MESSAGE, identity
 from ebbtide.controller.refreshes.summary import summary_of
@@ -25,31 +26,25 @@ def node_of(ref: Ref, obj: Obj, health: Health | None, shown_labels: Sequence[st
         )
         for each in metadata.get("ownerReferences") or ()
     ]
-    networking = _present(_networking(ref, obj) | {"externalURLs": sorted(summary.urls)})
+    networking = said(_networking(ref, obj) | {"externalURLs": sorted(summary.urls)})
     fields = {
         "parentRefs": parents,
-        "info": [_present({"name": name, "value": value}) for name, value in _info(ref, obj, shown_labels)],
+        "info": [said({"name": name, "value": value}) for name, value in _info(ref, obj, shown_labels)],
         "networkingInfo": networking,
         "resourceVersion": metadata.get("resourceVersion"),
         "images": sorted(summary.images),
         "health": health and health_fields(health),
         "createdAt": metadata.get("creationTimestamp"),
     }
-    return reference(ref, obj["apiVersion"], metadata.get("uid", "")) | _present(fields)
+    return reference(ref, obj["apiVersion"], metadata.get("uid", "")) | said(fields)
 
 
 def reference(ref: Ref, api_version: str = "", uid: str = "") -> Obj:
-    return _present(identity(ref, api_version) | {"uid": uid})
-
-
-def ref_in(node: Obj) -> Ref:
-    return Kind(node.get("group", ""), node.get("kind", "")).ref(
-        node.get("namespace", ""), node.get("name", "")
-    )
+    return said(identity(ref, api_version) | {"uid": uid})
 
 
 def health_fields(health: Health) -> Obj:
-    return _present({"status": health.state.value, "message": health.message[:LONGEST_MESSAGE]})
+    return said({"status": health.state.value, "message": health.message[:LONGEST_MESSAGE]})
 
 
 def _info(ref: Ref, obj: Obj, shown_labels: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -94,7 +89,3 @@ def _balancers(obj: Obj) -> list[Obj]:
         for each in tables(obj, "status.loadBalancer.ingress")
         if (key := "hostname" if each.get("hostname") else "ip") in each
     ]
-
-
-def _present(fields: Obj) -> Obj:
-    return {key: value for key, value in fields.items() if value}

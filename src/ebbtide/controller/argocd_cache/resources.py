@@ -8,17 +8,16 @@ from ebbtide.controller.argocd_cache.masking import masked
 from ebbtide.controller.argocd_cache.nodes import reference
 from ebbtide.health import Health
 from ebbtide.model import kinds
+from ebbtide.model.censor.values import is_secret
 from ebbtide.model.objects import Obj, resource_version_of, table, with_metadata
 from ebbtide.model.refs import Ref
 from ebbtide.plan.changing import fields
 from ebbtide.plan.changing.changes import Change, Verb, manager_for
 from ebbtide.plan.changing.merging import merged
+from ebbtide.plan.changing.replacing import NOISE
 from ebbtide.plan.comparison import Compared
 from ebbtide.plan.goals.normalise import LAST_APPLIED
 from ebbtide.plan.state import PlanningState
-
-# An apply moves these too, which is no part of what the source changes.
-_BOOKKEEPING = ("generation", "managedFields", "resourceVersion")
 
 
 class Managed(msgspec.Struct, array_like=True):
@@ -52,7 +51,7 @@ def _predict(found: Managed, change: Change, live: Obj, state: PlanningState) ->
         found.predicted = trial.result
     else:
         found.predicted = merged(change.agreed or change.body, live, applied)
-    kept = {key: value for key, value in live["metadata"].items() if key in _BOOKKEEPING}
+    kept = {key: value for key, value in live["metadata"].items() if key in NOISE}  # No source changes these.
     found.predicted = with_metadata(found.predicted, **kept)
     found.applied = fields.extract(live, applied) if applied else None
 
@@ -66,7 +65,7 @@ def _diff(each: Managed, sensitive_annotations: Collection[str]) -> Obj:
     normalised = live
     if live and predicted:
         normalised, predicted = (_noting(obj, each.applied) for obj in (live, predicted))
-    if each.ref.kind == kinds.SECRET:
+    if each.ref.kind == kinds.SECRET or is_secret(target or {}):
         shared = normalised is live
         target, live, normalised, predicted = masked(
             [target, live, None if shared else normalised, predicted], sensitive_annotations

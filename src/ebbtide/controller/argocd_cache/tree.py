@@ -1,18 +1,21 @@
 """An app's resource tree: its objects and their descendants, as the cache has them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import msgspec
 
 from ebbtide.controller import caching
 from ebbtide.controller.argocd_cache.indexing import Sketch, inferred_children
-from ebbtide.controller.argocd_cache.nodes import node_of, ref_in, reference
+from ebbtide.controller.argocd_cache.nodes import node_of, reference
 from ebbtide.controller.resolving import ResolvedApp
 from ebbtide.engine.censoring import censored
 from ebbtide.health import State
 from ebbtide.kube import Entry
 from ebbtide.model import kinds
+from ebbtide.model.applications import listed_ref
+from ebbtide.model.errors import ClusterError
 from ebbtide.model.objects import Obj, is_older, text
 from ebbtide.model.refs import Ref
 
@@ -51,7 +54,7 @@ class Tree:
         self.known = kept
         for node in found.values():
             for above in node.get("parentRefs", ()):
-                resource = resolved.destination.last_discovery.find(ref_in(above).kind)
+                resource = resolved.destination.last_discovery.find(listed_ref(above).kind)
                 if resource and not resource.namespaced:
                     above.pop("namespace", None)
         await self._censor(resolved, found)
@@ -78,7 +81,11 @@ class Tree:
         quoting = {ref: node["health"] for ref, node in nodes.items() if _may_quote(ref, node)}
         messages = {each["message"]: self.messages.get(each["message"], "") for each in quoting.values()}
         if new := [message for message, shown in messages.items() if not shown]:
-            messages.update(zip(new, await censored(resolved.destination.client, new, quoting), strict=True))
+            # A cluster-scoped object has no Secrets beside it, but may quote the app's own.
+            about = [*quoting, *(ref for ref in nodes if ref.kind == kinds.SECRET)]
+            with suppress(ClusterError):  # A message that cannot be censored is not shown, until it can be.
+                shown = await censored(resolved.destination.client, new, about, strict=True)
+                messages.update(zip(new, shown, strict=True))
         self.messages = messages
         for health in quoting.values():
             health["message"] = messages[health["message"]]
@@ -102,7 +109,7 @@ def _may_quote(ref: Ref, node: Obj) -> bool:
     if not text(node, "health.message") or ref.kind == kinds.APPLICATION:
         return False
     failed = state in (State.DEGRADED, State.UNKNOWN)
-    return failed if ref.kind in kinds.RUN_TO_COMPLETION else state != State.HEALTHY and not ref.kind.built_in
+    return failed if ref.kind in kinds.RUN_TO_COMPLETION else not ref.kind.built_in
 
 
 def missing(ref: Ref, api_version: str) -> Obj:

@@ -16,7 +16,7 @@ from ebbtide.controller.argocd_cache.contents import Contents
 from ebbtide.controller.argocd_cache.hosts import hosts_of
 from ebbtide.controller.argocd_cache.indexing import Sketcher, inferred_parents
 from ebbtide.controller.argocd_cache.layout import resources_key, tree_key
-from ebbtide.controller.argocd_cache.nodes import node_of, ref_in
+from ebbtide.controller.argocd_cache.nodes import node_of
 from ebbtide.controller.argocd_cache.resources import Managed, managed, resource_diffs
 from ebbtide.controller.argocd_cache.tree import Tree, missing
 from ebbtide.controller.argocd_cache.watching import Watches
@@ -170,7 +170,7 @@ class AppViews(Reconciler):
         own = {ref.kind for ref in view.tree.roots}
         if not view.is_compared:  # After a restart, nothing else says which kinds its objects are of.
             own |= {listed_ref(each).kind for each in tables(application.obj, "status.resources")}
-        pods = {ref_in(node) for node in nodes if node["kind"] == kinds.POD.name and "group" not in node}
+        pods = {listed_ref(node) for node in nodes if node["kind"] == kinds.POD.name and "group" not in node}
         hosts = self._watches.keep(application.key, destination, own, has_pods=bool(pods))
         allowed = self._setting("application.allowedNodeLabels")
         return {"nodes": nodes, "hosts": list(hosts_of(cache, hosts, pods, allowed)) if hosts else []}

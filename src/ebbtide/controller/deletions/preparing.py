@@ -115,7 +115,7 @@ class Preparer:
     def _awaits_its_set(self, application: Application) -> bool:
         """Whoever marked a generated app, its set may yet spare its objects, or give it a later step."""
         appset = self.resolver.control.set_of(application)
-        runs = self.scope.runs_sets and appset and (appset.deleting or not appset.dry_run)
+        runs = self.scope.replaces_argocd and appset and (appset.deleting or not appset.dry_run)
         position = self.schedule.positions[application.key]
         return bool(runs and application.deleting and not position.placed)
 

@@ -18,10 +18,11 @@ from ebbtide.controller.deletions.schedule import Member, Schedule
 from ebbtide.controller.queue import DONE, Reconciler, Result, Work, WorkQueue
 from ebbtide.controller.recorder import Recorder
 from ebbtide.controller.scope import Scope
-from ebbtide.engine.lease import LEASES, Lease
+from ebbtide.engine.lease import Lease
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, drop_managed_fields, ref_of, text
 from ebbtide.model.record import APP_LABEL
+from ebbtide.model.resources import LEASES
 from ebbtide.tasks import first_to_end, gather
 
 # In seconds.

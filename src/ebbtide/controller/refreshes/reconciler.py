@@ -1,11 +1,14 @@
 """Refreshing one Application: compare it, store its status, and start a sync if automation calls for one."""
 
+import asyncio
 import logging
 import math
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ebbtide.argo.application import REFRESH, RESOURCE, Application
+from ebbtide.controller import caching
 from ebbtide.controller.argocd_cache.views import AppViews
 from ebbtide.controller.deletions.preparing import Preparer
 from ebbtide.controller.queue import DONE, Reconciler, Result, Work, WorkQueue
@@ -27,6 +30,7 @@ from ebbtide.controller.syncs.restoring import restore_stopped
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, dig, table, text
 
+_PAUSED_PATIENCE = 5.0  # Seconds. A cluster is often paused because it cannot be reached.
 _HELD_RECHECK = 20.0  # Seconds. Sync windows open by the clock, and tell nobody.
 # A verdict stands only if none of these has changed since the refresh began.
 _PREMISES = (
@@ -123,6 +127,17 @@ class RefreshReconciler(Reconciler):
     async def _report_pause(self, application: Application, pause: str) -> Result:
         if not application.pause_message:
             log.info(pause, extra={"app": application.key})
+        if self.views:  # Argo CD's UI goes on showing what is live there.
+            with suppress(EbbtideError, TimeoutError):
+                async with asyncio.timeout(_PAUSED_PATIENCE):
+                    resolved = await self.resolver.resolve(application, leaving=True, reading=True)
+                    watched = {ref.kind for ref in application.resources}
+                    await caching.watch_for(
+                        self.resolver.control, resolved.destination, application.key, watched
+                    )
+                self.states.of(application).resolved = resolved.for_keeping()
+                self.views.not_compared(application)
+                await self.views.shown(application.key)
         now = self.queue.clock.timestamp()
         await self.store.update(
             application, lambda obj: record_pause(obj, application.control_namespace, pause, now)

@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from datetime import UTC, datetime
 
-from ebbtide.engine.lease import LEASES
 from ebbtide.kube import Changed, Client, Listed, Unreachable
 from ebbtide.model.errors import ApiError, ClusterError
 from ebbtide.model.objects import Obj, number, table, text
+from ebbtide.model.resources import LEASES
 from ebbtide.plan.changing.fields import MANAGER
 
 # In seconds. The leader counts from when it sent a renewal and the others from when they saw it, each by

@@ -10,9 +10,9 @@ from ebbtide.argo.application import RESOURCE, Application
 from ebbtide.controller.control_plane import ControlPlane
 from ebbtide.controller.replicas.election import TRUSTED_FOR
 from ebbtide.controller.replicas.shares import LEADER, ROLE
-from ebbtide.engine.lease import LEASES
 from ebbtide.model.errors import ApiError, OperationError
 from ebbtide.model.objects import terminating, text
+from ebbtide.model.resources import LEASES
 
 _DEAD_AFTER = TRUSTED_FOR + 0.5  # Seconds without a renewal, by when a controller has stopped writing.
 

@@ -22,10 +22,10 @@ from ebbtide.controller.deletions.pending import PendingDeletions
 from ebbtide.controller.replicas import election
 from ebbtide.controller.replicas.election import Tenure, leading
 from ebbtide.controller.store import MANAGER
-from ebbtide.engine.lease import LEASES
 from ebbtide.kube import Client, Entry, Selection
 from ebbtide.model.errors import ClusterError, EbbtideError
 from ebbtide.model.objects import Obj, annotation, labels_of, table, text
+from ebbtide.model.resources import LEASES
 from ebbtide.tasks import gather
 
 LEADER = "ebbtide-controller"

@@ -11,9 +11,9 @@ from ebbtide.controller.queue import DONE, Reconciler, Result
 from ebbtide.controller.scope import Scope
 from ebbtide.controller.sets.states import SetStates
 from ebbtide.controller.store import MANAGER
-from ebbtide.engine.records import SECRETS
 from ebbtide.model.errors import ApiError
 from ebbtide.model.objects import Obj, resource_version_of, table, terminating, text, texts
+from ebbtide.model.resources import SECRETS
 from ebbtide.tasks import gather
 
 _PAUSE, _PAUSE_PER_APP = 0.1, 0.0002  # Seconds between reconciles, each of which goes through every app.
@@ -36,7 +36,7 @@ class CredentialsReconciler(Reconciler):
         for lost in self._held - secrets.keys():  # It may only have lost its label.
             if obj := await control.client.get(SECRETS, control.namespace, lost, metadata_only=True):
                 secrets[lost] = obj
-        needed = self._needed(secrets) if self.scope.runs_sets else set()
+        needed = self._needed(secrets) if self.scope.replaces_argocd else set()
         try:
             await gather(self._set(obj, each in needed) for each, obj in secrets.items())
         except ApiError as error:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 
 from ebbtide.argo.application import Application
 from ebbtide.argo.clusters import RETIRE, is_retiring
-from ebbtide.argo.namespaces import CONFIG_MAPS
 from ebbtide.argo.sets.applicationset import ApplicationSet
 from ebbtide.argo.sets.generation import Generated, Surroundings, generate
 from ebbtide.argo.sets.generators import tree
@@ -19,10 +18,10 @@ from ebbtide.controller.recorder import explained
 from ebbtide.controller.resolving import Resolver
 from ebbtide.controller.sets.screening import Screening
 from ebbtide.controller.sets.states import Generation, SetStates
-from ebbtide.engine.records import SECRETS
 from ebbtide.model.errors import EbbtideError
 from ebbtide.model.objects import Obj, table, terminating, text
 from ebbtide.model.refs import Ref
+from ebbtide.model.resources import CONFIG_MAPS, SECRETS
 
 _EARLY = 0.01  # Seconds by which a timer may fire before its time.
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from ebbtide.engine.outcomes import EVENTS
 from ebbtide.explain.why.answer import Cause, Certainty, Finding
 from ebbtide.explain.why.case import Case, once
 from ebbtide.explain.why.remedies import give_up, kubectl, mend
 from ebbtide.model import kinds
 from ebbtide.model.objects import annotation, terminating, uid_of
 from ebbtide.model.refs import Ref
+from ebbtide.model.resources import EVENTS
 from ebbtide.plan.holding.holds import PROTECT, setting_of
 from ebbtide.protect.events import NAME, Report, State, latest_reports
 from ebbtide.protect.registration import MODE

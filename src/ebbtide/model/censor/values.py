@@ -34,7 +34,7 @@ _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?)?", re.ASCII)
 
 # The fields of a Secret that hold no value, as long as they have these types.
 _PUBLIC: dict[str, type] = {"apiVersion": str, "kind": str, "type": str, "immutable": bool}
-_PUBLIC_METADATA = frozenset(
+PUBLIC_METADATA = frozenset(
     {"name", "generateName", "namespace", "uid", "resourceVersion", "generation", "selfLink", "finalizers"}
     | {"creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"}
     | {"managedFields", "ownerReferences"}
@@ -67,7 +67,7 @@ def is_credential(key: str) -> bool:
 def is_secret(obj: Obj) -> bool:
     return (
         text(obj, "kind").strip().lower() == "secret"
-        and "/" not in text(obj, "apiVersion")
+        and "." not in text(obj, "apiVersion").partition("/")[0]  # A custom kind's group has a dot.
         and text(obj, "type") not in ARCHIVE_TYPES
     )
 
@@ -93,7 +93,7 @@ def _in_data(secret: Obj, values: Iterable[Value]) -> Iterator[Value]:
 
 def _in_metadata(metadata: Obj) -> Iterator[Value]:
     for field, content in metadata.items():
-        if field not in _PUBLIC_METADATA and not (
+        if field not in PUBLIC_METADATA and not (
             field in ("labels", "annotations") and isinstance(content, dict)
         ):
             yield from leaves(content, field)

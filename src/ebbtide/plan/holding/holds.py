@@ -24,7 +24,6 @@ OWN_LABEL = ("app.kubernetes.io/name", "ebbtide-protect")
 
 # Kubernetes replaces these all the time, unless their Namespace is being deleted: there nothing can be made.
 REPLACEABLE = frozenset({kinds.ENDPOINT_SLICE, kinds.ENDPOINTS, kinds.LEASE, kinds.POD})
-_IN_EVERY_NAMESPACE = {(kinds.SERVICE_ACCOUNT, "default"), (kinds.CONFIG_MAP, "kube-root-ca.crt")}
 _API_SERVER = kinds.SERVICE.ref("default", "kubernetes")
 
 
@@ -55,7 +54,7 @@ def is_exempt(ref: Ref, obj: Obj, *, in_leaving_namespace: bool) -> bool:
     if terminating(obj) or ref == _API_SERVER or (ref.kind == kinds.POD and pods.has_finished(ref, obj)):
         return True
     replaced = ref.kind in REPLACEABLE or (ref.kind == kinds.REPLICA_SET and bool(owner_uids(obj)))
-    return not in_leaving_namespace and (replaced or (ref.kind, ref.name) in _IN_EVERY_NAMESPACE)
+    return not in_leaving_namespace and (replaced or (ref.kind, ref.name) in kinds.IN_EVERY_NAMESPACE)
 
 
 def hold_on(

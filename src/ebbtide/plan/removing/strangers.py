@@ -21,7 +21,6 @@ from ebbtide.plan.changing.fields import managers
 from ebbtide.plan.goals.goal import Goal
 from ebbtide.plan.state import PlanningState
 
-_IN_EVERY_NAMESPACE = {(kinds.SERVICE_ACCOUNT, "default"), (kinds.CONFIG_MAP, "kube-root-ca.crt")}
 # What the usual frameworks call themselves. These count only for the app's own workloads.
 _FRAMEWORKS = frozenset({"controller", "fabric8-kubernetes-client", "kopf", "manager", "operator"})
 _GENERATES = re.compile(r"cert-?gen|generat|(^|-)init($|-)", re.IGNORECASE)
@@ -36,7 +35,7 @@ def is_housekeeping(state: PlanningState, ref: Ref, obj: Obj) -> bool:
     """Made by Kubernetes for its own use, or by Ebbtide for an app of this plan."""
     if state.snapshot.owner(ref):
         return False
-    if ref.kind in kinds.EVENTS or (ref.kind, ref.name) in _IN_EVERY_NAMESPACE:
+    if ref.kind in kinds.EVENTS or (ref.kind, ref.name) in kinds.IN_EVERY_NAMESPACE:
         return True
     if APP_LABEL in labels_of(obj):
         ending = (goal.app for goal in state.goals if goal.deleting or not (goal.objects or goal.hooks))

@@ -9,12 +9,12 @@ from pathlib import Path
 import msgspec
 
 from ebbtide.model.objects import Obj, uid_of
+from ebbtide.model.resources import NODES, PODS
 from ebbtide.sandbox.cluster import Cluster, open_cluster, persist
 from ebbtide.sandbox.node import NAME
 from ebbtide.sandbox.node.hints import Hints
 from ebbtide.sandbox.node.pod import PodWorker
 from ebbtide.sandbox.node.settings import Settings
-from ebbtide.sandbox.resources import NODES, PODS
 
 
 async def main(settings: Settings) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ebbtide.model.objects import Obj, dig, number, ref_of, tables, terminating, text, uid_of
+from ebbtide.model.resources import PODS
 from ebbtide.sandbox.cluster import Cluster, persist
 from ebbtide.sandbox.node import NAME, status
 from ebbtide.sandbox.node.behaviour import Behaviour, behaviour_of
@@ -15,7 +16,6 @@ from ebbtide.sandbox.node.hints import Hints
 from ebbtide.sandbox.node.program import Program, command_for
 from ebbtide.sandbox.node.settings import Settings
 from ebbtide.sandbox.node.volumes import missing_config, unbound_claim
-from ebbtide.sandbox.resources import PODS
 from ebbtide.sandbox.samples import IMAGE_PREFIX, SAMPLES
 
 _KILLED = 137

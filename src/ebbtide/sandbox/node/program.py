@@ -8,13 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from ebbtide.model.objects import Obj, table, tables, text, texts, uid_of
+from ebbtide.model.resources import SECRETS, SERVICE_ACCOUNTS
 from ebbtide.sandbox.cluster import Cluster
 from ebbtide.sandbox.credentials import write_kubeconfig
 from ebbtide.sandbox.node.forking import Forked
 from ebbtide.sandbox.node.settings import Settings
 from ebbtide.sandbox.node.volumes import config_sources
 from ebbtide.sandbox.processes import child_environment
-from ebbtide.sandbox.resources import SECRETS, SERVICE_ACCOUNTS
 from ebbtide.sandbox.samples import IMAGE_PREFIX, SAMPLES
 
 # Other variables, such as PYTHONPATH, would let a manifest choose what code runs on this machine.

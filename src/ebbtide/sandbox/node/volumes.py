@@ -15,12 +15,12 @@ from ebbtide.model.objects import (
     texts,
     uid_of,
 )
+from ebbtide.model.resources import CLAIMS, CONFIG_MAPS, SECRETS, STORAGE_CLASSES, VOLUMES
 from ebbtide.model.selectors import selects
 from ebbtide.plan.changing.quantities import amount
 from ebbtide.sandbox.cluster import Cluster
 from ebbtide.sandbox.node import NAME
 from ebbtide.sandbox.node.hints import Obstacle
-from ebbtide.sandbox.resources import CLAIMS, CONFIG_MAPS, SECRETS, STORAGE_CLASSES, VOLUMES
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 

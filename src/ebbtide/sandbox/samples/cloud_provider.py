@@ -5,8 +5,8 @@ from functools import partial
 
 from ebbtide.model.discovery import Resource
 from ebbtide.model.objects import Obj, owner_uids, ref_of, table, text, uid_of
+from ebbtide.model.resources import SECRETS
 from ebbtide.sandbox.cluster import NotYet
-from ebbtide.sandbox.resources import SECRETS
 from ebbtide.sandbox.samples.definitions import custom_resource
 from ebbtide.sandbox.samples.runtime import Sample, owner_reference
 

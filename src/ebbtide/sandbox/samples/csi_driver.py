@@ -5,9 +5,9 @@ import asyncio
 from pathlib import Path
 
 from ebbtide.model.objects import Obj, annotation, terminating, text, texts, uid_of
+from ebbtide.model.resources import CLAIMS, STORAGE_CLASSES, VOLUMES
 from ebbtide.sandbox.cluster import NotYet
 from ebbtide.sandbox.node.volumes import SELECTED_NODE, claim_ref
-from ebbtide.sandbox.resources import CLAIMS, STORAGE_CLASSES, VOLUMES
 from ebbtide.sandbox.samples.runtime import Sample
 
 FINALIZER = "external-provisioner.volume.kubernetes.io/finalizer"

@@ -3,7 +3,7 @@
 import argparse
 
 from ebbtide.model.objects import Obj, dig, text
-from ebbtide.sandbox.resources import INGRESSES
+from ebbtide.model.resources import INGRESSES
 from ebbtide.sandbox.samples.runtime import Sample
 
 FINALIZER = "ingress.example.com/load-balancer"

@@ -9,8 +9,8 @@ from functools import partial
 
 from ebbtide.model.discovery import Resource
 from ebbtide.model.objects import Obj, dig, owner_uids, ref_of, terminating, text, uid_of
+from ebbtide.model.resources import CRDS, DEPLOYMENTS, ROLES, SERVICE_ACCOUNTS
 from ebbtide.sandbox.cluster import persist
-from ebbtide.sandbox.resources import CRDS, DEPLOYMENTS, ROLES, SERVICE_ACCOUNTS
 from ebbtide.sandbox.samples.definitions import custom_resource, definition
 from ebbtide.sandbox.samples.runtime import Sample, owner_reference
 

@@ -10,9 +10,9 @@ from aiohttp import web
 
 from ebbtide.model.discovery import Resource
 from ebbtide.model.objects import Obj, dig, tables, text
+from ebbtide.model.resources import MUTATING_WEBHOOKS, SECRETS, SERVICES, VALIDATING_WEBHOOKS
 from ebbtide.sandbox.cluster import NotYet, persist
 from ebbtide.sandbox.credentials import write_certificate, write_private
-from ebbtide.sandbox.resources import MUTATING_WEBHOOKS, SECRETS, SERVICES, VALIDATING_WEBHOOKS
 from ebbtide.sandbox.samples.definitions import WEBHOOK_PORT, registration
 from ebbtide.sandbox.samples.runtime import Sample
 

@@ -49,7 +49,9 @@ function verdict({ plan: { phase, refused, hasWork, deletions, prune }, remarks 
   const among = (level) => remarks.filter((each) => each.level === level).length;
   if (phase === "outdated") return "Another plan has been run since this one was made.";
   if (phase !== "proposed" || refused) return "";
-  if (!hasWork) return among("kept") ? `There is nothing to do${prune ? "" : " without pruning"}.` : "There is nothing to do. The cluster matches the source.";
+  if (!hasWork && among("kept")) return `There is nothing to do${prune ? "" : " without pruning"}.`;
+  // What a guard keeps from being pruned is among the warnings.
+  if (!hasWork) return among("warning") ? "There is nothing to do, but see the warnings." : "There is nothing to do. The cluster matches the source.";
   const data = among("data") ? `, and destroys the data of ${count(among("data"), "claim")}` : "";
   return deletions ? `This deletes ${count(deletions, "object")}${data}.` : "This deletes no objects.";
 }

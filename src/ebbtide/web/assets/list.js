@@ -23,8 +23,8 @@ export class List {
     this.element = h("div", { class: "list" }, h("header", {}, h("h1", {}, "Apps"), this.search), this.body);
   }
 
-  show(view) {
-    this.view = view;
+  show(view, _heading, problem) {
+    [this.view, this.problem] = [view, problem];
     this.draw();
   }
 
@@ -34,14 +34,15 @@ export class List {
     const found = searched.filter(this.filter[2]);
     const titles = ["Name", "Type", "Health", "Sync", "Destination", "Contents"];
     fill(this.body,
+      this.problem,
       alarms.map((message) => h("p", { class: "callout" }, message)),
-      holds("Held by ebbtide protect", held, search),
+      holds("Held by ebbtide protect", held, "is held for", search),
       rows.length > 0 && h("div", { class: "pills filters", role: "group", "aria-label": "Filter" }, FILTERS.map((each) => this.choice(each, searched))),
       found.length > 0 && h("table", {}, h("thead", {}, h("tr", {}, titles.map((title) => h("th", {}, title)))), h("tbody", {}, found.slice(0, MOST_ROWS).map(line))),
       found.length > MOST_ROWS && h("p", { class: "quiet" }, `There are ${found.length - MOST_ROWS} more. Search to narrow them.`),
       !found.length && h("p", { class: "notice" }, rows.length ? "Nothing matches." : "There are no apps. Make one with: ebbtide sync NAME -f SOURCE"),
       deleted && h("p", { class: "quiet" }, "The app that this page was started with has been deleted. ", h("a", { href: `#${deleted.join("/")}` }, "See its source")),
-      holds("What ebbtide protect would have held, were it not in warn mode", warned, search));
+      holds("What ebbtide protect would have held, were it not in warn mode", warned, "would have been held for", search));
   }
 
   choice(filter, rows) {
@@ -60,10 +61,10 @@ const words = ({ subject, health, sync, where, set, failures, held }) => [
   ...(failures.length ? ["failing failed failure error", health.replace("Healthy", ""), ...failures] : [health]),
 ];
 
-function holds(title, reports, search) {
+function holds(title, reports, verb, search) {
   const found = reports.filter(({ object, message }) => fits(search, "held protect", object, message));
   const item = ({ object, holder, message, user, subject }) => h("li", {},
-    h("b", {}, object), " is held for ", h("b", {}, holder), ". ", subject && h("a", { href: `#${subject.join("/")}` }, "Open its app →"),
+    h("b", {}, object), ` ${verb} `, h("b", {}, holder), ". ", subject && h("a", { href: `#${subject.join("/")}` }, "Open its app →"),
     h("small", {}, `${message}. The deletion was asked for by ${user}.`));
   return found.length > 0 && h("section", { class: "holds" }, h("h2", {}, title),
     h("ul", {}, found.slice(0, MOST_HOLDS).map(item), found.length > MOST_HOLDS && h("li", {}, `There are ${found.length - MOST_HOLDS} more. Search to narrow them.`)));
