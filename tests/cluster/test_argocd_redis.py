@@ -422,6 +422,13 @@ async def test_checking_that_redis_can_be_written_writes_nothing(rig, ns, monkey
                 await check_redis(address, control)
 
 
+@pytest.fixture
+def running(rig, ns):
+    with rig.running():
+        yield
+
+
+@pytest.mark.usefixtures("running")
 def test_a_cluster_scoped_objects_health_does_not_quote_the_apps_secret(rig, ns):
     group = f"{rig.kube.unique()}.example.com"
     rig.kube.apply(definition(custom_resource(group, "Vault", namespaced=False)))
@@ -441,6 +448,7 @@ def test_a_cluster_scoped_objects_health_does_not_quote_the_apps_secret(rig, ns)
     assert "horse" not in json.dumps(rig.nodes(app.name))
 
 
+@pytest.mark.usefixtures("running")
 def test_the_tree_of_a_paused_cluster_is_written_and_follows_it(rig, ns):
     app = rig.app(ns, [config_map(ns, "one"), config_map(ns, "two")])
     app.settled()
