@@ -263,6 +263,25 @@ async def test_a_watch_resumes_from_a_bookmark_through_a_restart(serve):
     assert [r.query.get("resourceVersion") for r in seen] == [None, "1", "5", "5", "5", "5", "6", None]
 
 
+@pytest.mark.parametrize("verb", ["get", "create"])
+async def test_closing_ends_a_request_with_a_cluster_error_however_far_it_has_got(serve, verb):
+    async def half_an_answer(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        await silence(request)
+
+    for turns in range(30):
+        client, _ = await serve(half_an_answer, timing=replace(QUICK, answer=600, first_answer=600))
+        request = asyncio.create_task(
+            client.get(MAPS, "shop", "a") if verb == "get" else client.create(MAPS, BODY)
+        )
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        await client.close()
+        with pytest.raises(ClusterError):
+            await asyncio.wait_for(request, 60)
+
+
 async def test_a_watch_that_keeps_failing_says_so_once(serve):
     client, seen = await serve(
         page(resourceVersion="1"), lambda _: failure(503, "down"), timing=replace(QUICK, outage=0.05)

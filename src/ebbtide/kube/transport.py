@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlencode
+from weakref import WeakSet
 
 import aiohttp
 import msgspec
@@ -60,12 +61,16 @@ class Transport:
         self._headers = (("User-Agent", user_agent), ("Accept-Encoding", "gzip" if compress else "identity"))
         self._slots = asyncio.Semaphore(MAX_IN_FLIGHT)
         self._session: aiohttp.ClientSession | None = None
+        self._responses: WeakSet[aiohttp.ClientResponse] = WeakSet()
         self._closed = False
         self._answered = False
         self._outage: ClusterError | None = None
 
     async def close(self) -> None:
         self._closed = True
+        # Closing the session does not tell the readers of these, who would hang or get a RuntimeError.
+        for response in self._responses:
+            response.close()
         if self._session is not None:
             await self._session.close()
 
@@ -176,8 +181,7 @@ class Transport:
     async def _open_as(
         self, identity: Identity, request: Request, timeout: aiohttp.ClientTimeout
     ) -> aiohttp.ClientResponse:
-        if self._closed:
-            raise ClusterError(f"the client for {self.server} is closed")
+        self._check_open()
         if self.before_writing and request.method != "GET":
             self.before_writing()
         if self._session is None:
@@ -190,7 +194,7 @@ class Transport:
             headers.append(("Content-Type", request.content_type))
         query = urlencode([pair for pair in request.query.items() if pair[1]])
         secure = self.server.startswith("https")
-        return await self._session.request(
+        response = await self._session.request(
             request.method,
             URL(f"{self.server}{request.path}{'?' if query else ''}{query}", encoded=True),
             headers=headers,
@@ -202,6 +206,15 @@ class Transport:
             allow_redirects=False,
             middlewares=None if request.repeatable else (_only_once,),
         )
+        self._responses.add(response)
+        if self._closed:
+            response.close()
+        self._check_open()
+        return response
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise ClusterError(f"the client for {self.server} is closed")
 
     def _refusal(self, request: Request, response: aiohttp.ClientResponse, body: bytes) -> ApiError:
         source = self._credentials.source
