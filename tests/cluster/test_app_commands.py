@@ -9,6 +9,7 @@ from ebbtide.argo.application import DELETION_APPROVED, HOOK_FINALIZERS, REFRESH
 from ebbtide.argo.install import manifests
 from support.kube import EBBTIDE
 from support.objects import only
+from support.trial import read_until
 from support.waiting import TIME_OUTS
 
 SOURCE = {"repoURL": "https://bot:hunter2@git.invalid/shop.git", "path": "deploy", "targetRevision": "main"}
@@ -70,8 +71,11 @@ def ends(process, code):
     return printed
 
 
-def keeps_waiting(kube, process):
-    return kube.stays(lambda: process.poll() is None, 0.4)
+def keeps_waiting(app, process):
+    """It reports each state and then judges it. To report a second note, it must have kept waiting."""
+    for note in (app.kube.unique("note"), app.kube.unique("note")):
+        app.set(status={"conditions": [{"type": "NoteWarning", "message": note}]})
+        read_until(process, note)
 
 
 def test_list_and_get(ebbtide, kube):
@@ -197,13 +201,14 @@ def test_wait_doubts_a_status_from_before_an_edit_or_a_sync(ebbtide, kube):
     waiting = ebbtide.start("app", "wait", app.name, "--health")
     app.refresh(health={"status": "Progressing"}, sync={"comparedTo": {"source": {"targetRevision": "v2"}}})
     app.set(operation={"sync": {}}, status={"health": {"status": "Healthy"}})
-    assert keeps_waiting(kube, waiting)
+    keeps_waiting(app, waiting)
     app.finish("Succeeded")
     app.refresh(health={"status": "Progressing"})
-    assert keeps_waiting(kube, waiting)
+    keeps_waiting(app, waiting)
     app.set(status={"health": {"status": "Degraded"}})
     assert "turned from Progressing to Degraded" in ends(waiting, 20)
-    ebbtide("app", "wait", "--timeout", "0.5", app.name, code=20)
+    errors = (ebbtide("app", "wait", "--timeout", each, app.name, code=20).err for each in TIME_OUTS)
+    assert any("to be Healthy, not Degraded" in error for error in errors)
 
 
 def test_wait_for_chosen_objects_ignores_the_rest(ebbtide, kube):
@@ -226,7 +231,7 @@ def test_delete_adds_the_finalizer_and_waits_for_it(ebbtide, kube):
     deleting = ebbtide.start("app", "delete", app.name, "-y", "-p", "background", "--wait")
     kube.wait_until(lambda: kube.terminating(app.manifest))
     assert app.live["metadata"]["finalizers"] == [f"{RESOURCES_FINALIZER}/background"]
-    assert keeps_waiting(kube, deleting)
+    keeps_waiting(app, deleting)
     app.set(metadata={"finalizers": None})
     assert "deleted" in ends(deleting, 0)
     ebbtide("app", "wait", app.name, "--delete")

@@ -284,7 +284,8 @@ def test_twin_config_pruned_in_mid_rollout_leaves_old_pods_unable_to_restart(app
     kube.delete(serving, wait=True)
 
     kube.wait_until(lambda: len(kube.list("Pod", namespace)) == 2)
-    assert kube.stays(lambda: not ready_pods(kube, namespace, "web"))
+    kube.wait_until(lambda: "not found" in str([each["status"] for each in kube.list("Pod", namespace)]))
+    assert not ready_pods(kube, namespace, "web")
 
 
 @pytest.mark.parametrize("flags", [COLLECT, ("--prune",)], ids=["collect", "prune"])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.applications import App, results, traffic
+from support.applications import App, is_idle, results, traffic
 from support.controller import Controller
 from support.driver import hook
 from support.kube import KubeError, documents
@@ -51,7 +51,9 @@ def collects_in_each_spelling(deploy, kube, namespace, spellings):
     assert kube.remaining(unused.values()) == []
 
     kube.delete(users[0], wait=True)
-    assert kube.stays(lambda: len(kube.remaining(used.values())) == len(spellings))
+    for app in apps.values():
+        app.catch_up()
+    assert len(kube.remaining(used.values())) == len(spellings)
     assert {app.status["sync"]["status"] for app in apps.values()} == {"Synced"}
 
     kube.delete(users[1])
@@ -130,15 +132,10 @@ def test_under_argo_cds_own_crds(private_kube, repository, tmp_path):
         failed.warns("SyncError")
         assert controller.wait_settled("several")["history"][0]["revisions"] == [several.revision]
 
-        def quiet():
-            mark = kube.mark()
-            return kube.stays(lambda: not traffic(kube, mark), 1.5)
-
-        kube.wait_until(quiet)
+        kube.wait_until(lambda: is_idle(controller, polls=3))
         mark = kube.mark()
-        for app in (full, failed, several):
-            app.annotate("example.com/note", "look again")
-        kube.wait_until(lambda: traffic(kube, mark) and quiet())
+        controller.look_again(full.name, failed.name, several.name)
+        kube.wait_until(lambda: is_idle(controller, polls=2))
         assert [each for each in traffic(kube, mark) if each.verb == "update" or each.changes] == []
         updates = [each for each in traffic(kube, began) if each.resource == "applications"]
         assert {each.code for each in updates} <= {200, 409}

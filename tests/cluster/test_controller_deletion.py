@@ -13,6 +13,7 @@ from support.installation import APPLICATION, AUTOMATED, CASCADE
 from support.kube import EBBTIDE, Kube
 from support.objects import config_map, deployment, namespace_object, pod, without
 from support.operators import instance, operator
+from support.signs import controller_catches_up
 
 CRD = "CustomResourceDefinition"
 PLATFORM = {path.name: path.read_text() for path in (EXAMPLES / "platform").glob("*.yaml")}
@@ -138,7 +139,8 @@ def test_a_namespace_with_a_stranger_stays_with_a_warning(controller, repository
     assert f"Namespace/{home} stays" in warning and "stranger" in warning
     labels = f'name="{name}",namespace="{controller.namespace}",project="default"'
     gauge = f"ebbtide_app_withheld_objects{{{labels}}} 1"
-    assert kube.stays(lambda: gauge in controller.http("/metrics")[1], 0.3)
+    controller_catches_up(controller, repository)
+    assert gauge in controller.http("/metrics")[1]
     kube.delete("Namespace", home)
 
 

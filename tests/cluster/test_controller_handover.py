@@ -4,6 +4,7 @@ from support.controller import Controller
 from support.driver import annotated, uid
 from support.kube import EBBTIDE
 from support.objects import config_map, deployment
+from support.signs import controller_catches_up
 
 SKIP, MANAGED = "argocd.argoproj.io/skip-reconcile", "ebbtide.dev/managed"
 
@@ -41,7 +42,8 @@ def test_handing_over_and_back(kube, repository, namespace, tmp_path, ebbtide):
         controller.wait_logged("no longer this controller's")
         as_argo_cd(kube, name, source("3"))
         controller.delete(name, wait=False)  # The finalizer is Argo CD's to work now.
-        assert kube.stays(lambda: kube.get("ConfigMap", namespace, "c")["data"] == {"key": "3"})
+        controller_catches_up(controller, repository, annotations={SKIP: "true", MANAGED: "true"})
+        assert kube.get("ConfigMap", namespace, "c")["data"] == {"key": "3"} and controller.get(name)
 
     after = [kube.get(obj) for obj in before]
     assert list(map(uid, after)) == list(map(uid, before))

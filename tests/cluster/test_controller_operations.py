@@ -144,7 +144,8 @@ def test_a_refresh_finds_a_commit_and_a_hard_one_renders_again(tools, deploy, co
     assert app.refresh()["sync"]["status"] == "Synced"
     assert app.refresh("hard")["sync"]["status"] == "OutOfSync"
     second = app.commit({"README.md": "news"})
-    assert kube.stays(lambda: app.status["sync"]["revision"] == first, 2.5)
+    controller.look_again(app.name)
+    assert app.status["sync"]["revision"] == first
     assert app.refresh()["sync"]["revision"] == second
     assert uid(kube.get("ConfigMap", namespace, "dice")) == made
 

@@ -102,7 +102,10 @@ def test_windows_and_revoked_rights_stop_syncs_even_half_way(deploy, project, ku
     assert revoked.ended()["phase"] == "Failed"
     kube.create(config_map(namespace, "awaited"))
     kube.wait_condition("Pod", namespace, "paused")
-    assert kube.stays(lambda: not any(map(closed.value, ("closed", "paused", "revoked"))))
+    for app in (closed, paused, revoked):
+        app.refresh()
+    assert manual.sync()["phase"] == "Succeeded"  # A whole sync that was asked for after theirs.
+    assert not any(map(closed.value, ("closed", "paused", "revoked")))
 
     project("closed", syncWindows=[{"kind": "allow", **ALWAYS}])
     project("paused")

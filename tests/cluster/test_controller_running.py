@@ -38,7 +38,8 @@ def test_probes_metrics_and_webhooks_under_the_installed_account(kube, repositor
         revision, (body, signed) = commit("2"), github_push(repository, "hub")
         for headers in ({"X-GitHub-Event": "push"}, github_push(repository, "wrong")[1], {}):
             assert controller.http("/api/webhook", body, headers)[0] == 401
-        assert kube.stays(lambda: controller.status(name)["sync"]["revision"] != revision, 0.5)
+        controller.look_again(name)
+        assert controller.status(name)["sync"]["revision"] != revision
         assert controller.http("/api/webhook", body, signed)[0] == 200
         controller.wait_settled(name, revision)
 

@@ -8,7 +8,7 @@ import pytest
 from ebbtide.sandbox.samples.definitions import custom_resource, definition
 from support.applications import App, traffic
 from support.changing import edited
-from support.controller import Controller
+from support.controller import COMPARISONS, Controller
 from support.driver import annotated, uid, wave
 from support.kube import documents
 from support.objects import config_map, deployment, manifest, service
@@ -114,9 +114,11 @@ def test_ignored_differences_ignored_updates_and_exclusions(deploy, controller, 
     assert not kube.exists("Service", namespace, "excluded")
 
     def unnoticed():
-        mark = kube.mark()
-        kube.patch(watched, {"data": {"noise": kube.unique()}})
-        return kube.stays(lambda: not traffic(kube, mark))
+        mark, compared = kube.mark(), controller.count(COMPARISONS)
+        with controller.counting(1, "argocd_cluster_events_total", kind="ConfigMap"):
+            kube.patch(watched, {"data": {"noise": kube.unique()}})
+        controller.wait_polls(2)
+        return not traffic(kube, mark) and controller.count(COMPARISONS) == compared
 
     kube.wait_until(unnoticed)
     app.tamper("watched", "shut")

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from support.applications import App, results, traffic
+from support.applications import App, is_idle, results, traffic
 from support.changing import bound_pair, is_bound
 from support.driver import hook, uid, wave
 from support.installation import IN_CLUSTER
@@ -152,7 +152,8 @@ def test_a_broken_source_deletes_nothing_and_its_fix_goes_through(deploy, git, c
 
     mark = kube.mark()
     apps["away"].annotate("example.com/note", "a pass that is no poll")
-    assert kube.stays(lambda: "ComparisonError" in apps["away"].conditions, 3)
+    controller.wait_polls(3, repo=away.url)
+    assert "ComparisonError" in apps["away"].conditions
     assert [each for each in traffic(kube, mark) if each.changes and each.resource != "events"] == []
 
     hidden.rename(away.path)
@@ -164,7 +165,7 @@ def test_a_broken_source_deletes_nothing_and_its_fix_goes_through(deploy, git, c
         assert app.value(name) == "fixed"
 
 
-def test_a_fix_goes_past_a_sync_that_is_stuck_retrying_or_spent(deploy, kube, namespace):
+def test_a_fix_goes_past_a_sync_that_is_stuck_retrying_or_spent(deploy, controller, namespace):
     def waves(**node):
         return [deployment(namespace, "web", **node), wave(1, config_map(namespace, "after"))]
 
@@ -185,7 +186,9 @@ def test_a_fix_goes_past_a_sync_that_is_stuck_retrying_or_spent(deploy, kube, na
 
     unrelated = stuck.commit({"README.md": "This changes no object."})
     stuck.until(lambda: stuck.status["sync"]["revision"] == unrelated)
-    assert kube.stays(lambda: (stuck.state["phase"], stuck.state["startedAt"]) == ("Running", began))
+    controller.wait_polls(2)
+    stuck.refresh()
+    assert (stuck.state["phase"], stuck.state["startedAt"]) == ("Running", began)
     assert stuck.value("after") is None
 
     stuck.commit(waves())
@@ -228,7 +231,7 @@ def test_a_sync_that_is_killed_finishes_on_restart(deploy, controller, kube, nam
     assert (status["operationState"]["startedAt"], len(status["history"])) == (began, 1)
 
 
-def test_an_idle_controller_neither_writes_nor_reads(deploy, kube, namespace):
+def test_an_idle_controller_neither_writes_nor_reads(deploy, controller, kube, namespace):
     apps = [
         deploy([deployment(namespace, "web"), secret(namespace, "token"), service(namespace, "web")]),
         deploy([config_map(namespace, "absent")], policy=None),
@@ -238,16 +241,11 @@ def test_an_idle_controller_neither_writes_nor_reads(deploy, kube, namespace):
     apps[1].settled("OutOfSync", "Missing")
     apps[2].warns("SyncError")
 
-    def quiet(seconds):
-        mark = kube.mark()
-        return kube.stays(lambda: not traffic(kube, mark), seconds)
-
-    kube.wait_until(lambda: quiet(4), "a silence of several polls")
+    kube.wait_until(lambda: is_idle(controller, polls=5), "a silence of several polls")
 
     mark = kube.mark()
-    for app in apps:
-        app.annotate("example.com/note", "look again")
-    kube.wait_until(lambda: traffic(kube, mark) and quiet(1))
+    controller.look_again(*(app.name for app in apps))
+    kube.wait_until(lambda: is_idle(controller, polls=1))
     assert [each for each in traffic(kube, mark) if each.changes] == []
 
 

@@ -13,6 +13,7 @@ from support.driver import uid, wave
 from support.kube import Kube
 from support.objects import config_map, deployment, namespace_object, only
 from support.operators import instance, operator
+from support.signs import controller_catches_up
 from support.trial import named
 
 APPROVED = "argocd.argoproj.io/deletion-approved"
@@ -118,8 +119,8 @@ def test_an_application_names_the_claim_and_waits_for_confirmation(
     sync(config_map(namespace, "new"))
     app.warns(named(two))
     app.ended()
-    app.refresh()
-    assert kube.stays(lambda: stands(kube, two), 0.5)
+    app.catch_up()
+    assert stands(kube, two)
     controller.delete(app.name)
     assert not kube.exists(two)
 
@@ -191,15 +192,20 @@ def test_renamed_children_keep_all_however_long_their_wave_takes(
     controller.wait_condition(old[1]["metadata"]["name"], "has yet to be created")
     controller.stop()
     controller.start()
-    assert kube.stays(lambda: stands(kube, claim) and not kube.exists(new[1]), 3)
+    controller.wait_logged("sync resumed")
+    parent = root["metadata"]["name"]
+    controller.wait_until(parent, lambda: "/slow" in controller.status(parent)["operationState"]["message"])
+    controller.refresh(old[1]["metadata"]["name"])
+    controller_catches_up(controller, repository)
+    assert stands(kube, claim) and not kube.exists(new[1])
 
     revision = repository.commit({"root/app.yaml": new})
-    controller.wait_settled(root["metadata"]["name"], revision)
+    controller.wait_settled(parent, revision)
     controller.wait_all_settled(*new)
     assert (
         kube.remaining([*old, dropped]) == [] and [uid(kube.get(each)) for each in (claim, first)] == before
     )
-    controller.delete(root["metadata"]["name"])
+    controller.delete(parent)
 
 
 def test_a_successor_that_cannot_be_rendered_holds_the_old_child(

@@ -54,8 +54,14 @@ async def test_one_leads_even_if_the_lease_is_deleted_and_a_clean_exit_hands_ove
     await soon(first.leads.wait())
     second = start()
     holder = await soon(second.waits.get())
+    mark = kube.mark()
     kube.delete("Lease", namespace, NAME)
-    await asyncio.sleep(election.LAPSES_AFTER + 0.5)
+    # The leader's own renewals tell when the second has waited for longer than a Lease lasts.
+    while (
+        sum(each.name == NAME for each in kube.writes(mark))
+        < election.LAPSES_AFTER / election.RENEW_EVERY + 3
+    ):
+        await asyncio.sleep(election.RENEW_EVERY)
     assert not second.leads.is_set() and not first.lost.is_set()
     assert kube.get("Lease", namespace, NAME)["spec"]["holderIdentity"] == holder
 

@@ -21,6 +21,7 @@ from support.objects import (
     without,
 )
 from support.operators import csi_driver, instance, load_balancer, operator
+from support.signs import storage_catches_up, wait_event
 from support.waiting import TIME_OUTS
 
 
@@ -147,7 +148,8 @@ def test_a_pending_claim_does_not_block_the_wave_of_its_volume_or_consumer(app, 
 def test_twin_those_claims_stay_pending_until_the_later_waves(kube, namespace, name):
     early, _ = claims_first(namespace, name)
     kube.apply(early)
-    assert kube.stays(lambda: phases(kube, namespace) == {"Pending"}, 1.2)
+    storage_catches_up(kube)
+    assert phases(kube, namespace) == {"Pending"}
     kube.discard(early)
 
 
@@ -181,7 +183,9 @@ def test_what_a_hook_or_an_early_wave_needs_is_brought_forward_with_a_note(app, 
 
 def test_twin_they_never_start_without_it(kube, namespace):
     migrate, early = kube.apply(needy(namespace)[0])
-    assert kube.stays(lambda: not kube.get(migrate)["status"].get("active"), 0.7)
+    wait_event(kube, migrate, "FailedCreate")
+    kube.wait_until(lambda: '"settings" not found' in str(kube.get(early)["status"]))
+    assert not kube.get(migrate)["status"].get("active")
     assert kube.get(early)["status"]["phase"] == "Pending"
 
 
@@ -228,8 +232,15 @@ def test_a_running_hook_and_a_deletion_are_waited_for(ebbtide, kube, namespace):
     mark = kube.mark()
     second = [hooked.start_sync([fixed]), leaving.start_sync([config_map(namespace, "new")])]
     kube.wait_until(lambda: len({r.name for r in kube.requests(mark, agent=EBBTIDE) if r.code == 409}) == 2)
-    # For longer than it takes a sync to count as stuck.
-    second[0].waits_while(lambda: all(run.alive for run in first + second), 13)
+
+    def outlasted_its_patience(app):
+        """Its renewals are two seconds apart, and a sync counts as stuck after ten."""
+        writes = kube.writes(mark, agent=EBBTIDE)
+        return [(r.verb, r.name) for r in writes].count(("update", f"ebbtide.app.{app.name}")) >= 7
+
+    for run, app in zip(first, (hooked, leaving), strict=True):
+        run.reaches(lambda app=app: outlasted_its_patience(app))
+    assert all(run.alive for run in first + second)
     assert hooked.names("ConfigMap") == {"old"}
 
     hooked.let_run("migrate")

@@ -20,6 +20,7 @@ from support.objects import (
 )
 from support.operators import csi_driver, group_of, instance, load_balancer, operator
 from support.servers import admission, lossy_watches
+from support.signs import node_catches_up, sample_reconciles, storage_catches_up
 
 CRD = "CustomResourceDefinition"
 
@@ -84,7 +85,9 @@ def test_twin_reversed_waves_strand_all_that_controllers_finalize(kube, namespac
     stop(kube, controllers)
     for obj in finalized:
         kube.delete(obj)
-    assert kube.stays(lambda: all(map(kube.exists, stranded)) and len(kube.sandbox.cloud()) == expected, 0.7)
+    kube.wait_until(lambda: kube.get(stranded[-1])["status"]["phase"] == "Released")
+    storage_catches_up(kube)
+    assert all(map(kube.exists, stranded)) and len(kube.sandbox.cloud()) == expected
     kube.discard(controllers + stranded)
 
 
@@ -101,7 +104,8 @@ def test_a_load_balancers_controller_outlives_its_service(app, kube, namespace, 
     kube.patch(front, {"metadata": {"finalizers": ["service.kubernetes.io/load-balancer-cleanup"]}})
     deletion = app.start_delete()
     deletion.reaches(lambda: kube.terminating(front))
-    deletion.waits_while(lambda: all(map(kube.exists, controller)))
+    deletion.rests_on("front")
+    assert all(map(kube.exists, controller))
     app.release(front)
     deletion.finish()
     assert kube.remaining(controller) == []
@@ -128,7 +132,8 @@ def test_references_are_followed_for_any_number_of_hops(app, kube, namespace, na
     app.hold(widget)
     deletion = app.start_delete("--delete-crds")
     deletion.reaches(lambda: kube.terminating(widget) and not kube.exists(unrelated))
-    deletion.waits_while(lambda: all(map(kube.exists, needed)))
+    deletion.rests_on("a")
+    assert all(map(kube.exists, needed))
     app.release(widget)
     deletion.finish()
     assert kube.remaining(needed + crds) == []
@@ -160,7 +165,7 @@ def test_twin_a_namespaces_own_sweep_takes_the_operator_too_soon(kube, name):
     made = install_with_untracked_widget(kube, name)
     kube.delete("Namespace", name)
     kube.wait_until(lambda: kube.terminating(made) and not kube.list("Pod", name))
-    assert kube.stays(lambda: kube.exists(made) and kube.sandbox.cloud(name), 0.5)
+    assert kube.exists(made) and kube.sandbox.cloud(name)
     kube.discard([*manifests, made])
 
 
@@ -219,7 +224,8 @@ def test_twin_held_rbac_never_goes_before_its_user(kube, namespace, name):
     kube.apply(manifests)
     role, _ = held_rbac(kube, namespace, name)
     kube.delete(*role)
-    assert kube.stays(lambda: kube.terminating(*role), 0.7)
+    sample_reconciles(kube, *role)
+    assert kube.terminating(*role)
     kube.discard(manifests)
 
 
@@ -232,7 +238,8 @@ def test_where_tracked_objects_own_one_another_the_root_goes_first(app, kube, na
     app.hold(parent)
     deletion = app.start_delete()
     deletion.reaches(lambda: kube.terminating(parent))
-    deletion.waits_while(lambda: kube.exists(child) and kube.exists(grandchild))
+    deletion.rests_on("parent")
+    assert kube.exists(child) and kube.exists(grandchild)
     app.release(parent)
     deletion.finish()
     assert kube.remaining([parent, child, grandchild]) == []
@@ -251,7 +258,10 @@ def test_twin_background_deletion_reports_success_while_pods_run(kube, namespace
     (web,) = kube.apply(deployment(namespace, "web", terminate_after=600))
     kube.wait_condition(web, condition="Available")
     kube.delete(web, wait=True)
-    assert kube.stays(lambda: kube.list("Pod", namespace), 0.3)
+    (running,) = kube.list("Pod", namespace)
+    kube.wait_until(lambda: kube.terminating(running))
+    node_catches_up(kube)
+    assert kube.exists(running)
 
 
 def test_a_project_outlives_its_applications(app, kube, namespace):
@@ -262,7 +272,8 @@ def test_a_project_outlives_its_applications(app, kube, namespace):
         app.sync([project, application], "--no-wait")
         deletion = app.start_delete()
         deletion.reaches(lambda: kube.terminating(application))
-        deletion.waits_while(lambda: kube.exists(project))
+        deletion.rests_on("shop")
+        assert kube.exists(project)
         app.release(application)
         deletion.finish()
         assert not kube.exists(project)
@@ -287,7 +298,8 @@ def test_a_missed_arrival_opens_no_gate_early(app, kube, namespace, tmp_path):
         deletion.reaches(lambda: kube.terminating(late))
         record = kube.get("Secret", namespace, f"ebbtide.app.{app.name}")
         assert parent_uid in records.decode(record).leaving  # By this alone can a later plan find the child.
-        deletion.waits_while(lambda: kube.exists(base))
+        deletion.rests_on("late")
+        assert kube.exists(base)
         app.release(late)
         deletion.finish()
     assert not app.names("ConfigMap")
@@ -308,7 +320,7 @@ def test_a_missed_departure_keeps_no_gate_shut(app, kube, namespace, tmp_path):
         deletion = app.start_delete("--kubeconfig", kubeconfig)
         deletion.reaches(lambda: any(r.verb == "watch" for r in kube.requests(mark, agent=EBBTIDE)))
         deletion.reaches(lambda: kube.terminating(slow))
-        deletion.waits_while(lambda: kube.exists(slow), 0.3)
+        deletion.rests_on("slow")
         app.release(slow)
         deletion.finish()
     assert "slow" in withheld

@@ -67,7 +67,8 @@ def test_post_sync_waits_for_health_and_for_prunes(app, kube, namespace):
     post = hook("PostSync", config_map(namespace, "post"))
     sync = app.start_sync([pod(namespace, "web", never_ready=True), post], "--prune", "--no-wait")
     sync.reaches(lambda: app.names("Pod"))
-    sync.waits_while(lambda: not kube.exists(post))
+    sync.rests_on("web")
+    assert not kube.exists(post)
     app.let_run("web")
     assert sync.finish().in_order("-serviceaccounts/old", "+configmaps/post")
 

@@ -8,10 +8,12 @@ import pytest
 from support.kube import KubeError
 from support.objects import claim, deployment, only
 from support.operators import csi_driver, instance, kopf_operator, operator
+from support.signs import storage_catches_up, wait_event
 from support.trial import CRD, named
 
 
 def stop_controllers(trial, manifests):
+    """A Pod goes only after its process has ended, so nobody is then left to clean up."""
     for workload in only(manifests, "Deployment"):
         trial.kube.delete(workload)
     trial.kube.wait_until(lambda: not trial.kube.list("Pod", trial.namespace), "the controllers to stop")
@@ -28,7 +30,7 @@ def test_resources_and_their_namespace_are_stuck_once_the_operator_has_gone(kube
     kube.delete("Namespace", trial.name)
     if build is operator:
         kube.wait_condition("Namespace", trial.name, condition="NamespaceFinalizersRemaining")
-    assert kube.stays(lambda: kube.terminating(widget), 0.5)
+    assert kube.terminating(widget)
     assert trial.cloud() == [named(widget)]
 
 
@@ -68,7 +70,7 @@ def test_a_child_is_stranded_if_only_its_parent_is_awaited(kube, trial):
     kube.delete(parent, wait=True)
     stop_controllers(trial, manifests)
     kube.delete(child)  # As the garbage collector does, once it has learnt of the kind.
-    assert kube.stays(lambda: kube.terminating(child), 0.5)
+    assert kube.terminating(child)
     assert trial.cloud() == [named(child)]
 
 
@@ -76,13 +78,15 @@ def test_a_claim_neither_binds_before_its_consumer_nor_frees_its_disk_after_its_
     name = trial.name
     driver, data = csi_driver(name, namespace=name), claim(name, "data", name)
     trial.arrange(driver, data)
-    assert kube.stays(lambda: kube.get(data)["status"]["phase"] == "Pending", 0.5)
+    wait_event(kube, data, "WaitForFirstConsumer")
+    assert kube.get(data)["status"]["phase"] == "Pending"
     consumer = trial.arrange(deployment(name, "web", claims=["data"]))
     volume = kube.get("PersistentVolume", kube.get(data)["spec"]["volumeName"])
     trial.seen.append(volume)
     stop_controllers(trial, driver + consumer)
     kube.delete(data, wait=True)
-    assert kube.stays(lambda: kube.exists(volume) and len(trial.cloud()) == 1, 0.5)
+    storage_catches_up(kube)
+    assert kube.exists(volume) and len(trial.cloud()) == 1
 
 
 def test_a_crd_takes_another_teams_objects_along(kube, trial):

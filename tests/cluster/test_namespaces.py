@@ -9,6 +9,7 @@ from support.appsets import Set, cluster_secret, listing, rolling, set_manifest
 from support.controller import Controller, depending_on, held, release
 from support.installation import APPLICATION, Installation, project
 from support.objects import config_map, namespace_object
+from support.signs import controller_catches_up
 
 TRACKING_ID = "argocd.argoproj.io/tracking-id"
 PARAMETERS = "argocd-cmd-params-cm"
@@ -115,7 +116,8 @@ def test_the_served_namespaces_change_with_no_restart(teams, kube, namespace, re
     serve("")
     kube.wait_until(lambda: name not in home.http("/metrics")[1].partition("argocd_app_info{")[2])
     later = b.deploy(repository, namespace, path="second")
-    assert kube.stays(lambda: kube.exists(first) and home.records(name) and not b.status(later), 1)
+    controller_catches_up(home, repository)
+    assert kube.exists(first) and home.records(name) and not b.status(later)
     serve(f"/^{a.namespace[:-1]}(a|b)$/")
     b.wait_settled(later)
     a.delete(name)

@@ -141,7 +141,8 @@ def test_allow_stranding_warns_and_really_strands(kube, trial, given):
     assert kube.remaining(manifests) == [named(*only(manifests, CRD))]
     assert not kube.terminating(theirs)
     kube.delete(theirs)
-    assert kube.stays(lambda: kube.terminating(theirs) and trial.cloud(), 0.3)
+    assert not kube.list("Pod", trial.name), "nobody is left to clean up"
+    assert kube.terminating(theirs) and trial.cloud()
 
 
 def test_an_object_can_opt_out_of_pruning_and_deletion(kube, trial):

@@ -9,6 +9,7 @@ from support.changing import ChangingApp, bound_pair, edited, is_bound, marked, 
 from support.kube import KubeError
 from support.objects import claim, config_map, deployment, manifest, namespace_object, pod, service
 from support.operators import group_of, instance, operator
+from support.signs import wait_event
 
 
 @pytest.fixture
@@ -96,7 +97,8 @@ def test_twin_pruning_last_never_frees_the_volume(app, kube, namespace):
 
     app.beside([new])
 
-    assert kube.stays(lambda: kube.get(new)["status"]["phase"] == "Pending", 2)
+    wait_event(kube, new, "FailedBinding")
+    assert kube.get(new)["status"]["phase"] == "Pending"
 
 
 def test_prunes_run_backwards_through_the_waves_and_heed_their_options(app, kube, namespace):

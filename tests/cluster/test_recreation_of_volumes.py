@@ -16,6 +16,7 @@ from support.changing import (
 from support.kube import KubeError
 from support.objects import claim, config_map, deployment, job, manifest, pod, volume
 from support.operators import csi_driver
+from support.signs import storage_catches_up
 
 HOLD = {"metadata": {"finalizers": ["example.com/hold"]}}
 
@@ -57,7 +58,8 @@ def test_twin_deleting_the_volume_before_its_claim_deadlocks(app, kube, namespac
     kube.wait_until(lambda: is_bound(kube, held, holder))
 
     kube.delete(held)
-    assert kube.stays(lambda: kube.terminating(held))
+    storage_catches_up(kube)
+    assert kube.terminating(held)
 
     kube.delete(holder)
     kube.wait_gone(held)
@@ -69,7 +71,8 @@ def test_twin_deleting_a_mounted_claim_deadlocks(app, kube, namespace):
     kube.wait_until(lambda: ready_pods(kube, namespace, "web"))
 
     kube.delete(holder)
-    assert kube.stays(lambda: kube.terminating(holder))
+    storage_catches_up(kube)
+    assert kube.terminating(holder)
 
 
 def test_twin_a_retained_volume_never_binds_to_a_recreated_claim(app, kube, namespace):
@@ -79,7 +82,8 @@ def test_twin_a_retained_volume_never_binds_to_a_recreated_claim(app, kube, name
 
     kube.delete(holder, wait=True)
     app.beside([holder])
-    assert kube.stays(lambda: kube.get(holder)["status"]["phase"] == "Pending", 2)
+    storage_catches_up(kube)
+    assert kube.get(holder)["status"]["phase"] == "Pending"
     assert kube.get(held)["status"]["phase"] == "Released"
 
 

@@ -76,5 +76,5 @@ def test_applications_are_stuck_once_the_repo_server_or_the_controller_has_gone(
 
     stop(kube, "StatefulSet", APPLICATION_CONTROLLER)
     argocd.delete("parent", wait=False)
-    assert kube.stays(lambda: all(map(argocd.get, ("hooked", "parent", "child"))), 2)
+    assert all(map(argocd.get, ("hooked", "parent", "child")))  # Its Pod has gone, so nobody will act.
     assert kube.exists("ConfigMap", SHOP, "child")

@@ -7,6 +7,7 @@ import pytest
 
 from support.objects import deployment, only, rule
 from support.operators import instance, kopf_operator
+from support.signs import wait_refused
 from support.trial import named
 from support.unseen import with_rights
 
@@ -40,8 +41,5 @@ def test_its_object_is_stuck_once_its_rights_have_gone(kube, trial, parts):
     mark = kube.mark()
     kube.delete(*only(operator, "ClusterRoleBinding"), wait=True)
     kube.delete(widget)
-    kube.wait_until(
-        lambda: any(r.code == 403 and r.resource == "widgets" for r in kube.requests(mark)),
-        "kopf to be refused",
-    )
-    assert kube.stays(lambda: kube.terminating(widget), 1)
+    wait_refused(kube, mark, "widgets", "patch")
+    assert kube.terminating(widget)

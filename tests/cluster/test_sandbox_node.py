@@ -7,6 +7,7 @@ import pytest
 from ebbtide.model.objects import every, text
 from support.kube import condition
 from support.objects import claim, config_map, deployment, job, pod, secret, storage_class, volume
+from support.signs import node_catches_up, storage_catches_up, wait_event
 
 
 def wait_for_text(kube, obj, path, expected):
@@ -58,12 +59,14 @@ def test_the_first_consumer_binds_the_smallest_volume_that_fits_and_then_protect
     volumes = [volume(f"{namespace}-{size.lower()}", namespace, size) for size in ("1Gi", "3G", "10Gi")]
     shared = kube.apply([storage_class(namespace), *volumes])
     data = kube.create(claim(namespace, "data", namespace, "2Gi"))
-    assert kube.stays(lambda: kube.get(data)["status"]["phase"] == "Pending", 0.3)
+    wait_event(kube, data, "WaitForFirstConsumer")
+    assert kube.get(data)["status"]["phase"] == "Pending"
     web = kube.wait_condition(kube.create(pod(namespace, "web", claims=["data"])))
     assert kube.get(data)["spec"]["volumeName"] == f"{namespace}-3g"
 
     kube.delete(data)
-    assert kube.stays(lambda: kube.terminating(data), 0.3)
+    storage_catches_up(kube)
+    assert kube.terminating(data)
     kube.delete(web)
     kube.wait_gone(data)
     kube.discard(shared)
@@ -92,7 +95,8 @@ def test_a_pod_is_not_scheduled_until_its_claim_and_volume_come(kube, namespace)
 def test_an_annotation_holds_a_pod_back_until_it_is_removed(kube, namespace, annotation, value, shown):
     web = kube.create(pod(namespace, "web", **{annotation: value}))
     wait_for_text(kube, web, "status.containerStatuses.state", shown)
-    assert kube.stays(lambda: condition(kube.get(web), "Ready") == "False", 0.2)
+    node_catches_up(kube)
+    assert condition(kube.get(web), "Ready") == "False"
     kube.patch(web, {"metadata": {"annotations": None}})
     kube.wait_condition(web)
 
@@ -102,7 +106,8 @@ def test_a_pod_can_be_slow_to_terminate(kube, namespace):
     lingering["spec"]["terminationGracePeriodSeconds"] = 600
     web = kube.wait_condition(kube.create(lingering))
     kube.delete(web)
-    assert kube.stays(lambda: kube.terminating(web), 0.3)
+    node_catches_up(kube)
+    assert kube.terminating(web)
     kube.patch(web, {"metadata": {"annotations": {"sandbox.ebbtide.dev/terminate-after": "0.1"}}})
     kube.wait_gone(web)
 

@@ -6,6 +6,7 @@ from support.examples import example
 from support.kube import KubeError, condition
 from support.objects import claim, ingress, only, without
 from support.operators import csi_driver, group_of, instance, kopf_operator, load_balancer, operator
+from support.signs import sample_reconciles, wait_refused
 from support.waiting import unique
 
 
@@ -31,6 +32,7 @@ def install(kube):
 
 
 def stop(kube, manifests):
+    """A Pod goes only after its process has ended, so nobody is then left to act."""
     (workload,) = only(manifests, "Deployment")
     kube.delete(workload)
     kube.wait_until(lambda: not kube.list("Pod", workload["metadata"]["namespace"]), "the operator to stop")
@@ -54,7 +56,7 @@ def test_an_operator_cleans_up_only_while_its_pod_runs(kube, install, name, buil
 
     stop(kube, manifests)
     kube.delete(second)
-    assert kube.stays(lambda: kube.terminating(second), 0.5)
+    assert kube.terminating(second)
     assert kube.sandbox.cloud(name) == [f"Widget/{name}/second"]
 
     kube.apply(manifests)
@@ -65,9 +67,11 @@ def test_an_operator_cleans_up_only_while_its_pod_runs(kube, install, name, buil
 def test_an_operator_needs_its_rbac(kube, install, name):
     manifests = install(operator(name, cluster_scoped=True, cleanup_seconds=0.2))
     widget = kube.wait_condition(*install([instance(name, name, namespace="")]))
+    mark = kube.mark()
     kube.delete(*only(manifests, "ClusterRoleBinding"))
     kube.delete(widget)
-    assert kube.stays(lambda: kube.terminating(widget) and kube.sandbox.cloud(name), 0.7)
+    wait_refused(kube, mark, "widgets", "get")
+    assert kube.terminating(widget) and kube.sandbox.cloud(name)
     kube.apply(manifests)
     kube.wait_gone(widget)
     assert kube.sandbox.cloud(name) == []
@@ -111,8 +115,13 @@ def test_a_webhook_validates_mutates_and_fails_closed(kube, install, name):
 
 
 def test_a_webhook_can_lag_behind_its_pod(kube, install, name):
-    install(operator(name, webhook_delay=600))
-    assert kube.stays(lambda: "connection refused" in refusal(kube, instance(name, "a")), 0.5)
+    mark = kube.mark()
+    sample_reconciles(
+        kube, *only(install(operator(name, webhook_delay=600)), "ValidatingWebhookConfiguration")
+    )
+    # With no delay, it would by now have asked for the address to listen on.
+    assert "services" not in [each.resource for each in kube.requests(mark, agent="sample-")]
+    assert "connection refused" in kube.wait_until(lambda: refusal(kube, instance(name, "a"), dry_run=True))
 
 
 def test_a_self_registered_webhook_comes_back_while_its_operator_lives(kube, install, name):
@@ -125,7 +134,7 @@ def test_a_self_registered_webhook_comes_back_while_its_operator_lives(kube, ins
     )
     stop(kube, manifests)
     kube.delete(*registration)
-    assert kube.stays(lambda: not kube.exists(*registration), 0.3)
+    assert not kube.exists(*registration)
 
 
 def test_held_rbac_is_released_only_with_the_deployment(kube, install, name):
@@ -136,7 +145,8 @@ def test_held_rbac_is_released_only_with_the_deployment(kube, install, name):
     kube.wait_condition(*kube.wait_until(lambda: kube.list("Pod", name)))
     for where in held:
         kube.delete(*where)
-    assert kube.stays(lambda: all(kube.terminating(*where) for where in held), 0.3)
+        sample_reconciles(kube, *where)
+    assert all(kube.terminating(*where) for where in held)
     stop(kube, manifests)
     assert not any(kube.exists(*where) for where in held)
 
@@ -193,7 +203,9 @@ def test_the_examples(private_kube):
             kube.delete(obj)
     kube.wait_until(lambda: [v["status"]["phase"] for v in kube.list("PersistentVolume")] == ["Released"] * 2)
     kube.wait_gone("Ingress", "shop", "web")
-    assert kube.stays(lambda: kinds_in_cloud() == ["Disk", "Disk"])
+    for released in kube.list("PersistentVolume"):
+        sample_reconciles(kube, released)
+    assert kinds_in_cloud() == ["Disk", "Disk"]
     kube.apply(only(platform, "StoragePool"))
     kube.wait_until(lambda: not kube.list("PersistentVolume"))
     kube.delete(*pool, wait=True)
@@ -207,6 +219,6 @@ def test_the_examples(private_kube):
     for obj in only(everything, "ClusterRoleBinding") + everything:
         kube.delete(obj)
     kube.wait_until(lambda: not kube.list("Pod"))
-    assert kube.stays(lambda: cloud() == before)
+    assert cloud() == before
     stranded = ["Database/orders", "Ingress/web", "StoragePool/pool", "Widget/large", "Widget/small"]
     assert sorted(kube.remaining(everything)) == stranded

@@ -92,8 +92,10 @@ def test_prune_propagation_policy(app, kube, namespace, policy):
     assert not app.names("Deployment")
     if policy == "orphan":
         (running,) = kube.list("Pod", namespace)
-        assert app.names("ReplicaSet")
-        assert kube.stays(lambda: kube.exists(running) and not kube.terminating(running), 0.3)
+        (orphan,) = kube.list("ReplicaSet", namespace)
+        # With no owner, the garbage collector has no reason to come for it later.
+        assert not {"ownerReferences", "deletionTimestamp"} & orphan["metadata"].keys()
+        assert kube.exists(running) and not kube.terminating(running)
     elif policy == "foreground":
         assert not app.names("Pod") | app.names("ReplicaSet")
     else:

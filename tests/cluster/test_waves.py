@@ -35,7 +35,8 @@ def test_a_wave_waits_for_health_even_with_no_wait(app, kube, namespace):
     later = wave(1, deployment(namespace, "later", never_ready=True))
     sync = app.start_sync([deployment(namespace, "first", never_ready=True), later], "--no-wait")
     sync.reaches(lambda: app.names("Pod"))
-    sync.waits_while(lambda: not kube.exists(later))
+    sync.rests_on("first")
+    assert not kube.exists(later)
     app.let_run("first")
     sync.finish()
     assert kube.exists(later)
@@ -46,14 +47,15 @@ def test_health_left_over_from_the_last_revision_opens_no_wave(app, kube, namesp
     later = wave(1, config_map(namespace, "later", release="2"))
     sync = app.start_sync([deployment(namespace, "web", never_ready=True), later])
     sync.reaches(lambda: len(app.names("Pod")) == 2)
-    sync.waits_while(lambda: kube.get(later)["data"] == {"release": "1"})
+    sync.rests_on("web", "old replica")
+    assert kube.get(later)["data"] == {"release": "1"}
     sync.kill()
 
     # Nor does a rerun take the unchanged Deployment for a healthy one.
     kube.delete("Lease", namespace, "ebbtide.app.app")
     sync = app.start_sync([deployment(namespace, "web", never_ready=True), later])
-    sync.reaches(lambda: kube.list("Lease", namespace))
-    sync.waits_while(lambda: kube.get(later)["data"] == {"release": "1"})
+    sync.rests_on("web")
+    assert kube.get(later)["data"] == {"release": "1"}
     app.let_run("web")
     sync.finish()
     assert kube.get(later)["data"] == {"release": "2"}
@@ -86,7 +88,8 @@ def test_a_wave_goes_only_when_the_one_above_has_gone_with_its_pods(app, kube, n
     app.hold(running)
     removal = app.start_delete() if how == "delete" else app.start_sync([stays], "--prune")
     removal.reaches(lambda: kube.terminating(running))
-    removal.waits_while(lambda: kube.exists(base))
+    removal.rests_on(running["metadata"]["name"])
+    assert kube.exists(base)
     app.release(running)
     removal.finish()
     assert not kube.exists(base)
@@ -122,7 +125,8 @@ def test_prune_last_waits_for_every_wave_to_be_healthy(app, kube, namespace):
     app.sync([account("early"), options("PruneLast=true", account("last"))])
     sync = app.start_sync([wave(5, pod(namespace, "new", never_ready=True))], "--prune")
     sync.reaches(lambda: app.names("Pod") and "early" not in app.names("ServiceAccount"))
-    sync.waits_while(lambda: app.names("ServiceAccount") == {"last"})
+    sync.rests_on("new")
+    assert app.names("ServiceAccount") == {"last"}
     app.let_run("new")
     sync.finish()
     assert not app.names("ServiceAccount")

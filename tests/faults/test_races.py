@@ -113,7 +113,9 @@ def test_an_interruption_that_overtakes_the_taking_of_the_lease_leaves_none(
         process = ebbtide.start("sync", "app", "-f", source, "-n", namespace, "--kubeconfig", kubeconfig)
         kube.wait_until(lambda: proxy.wants_to_write)
         process.send_signal(signal.SIGINT)
-        time.sleep(1)  # Time enough to look for the Lease, find none, and leave.
+        # A command that rightly waits for its write gives no sign of that, so this is a pause: time enough
+        # to look for the Lease, find none, and leave. tests/unit/test_lease.py does not depend on speed.
+        time.sleep(1)
         proxy.may_write.set()
         process.communicate()
         kube.wait_until(lambda: proxy.writes)

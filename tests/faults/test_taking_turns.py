@@ -7,6 +7,8 @@ from itertools import groupby
 
 import pytest
 
+from ebbtide.controller.replicas.shares import LEADER
+from ebbtide.engine.lease import LOOK_EVERY
 from support.appsets import Set
 from support.command import TIMEOUT
 from support.controller import Controller
@@ -64,17 +66,16 @@ class Rivals(ExitStack):
     def wait_in_hook(self):
         self.kube.wait_until(lambda: self.kube.list("Pod", self._namespace), "the hook to run")
 
-    def wait_asking(self, who):
-        """Until it has looked to see whether it may go ahead."""
-        mark = self.kube.mark()
+    def wait_asking(self, who, times=3):
+        """Until it has read the other's Lease so many times. To look again, it must have chosen to wait."""
+        mark, lease = self.kube.mark(), RECORD if who == CONTROLLER else LEADER
         self.start(who)
-        self.kube.wait_until(
-            lambda: any(
-                _who(each) == who and each.resource == "leases" and each.name.startswith(RECORD)
-                for each in self.kube.requests(mark, agent=EBBTIDE)
-            ),
-            f"the {who} to ask for the app's Lease",
-        )
+
+        def looks():
+            reads = [each for each in self.kube.requests(mark, agent=EBBTIDE) if each.verb == "get"]
+            return sum(_who(r) == who and r.resource == "leases" and r.name.startswith(lease) for r in reads)
+
+        self.kube.wait_until(lambda: looks() >= times, f"the {who} to wait for its turn")
 
     def turns(self):
         """Who has written to the app's objects or its record, once for each unbroken series of writes."""
@@ -109,9 +110,9 @@ def test_one_waits_while_the_other_is_in_a_hook(rivals, kube, namespace, choices
     rivals.begin(held=True)
     rivals.start(first)
     rivals.wait_in_hook()
-    rivals.wait_asking(second)
     # The soak waits for longer than any Lease lasts, so that one that is not renewed shows.
-    assert kube.stays(lambda: rivals.turns() == [first], 16 if choices.soak else 1)
+    rivals.wait_asking(second, times=16 / LOOK_EVERY if choices.soak else 3)
+    assert rivals.turns() == [first]
     for who in (first, second):
         let_finish(kube, namespace, "hook")
         rivals.succeeds(who)

@@ -3,11 +3,13 @@
 import json
 import re
 
+from parity.progress import come_to_rest, is_paused, make_set_passes
+from support.appsets import SET, refresh_set
 from support.installation import APPLICATION
 from support.objects import namespace_object
+from support.signs import controller_catches_up
 
 _ENDED = ("Succeeded", "Failed", "Error")
-_STUCK_FOR = 4  # Seconds. Argo CD pauses for 2 between waves.
 _BOOKKEEPING = ("kubectl.kubernetes.io/last-applied", "deployment.kubernetes.io/", "ebbtide.dev/")
 _KINDS = ("ConfigMap", "Secret", "ServiceAccount", "Service", "Deployment", "CronJob", "Role", "Ingress")
 
@@ -49,7 +51,7 @@ class App:
         self.refresh()
 
     def sync(self, objects=None, *, stuck=False, retry=None, **sync):
-        """The phase that it ends in. Where it should be `stuck`, the phase that it is in after a while."""
+        """The phase that it ends in. Where it should be `stuck`, the phase in which it comes to rest."""
         if objects is not None:
             self.commit(objects)
         self.side.request_sync(self.name, retry, **sync)
@@ -59,13 +61,28 @@ class App:
         if not stuck:
             return self.side.wait_operation(self.name)["phase"]
         self.wait(lambda: self.state.get("phase") in _ENDED or self.state.get("syncResult"))
-        self.kube.stays(lambda: self.state["phase"] not in _ENDED, _STUCK_FOR)
+        if not self.is_argo:
+            self.wait(lambda: (state := self.state)["phase"] in _ENDED or "waiting" in state["message"])
+        self.come_to_rest()
         return self.state["phase"]
 
     def delete(self, *, stuck=False):
         """Whether the Application went."""
         self.side.delete(self.name, wait=not stuck)
-        return not (stuck and self.kube.stays(lambda: self.side.get(self.name), _STUCK_FOR))
+        if stuck:
+            self.come_to_rest()
+        return not self.side.get(self.name)
+
+    def come_to_rest(self):
+        """Returns once the tool has done all that it will about the Applications and sets of this name."""
+        for each in self._named(SET):
+            if "deletionTimestamp" not in each["metadata"]:
+                (make_set_passes if self.is_argo else refresh_set)(self.side, each["metadata"]["name"])
+        if self.is_argo:
+            come_to_rest(self.side, lambda: self._named(APPLICATION))
+        # Argo CD makes no pass over a paused Application, so a sentinel shows that it could have.
+        if not self.is_argo or any(map(is_paused, self._named(APPLICATION))):
+            controller_catches_up(self.side, self.repository)
 
     def patch(self, change):
         self.kube.patch(APPLICATION, self.side.namespace, self.name, change)
@@ -127,6 +144,10 @@ class App:
         for number, revision in enumerate(self.revisions):
             text = text.replace(revision, f"COMMIT-{number}")
         return json.loads(re.sub(r"\d{4}-\d\d-\d\dT[\d:]+Z", "TIME", text))
+
+    def _named(self, kind):
+        found = self.kube.list(kind, self.side.namespace)
+        return [obj for obj in found if obj["metadata"]["name"].startswith(self.name)]
 
     def _live(self, kind):
         return [

@@ -15,22 +15,22 @@ from threading import Event
 
 import pytest
 
+from ebbtide.sandbox.samples import IMAGE_PREFIX
 from parity.app import App, marked
 from support.appsets import listing, set_manifest
 from support.command import COMMAND
 from support.installation import APPLICATION, AUTOMATED, REFRESH
-from support.kube import KubeError, documents
+from support.kube import KubeError, condition, documents
 from support.linting import brief, save
 from support.objects import config_map, only, without
 from support.operators import operator
-from support.waiting import stays, unique, wait_until
+from support.waiting import unique, wait_until
 
 FINE, HANGS, FAILS, LEAKS, LOSES = "fine", "hangs", "fails", "leaks", "loses"
 
 _AT_ONCE = 6
 _PATIENCE = 120
 _REFRESH_EVERY = 4
-_STUCK_FOR = 4  # Seconds, from when the mended twin has finished.
 
 
 def after(objects, wave=1):
@@ -188,12 +188,13 @@ class Example(App):
         return self.unless_stuck(lambda: not self.side.get(self.name) and FINE, got_there)
 
     def unless_stuck(self, ended, got_there):
-        """A hang is what goes on after the twin has finished, so that a slow machine is not taken for one."""
+        """A hang is what goes on after the twin has finished, and Argo CD has come to rest."""
         if self.mended or not got_there:
             return self.wait(ended)
         self.wait(lambda: ended() or got_there())
         self._twin_ended.wait()
-        return HANGS if stays(lambda: not ended(), _STUCK_FOR) else ended()
+        self.come_to_rest()
+        return ended() or HANGS
 
     def wait(self, predicate):
         """Argo CD sees some changes, such as a new CRD, only when it polls, so it is asked to look."""
@@ -203,7 +204,7 @@ class Example(App):
             nonlocal due
             if self.prompts and time.monotonic() > due:
                 due = time.monotonic() + _REFRESH_EVERY
-                for application in self._applications():
+                for application in self._named(APPLICATION):
                     with suppress(KubeError):
                         self.side.annotate(application["metadata"]["name"], {REFRESH: "normal"})
             return predicate()
@@ -216,6 +217,13 @@ class Example(App):
     def is_terminating(self, obj):
         return self.kube.terminating(self._placed(obj))
 
+    def is_stranded(self, obj):
+        """Whether it is terminating, and its operator has gone or says that it cannot clean up."""
+        if not self.is_terminating(obj):
+            return False
+        pods = [pod for home in (self.name, f"{self.name}-system") for pod in self.kube.list("Pod", home)]
+        return IMAGE_PREFIX not in str(pods) or condition(self.live(obj), "Ready") == "False"
+
     def wait_finalizer(self, obj):
         self.wait(lambda: (self.live(obj) or {}).get("metadata", {}).get("finalizers"))
 
@@ -225,7 +233,7 @@ class Example(App):
     def describe(self):
         return [
             (app["metadata"]["name"], *(status.get(key) for key in ("health", "conditions")), said)
-            for app in self._applications()
+            for app in self._named(APPLICATION)
             for status in [app.get("status", {})]
             for said in [status.get("operationState", {}).get("message")]
         ]
@@ -234,15 +242,11 @@ class Example(App):
         """So that no operator runs on, and nothing keeps Argo CD busy."""
         sets = [obj for obj in self._made if obj["kind"] == "ApplicationSet"]
         self.kube.discard(sets)
-        self.kube.discard(self._applications())
+        self.kube.discard(self._named(APPLICATION))
         for obj in reversed(self._made):
             if obj["kind"] not in ("Namespace", "CustomResourceDefinition"):
                 with suppress(KubeError):
                     self.kube.discard(self._placed(obj))
-
-    def _applications(self):
-        found = self.kube.list(APPLICATION, self.side.namespace)
-        return [app for app in found if app["metadata"]["name"].startswith(self.name)]
 
     def _placed(self, obj):
         return obj | {"metadata": {"namespace": self.name} | obj["metadata"]}

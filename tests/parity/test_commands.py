@@ -47,8 +47,8 @@ def children(app, **folders):
 
 
 def nothing_returns(app, *gone):
-    """Argo CD heals within a second or two of seeing a deletion."""
-    return app.kube.stays(lambda: not app.kube.remaining(gone), 4)
+    app.come_to_rest()
+    return not app.kube.remaining(gone)
 
 
 def run_kubectl(tools, line):

@@ -4,6 +4,7 @@ from parity.examples import FINE, HANGS, LOSES, after, example, opted
 from parity.examples import told as told
 from support.objects import claim, config_map, deployment, namespace_object, volume
 from support.operators import instance, operator
+from support.signs import storage_catches_up
 
 FORCED = "Replace=true,Force=true"
 
@@ -25,12 +26,22 @@ def bound(app, namespace=""):
     return claim(namespace, "data", "", volumeName=app.name)
 
 
+def replaced(app, obj):
+    """Argo CD waits within one pass for the old object to go, so only Kubernetes could end the wait."""
+    if app.mended:
+        return app.synced()
+    app.side.request_sync(app.name)
+    app.wait(lambda: app.is_terminating(obj))
+    storage_catches_up(app.kube)
+    return HANGS if app.is_terminating(obj) and "operation" in app.side.get(app.name) else FINE
+
+
 @example("error forced-replace", HANGS)
 def test_replacing_a_mounted_claim(app):
     data = bound(app)
     app.lint([forced(app, data), deployment("", "web", claims=["data"])])
     app.install()
-    return app.synced(stuck_on=lambda: app.is_terminating(data))
+    return replaced(app, data)
 
 
 @example("error forced-replace", LOSES)
@@ -46,7 +57,7 @@ def test_replacing_a_bound_volume(app):
     disk = volume(app.name, "")
     app.lint([forced(app, disk), claim("", "data", "", volumeName=app.name)])
     app.install()
-    return app.synced(stuck_on=lambda: app.is_terminating(disk))
+    return replaced(app, disk)
 
 
 @example("error forced-replace", LOSES)
@@ -67,7 +78,10 @@ def test_replacing_a_stateful_set_that_deletes_its_claims(app):
     def lost():
         return app.is_terminating(made) or (app.live(made) or {"metadata": {}})["metadata"].get("uid") != uid
 
-    return LOSES if app.either(app.wait, lambda it: not app.kube.stays(lambda: not it(), 4))(lost) else FINE
+    if not app.mended:
+        return app.wait(lost) and LOSES
+    app.come_to_rest()
+    return LOSES if lost() else FINE
 
 
 @example("warning forced-replace", LOSES)
@@ -112,7 +126,7 @@ def pruned_with_its_operator(app, widget, options):
     app.push([rest])
     app.synced(prune=True, syncOptions=options, stuck_on=lambda: app.is_terminating(widget))
     # Argo CD does not wait for the last wave of a sync, so it may call this one a success.
-    return app.unless_stuck(lambda: not app.live(widget) and FINE, lambda: app.is_terminating(widget))
+    return app.unless_stuck(lambda: not app.live(widget) and FINE, lambda: app.is_stranded(widget))
 
 
 @example("warning pruned-while-needed", LOSES)
@@ -149,4 +163,5 @@ def test_pruning_hashed_config_during_a_rollout(app):
     app.settled()
     app.push(revision(new, never_ready=True))
     app.wait(lambda: len(app.names("Pod")) == 2)
-    return FINE if app.kube.stays(lambda: old in app.names("ConfigMap"), 4) else LOSES
+    app.come_to_rest()
+    return FINE if old in app.names("ConfigMap") else LOSES

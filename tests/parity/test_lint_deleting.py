@@ -27,6 +27,7 @@ from support.objects import (
     without,
 )
 from support.operators import csi_driver, group_of, instance, load_balancer, operator
+from support.signs import sample_reconciles
 
 SLOW = 8  # Seconds of clean-up.
 
@@ -38,7 +39,7 @@ def slow_operator(app, seconds=SLOW):
 def deleted_with(app, obj, *children):
     app.install(*children)
     app.wait_finalizer(obj)
-    outcome = app.deleted(stuck_on=obj)
+    outcome = app.deleted(stuck_on=lambda: app.is_stranded(obj))
     return LEAKS if outcome == FINE and app.cloud() else outcome
 
 
@@ -312,8 +313,11 @@ def test_a_kept_volume_that_goes_with_its_claim(app):
     app.lint([opted(data, "Prune=false"), disk])
     app.install()
     assert app.deleted() == FINE
-    outcome = app.either(app.wait, lambda gone: not app.kube.stays(lambda: not gone(), 4))
-    return LOSES if outcome(lambda: not app.live(disk)) else FINE
+    if not app.mended:
+        return app.wait(lambda: not app.live(disk) and LOSES)
+    app.wait(lambda: app.live(disk)["status"]["phase"] == "Released")
+    sample_reconciles(app.kube, disk)
+    return FINE if app.live(disk) and not app.is_terminating(disk) else LOSES
 
 
 @example("error hook-too-late", HANGS)
@@ -352,7 +356,8 @@ def test_an_annotation_that_argo_cd_knows_nothing_of(app):
     app.install()
     app.side.delete(app.name, wait=False)
     app.wait(lambda: app.is_terminating(held))
-    if not app.kube.stays(lambda: "needed" in app.names("ConfigMap"), 4):
+    app.come_to_rest()
+    if "needed" not in app.names("ConfigMap"):
         return LOSES
     app.kube.patch("ConfigMap", app.name, "held", {"metadata": {"finalizers": None}})
     return app.deleted()

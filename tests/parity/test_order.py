@@ -21,6 +21,8 @@ def test_an_operator_and_its_resource_are_deleted_together(app):
     app.sync([*running, instance(app.name, "small")], retry={"limit": 3})
     app.wait(lambda: app.kube.get(instance(app.name, "small"))["metadata"].get("finalizers"))
     app.refresh()
+    app.side.delete(app.name, wait=False)
+    app.wait(lambda: not app.kube.list("Pod", app.name))  # Until then, the operator may yet clean up.
     return app.delete(stuck=app.is_argo)
 
 

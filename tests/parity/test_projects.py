@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from parity.progress import make_passes
 from parity.scenarios import agreed, differs
 from support.installation import IN_CLUSTER
 from support.objects import config_map, manifest, storage_class
@@ -80,10 +81,9 @@ def syncs(app, spec, **labels):
     app.patch({"operation": {"initiatedBy": {"username": "tests"}, "sync": {}}})
     app.wait(lambda: app.state.get("finishedAt") or "window" in app.state.get("message", ""))
     # At first sight, Argo CD takes a manual sync for an automated one.
-    patience = 60 if spec in PERMITTED.values() else 3
-    if not app.state.get("finishedAt") and not app.kube.stays(
-        lambda: "window" in app.refresh()["operationState"]["message"], patience
-    ):
+    if app.is_argo and not app.state.get("finishedAt"):
+        make_passes(app.side, app.name)
+    if "window" not in app.state["message"]:
         app.outcome()
     deployed = [bool(app.names("ConfigMap")), app.kube.exists("StorageClass", app.name)]
     assert deployed == [app.state["phase"] == "Succeeded"] * 2
@@ -215,8 +215,7 @@ def test_service_accounts_while_impersonation_is_off(app):
 def test_manual_sync_does_not_let_automation_through(app):
     in_project(app, windows(window("deny", manualSync=True)))
     app.patch({"spec": {"syncPolicy": {"automated": {}}}})
-    app.refresh()
-    app.kube.stays(lambda: not app.names("ConfigMap"), 3)
+    app.side.catch_up(app.name)
     before = app.names("ConfigMap")
     app.sync()
     return [before, app.names("ConfigMap")]

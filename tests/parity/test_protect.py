@@ -15,6 +15,7 @@ from support.hard_deletions import DELETIONS, Deletion, ask_to_delete, install, 
 from support.kube import EBBTIDE
 from support.operators import instance, operator
 from support.protecting import Protect
+from support.signs import controller_catches_up
 from support.waiting import unique
 
 SLOW = 2  # Seconds of clean-up, so that a controller that goes beside its objects always loses the race.
@@ -97,7 +98,10 @@ def test_argo_cd_tries_again_only_because_it_is_asked_to(asked, argocd, git, pro
     kube.wait_condition(widget)
     ask_to_delete(argocd, deletion)
     argocd.wait_condition(whole.name, "Widget/")
-    assert kube.stays(lambda: argocd.get(whole.name), 2)
+    # A refresh would be a request to try again, so sentinels tell that Argo CD has had its turn.
+    sentinels = git.repository(unique("sentinels"))
+    controller_catches_up(argocd, sentinels)
+    assert argocd.get(whole.name)
 
     mark = kube.mark()
     if not asked:
@@ -107,7 +111,8 @@ def test_argo_cd_tries_again_only_because_it_is_asked_to(asked, argocd, git, pro
         argocd.wait_gone(whole.name)
         assert whole.name in [each.name for each in kube.writes(mark, agent=EBBTIDE)]
     else:
-        assert kube.stays(lambda: argocd.get(whole.name), 4)
+        controller_catches_up(argocd, sentinels)
+        assert argocd.get(whole.name)
 
 
 @pytest.mark.thorough
@@ -159,8 +164,8 @@ def test_a_refresh_does_not_revive_a_sync_that_has_run_out_of_retries(app, prote
     app.wait(lambda: app.state["phase"] == "Failed")
     assert "with no retry left, when it is synced again" in app.state["message"]
     protect.wait_logged(f"nothing holds ConfigMap/{app.name}/old")
-    app.refresh()
-    assert app.kube.stays(lambda: app.get("ConfigMap", "old"), 6)
+    app.side.catch_up(app.name)
+    assert app.get("ConfigMap", "old")
     assert app.sync(prune=True) == "Succeeded"
     app.wait(lambda: not app.get("ConfigMap", "old"))
 

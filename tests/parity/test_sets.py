@@ -14,7 +14,6 @@ from support.objects import config_map, namespace_object
 pytestmark = pytest.mark.thorough
 
 REVERSE = rolling("base", "web") | {"deletionOrder": "Reverse"}
-_A_WHILE = 5  # Seconds.
 
 
 @contextmanager
@@ -37,9 +36,16 @@ def running(app, tiers, generators=None, finalizers=(), **spec):
         made.delete()
 
 
-def outlives(app, obj):
-    """Whether it is left alone for a while."""
-    return app.kube.stays(lambda: app.kube.exists(obj) and not app.kube.terminating(obj), _A_WHILE)
+def outlives(app, obj, *, goes):
+    """Whether it is left alone. If it is expected to go, that is waited for."""
+
+    def stands():
+        return app.kube.exists(obj) and not app.kube.terminating(obj)
+
+    if goes:
+        return not app.wait(lambda: not stands())
+    app.come_to_rest()
+    return stands()
 
 
 @differs("inferred-deletion-order", argo=False, ebbtide=True)
@@ -50,7 +56,7 @@ def test_a_namespace_outlives_another_apps_objects_in_it(app):
     with running(app, {"base": [home], "web": [inside]}) as made:
         made.delete()
         made.until(lambda: app.kube.terminating(inside))
-        return outlives(app, home)
+        return outlives(app, home, goes=app.is_argo)
 
 
 @differs("reverse-however-apps-leave", argo=False, ebbtide=True)
@@ -59,16 +65,20 @@ def test_reverse_when_a_generator_drops_the_apps(app):
     with running(app, {"base": [base], "web": [web]}, strategy=REVERSE) as made:
         made.change(generators=listing())
         made.until(lambda: app.kube.terminating(web))
-        return outlives(app, base)
+        return outlives(app, base, goes=app.is_argo)
 
 
-@agreed(True)
+@differs("reverse-however-apps-leave", argo=False, ebbtide=True)
 def test_reverse_when_the_set_is_deleted(app):
+    """Both begin with the last step. Argo CD goes on at its next pass, though that app has not gone."""
     base, web = config_map(app.name, "base"), held(app.name, "web")
     with running(app, {"base": [base], "web": [web]}, strategy=REVERSE) as made:
+        mark = app.kube.mark()
         made.delete()
         made.until(lambda: app.kube.terminating(web))
-        return outlives(app, base)
+        deleted = [each.name for each in app.kube.deletes(mark) if each.name.startswith(made.app(""))]
+        assert deleted[0] == made.app("web")
+        return outlives(app, base, goes=app.is_argo)
 
 
 @differs("apps-in-no-step", argo=["web"], ebbtide=["other"])
@@ -84,7 +94,7 @@ def test_a_deletion_order_that_is_misspelt(app):
     base = config_map(app.name, "base")
     with running(app, {"base": [base]}, strategy={"deletionOrder": "Reversed"}) as made:
         made.delete()
-        return outlives(app, base)
+        return outlives(app, base, goes=app.is_argo)
 
 
 @differs("silent-generator", argo=False, ebbtide=True)
@@ -95,7 +105,7 @@ def test_a_folder_that_has_moved(app):
     with running(app, {"web": [web]}, [{"git": git}]) as made:
         app.repository.commit({"tiers": None, "moved/web.yaml": "tier: web"})
         made.refresh()
-        return outlives(app, web)
+        return outlives(app, web, goes=app.is_argo)
 
 
 @differs("deleted-cluster-secret", argo=False, ebbtide=True)
@@ -107,7 +117,7 @@ def test_deleting_a_clusters_secret(app):
     clusters = {"clusters": {"selector": {"matchLabels": {"for": app.name}}}}
     with running(app, {"web": [web]}, [{"matrix": {"generators": [clusters, *listing("web")]}}]):
         app.kube.delete(secret)
-        return outlives(app, web)
+        return outlives(app, web, goes=app.is_argo)
 
 
 @differs("step-at-an-old-revision", argo=True, ebbtide=False)
@@ -152,7 +162,7 @@ def test_a_policy_that_forbids_deletion_when_the_set_is_deleted(app, case):
     ) as made:
         made.delete()
         made.wait_gone()
-        assert outlives(app, web) == bool(case)
+        assert outlives(app, web, goes=not case) == bool(case)
 
 
 @pytest.mark.parametrize("case", [{}, {"strategy": rolling("base", "web")}], ids=["plain", "rolling"])

@@ -9,6 +9,7 @@ from support.installation import AUTOMATED, CASCADE
 from support.kube import KubeError
 from support.objects import RBAC, config_map, deployment, job, manifest, only, pod, service
 from support.operators import instance, operator
+from support.signs import controller_catches_up
 
 LINK = "link.argocd.argoproj.io/"
 NO_RETRY = {**AUTOMATED, "retry": {"limit": 0}}
@@ -180,7 +181,8 @@ def test_a_deleted_project_stays_while_an_application_is_in_it(app):
     app.kube.create(project, namespace=app.side.namespace)
     app.commit([config_map("", "a")], project=app.name)
     app.kube.delete(project)
-    stayed = app.kube.stays(lambda: app.kube.exists(project), 2)
+    controller_catches_up(app.side, app.repository)
+    stayed = app.kube.exists(project)
     app.delete()
     if app.is_argo:  # It may count from a stale list, and would look again only at its next resync.
         app.kube.wait_until(lambda: not app.kube.exists(project) or nudge(app.kube, project))

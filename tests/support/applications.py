@@ -31,6 +31,9 @@ class App:
         """Gives the status of a comparison that began after this call."""
         return self.controller.refresh(self.name, how)
 
+    def catch_up(self):
+        self.controller.catch_up(self.name)
+
     def start(self, retry=None, **sync):
         operation = {"initiatedBy": {"username": "tester"}, "sync": sync, "retry": retry}
         self.patch({"operation": operation, "status": {"operationState": None}})
@@ -101,3 +104,13 @@ def traffic(kube, since):
     """The controller's requests since a mark, its Lease and the renewal of watches aside."""
     requests = kube.requests(since, agent="ebbtide/")
     return [each for each in requests if each.resource != "leases" and each.verb != "watch"]
+
+
+def is_idle(controller, polls):
+    """Whether the controller asks nothing of the cluster while it polls so many times."""
+    mark = controller.kube.mark()
+    for _ in range(polls):
+        controller.wait_polls(1)
+        if traffic(controller.kube, mark):
+            return False
+    return True

@@ -97,6 +97,15 @@ def pull_requests(numbers, sha):
             server.shutdown()
 
 
+def refresh_set(installation, name):
+    """Returns after a whole pass that began after this call."""
+    kube, where = installation.kube, (SET, installation.namespace, name)
+    kube.patch(*where, {"metadata": {"annotations": {SET_REFRESH: "true"}}})
+    installation.wait_until(
+        name, lambda: SET_REFRESH not in kube.get(*where)["metadata"].get("annotations", {})
+    )
+
+
 class Set:
     def __init__(self, controller, manifest):
         self.controller, self.kube, self.name = controller, controller.kube, manifest["metadata"]["name"]
@@ -147,9 +156,7 @@ class Set:
         self.kube.patch(*self.where, {"metadata": {"annotations": annotations}})
 
     def refresh(self):
-        """Returns after a whole pass that began after this call."""
-        self.annotate({SET_REFRESH: "true"})
-        self.until(lambda: SET_REFRESH not in self.obj["metadata"].get("annotations", {}))
+        refresh_set(self.controller, self.name)
 
     def condition(self, kind):
         """Its message, if it holds."""

@@ -6,7 +6,10 @@ import http.client
 import json
 import os
 import signal
+from contextlib import contextmanager
 from urllib.parse import urlsplit
+
+from prometheus_client.parser import text_string_to_metric_families
 
 from ebbtide.argo.application import DEPENDS_ON
 from ebbtide.argo.install import manifests
@@ -14,6 +17,8 @@ from ebbtide.model.record import APP_LABEL
 from support import warm
 from support.installation import Installation
 from support.objects import config_map, only
+
+COMPARISONS = "argocd_app_reconcile_count"
 
 
 def held(namespace, name):
@@ -111,6 +116,30 @@ class Controller(Installation):
             return response.status, response.read().decode()
         finally:
             connection.close()
+
+    def count(self, metric, **labels):
+        """The sum of a metric's series that have these labels."""
+        families = text_string_to_metric_families(self.http("/metrics")[1])
+        samples = (each for family in families for each in family.samples)
+        return sum(s.value for s in samples if s.name == metric and labels.items() <= s.labels.items())
+
+    @contextmanager
+    def counting(self, more, metric, **labels):
+        """The block ends only when the metric has risen by so much since it began."""
+        wanted = self.count(metric, **labels) + more
+        yield
+        self.kube.wait_until(lambda: self.count(metric, **labels) >= wanted, f"{metric} to reach {wanted}")
+
+    def wait_polls(self, number, **labels):
+        """Let time pass by the controller's own clock: until it has asked for new commits so many times."""
+        with self.counting(number, "argocd_git_request_total", request_type="ls-remote", **labels):
+            pass
+
+    def look_again(self, *names):
+        """Have apps compared from what the controller already knows, which a refresh would not trust."""
+        with self.counting(len(names), COMPARISONS):
+            for name in names:
+                self.annotate(name, {"example.com/note": self.kube.unique()})
 
     def configure(self, **data):
         """Replace argocd-cm."""

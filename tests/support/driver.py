@@ -1,5 +1,7 @@
 """One app, driven by the real command, with the audit log's account of each run."""
 
+import json
+import threading
 from dataclasses import dataclass
 
 from support.command import TIMEOUT
@@ -7,6 +9,7 @@ from support.kube import EBBTIDE
 
 ARGO = "argocd.argoproj.io/"
 HOLD = "tests.example.com/hold"
+EVENTS = "--output=json"
 
 
 def annotated(obj, annotations):
@@ -91,10 +94,10 @@ class Driver:
         return self._ebbtide.plan(self.name, manifests, "-n", self.namespace, *flags, code=code)
 
     def start_sync(self, manifests, *flags):
-        return Running(self._ebbtide, self._kube, self._sync(manifests, flags))
+        return Running(self._ebbtide, self._kube, self._sync(manifests, (*flags, EVENTS)))
 
     def start_delete(self, *flags):
-        return Running(self._ebbtide, self._kube, self._delete(flags))
+        return Running(self._ebbtide, self._kube, self._delete((*flags, EVENTS)))
 
     def names(self, kind):
         """The live objects of a kind in the app's namespace, Kubernetes' own and the record aside."""
@@ -137,6 +140,13 @@ class Running:
     def __init__(self, ebbtide, kube, arguments):
         self._kube, self._mark = kube, kube.mark()
         self._process = ebbtide.start(*arguments)
+        self._lines = []
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def _read(self):
+        for line in self._process.stdout:
+            self._lines.append(line)
 
     @property
     def alive(self):
@@ -145,23 +155,49 @@ class Running:
     def reaches(self, predicate):
         """Wait for something that the command brings about. If it ends first, fail with its output."""
         self._kube.wait_until(lambda: not self.alive or predicate())
-        assert predicate(), self.finish(None)
+        assert self.alive or predicate(), self.finish(None)
 
-    def waits_while(self, predicate, seconds=0.7):
-        """Fail unless the command keeps running, and the predicate keeps holding."""
-        if not self._kube.stays(lambda: self.alive and predicate(), seconds):
-            raise AssertionError(f"It did not wait: {self.kill()}")
+    def rests_on(self, name, words=""):
+        """Wait until the command has done all that it can, and says that it waits for the object so named."""
+
+        def rests():
+            events = [json.loads(line) for line in self._lines[:] if line.startswith('{"event"')]
+            return any(each == name and words in reason for each, reason in _waits_at_rest(events))
+
+        self.reaches(rests)
 
     def kill(self):
         self._process.kill()
         return self.finish(None)
 
     def finish(self, code=0):
-        text, _ = self._process.communicate()
+        self._reader.join()
+        self._process.wait()
+        text = "".join(self._lines)
         run = Run(text, self._kube.writes(self._mark))
         assert "Traceback" not in text, run
         assert code in (None, self._process.returncode), f"exit {self._process.returncode}: {run}"
         return run
+
+
+def _waits_at_rest(events):
+    """Each wait, as an object's name and a reason. Nothing, while any step that is due is not waiting."""
+    steps, done, waits = {}, set(), {}
+    for event in events:
+        if event["event"] == "planned":
+            steps = {step["id"]: step for step in event["plan"]["steps"]}
+        elif event["event"] == "waiting" and event.get("object"):
+            waits[event["step"]] = event["object"]["name"], event["reason"]
+        elif event["event"] == "finished":
+            done.add(event["step"])
+
+    def is_due(step):
+        before = [steps[wait["step"]] for wait in step["after"] if wait["step"] not in done]
+        return all(each["action"] == "barrier" and is_due(each) for each in before)
+
+    pending = [step for step in steps.values() if step["id"] not in done and step["action"] != "barrier"]
+    due = [waits.get(step["id"]) for step in pending if is_due(step)]
+    return due if all(due) else []
 
 
 def _names(requests):

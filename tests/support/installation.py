@@ -114,6 +114,11 @@ class Installation:
         self.wait_until(name, lambda: REFRESH not in self.get(name)["metadata"].get("annotations", {}))
         return self.status(name)
 
+    def catch_up(self, name):
+        """Have the app compared afresh, and wait for the end of any sync that automation then starts."""
+        self.refresh(name)
+        self.wait_until(name, lambda: "operation" not in self.get(name))
+
     def request_sync(self, name, retry=None, **sync):
         """As `argocd app sync` does."""
         operation = {

@@ -14,7 +14,7 @@ import yaml
 
 from ebbtide.sandbox.control_plane import QUICK_CURVE
 from support.audit import read_requests
-from support.waiting import stays, unique, wait_until
+from support.waiting import unique, wait_until
 
 AGENT = "tests"
 EBBTIDE = "ebbtide/"
@@ -65,7 +65,6 @@ class Kube:
     """
 
     wait_until = staticmethod(wait_until)
-    stays = staticmethod(stays)
     unique = staticmethod(unique)
 
     def __init__(self, sandbox):

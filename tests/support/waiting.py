@@ -19,15 +19,5 @@ def wait_until(predicate, what="", timeout=60):
     return result
 
 
-def stays(predicate, seconds=1.0):
-    """Whether the predicate holds throughout a period: the way to show that something is stuck."""
-    deadline = time.monotonic() + seconds
-    while predicate():
-        if time.monotonic() > deadline:
-            return True
-        time.sleep(0.1)
-    return False
-
-
 def unique(prefix="test"):
     return f"{prefix}-{secrets.token_hex(3)}"

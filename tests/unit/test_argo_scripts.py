@@ -125,9 +125,7 @@ async def test_spare_workers_are_retired_and_one_stays(workers, monkeypatch):
     async with Scripts(None, print) as scripts, asyncio.timeout(60):
         await asyncio.gather(*(scripts.health(settings, queue()) for settings in slow))
         assert len(workers) > 1
-        while sum(worker.returncode is None for worker in workers) > 1:
-            await asyncio.sleep(0.01)
-        await asyncio.sleep(0.2)
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})  # Retiring comes to an end.
         assert [worker.returncode for worker in workers].count(None) == 1
 
 

@@ -126,7 +126,7 @@ async def test_one_callers_cancellation_leaves_the_others_their_answer(repo, rep
         asyncio.create_task(repositories.render([at(repo.url)], [head], context())) for _ in "12"
     )
     await asyncio.sleep(0.01)
-    first.cancel()
+    assert first.cancel(), "it had ended already"
     assert names(await second) == ["a"]
 
 
