@@ -58,6 +58,9 @@ class RepoServer(ExitStack):
 
     def stop(self):
         self._processes.stop(argocd.REPO_SERVER)
+        if self._signers:  # In a Pod, gpg's agent would end too. Left running, it can break the next start.
+            _stop_agent(keyring := self.folder / "keyring")
+            wait_until(lambda: not list(keyring.glob("S.gpg-agent*")), "gpg's agent to end")
 
     def trust(self, certificates):
         """As argocd-tls-certs-cm would, by host."""
