@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import threading
+import time
 from base64 import b64decode
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
@@ -16,6 +17,7 @@ from ebbtide.sandbox.processes import child_environment
 from support.installation import Installation
 from support.kube import Kube
 from support.operators import IMAGES
+from support.waiting import unique
 
 
 def pinned_argocd():
@@ -41,6 +43,23 @@ class RealArgoCD(Installation):
     def __init__(self, kube):
         self.parts = kube.sandbox.argocd
         super().__init__(kube, self.parts.namespace)
+
+    def wait_operation(self, name):
+        """Argo CD writes its own replies into its cache, and so can lose a request that came meanwhile."""
+        asked_at = time.monotonic()
+
+        def has_begun():
+            nonlocal asked_at
+            obj = self.get(name)
+            if "operation" not in obj or obj.get("status", {}).get("operationState"):
+                return True
+            if time.monotonic() - asked_at > 10:
+                self.annotate(name, {"example.com/asked-again": unique()})
+                asked_at = time.monotonic()
+            return False
+
+        self.wait_until(name, has_begun)
+        return super().wait_operation(name)
 
     def api(self, path, body=None):
         """The status and JSON of its API server's answer to the administrator. A body makes it a POST."""

@@ -43,7 +43,10 @@ class Deletion(NamedTuple):
     def wait_stranded(self, kube):
         """Until its controllers have gone for good. Gives its objects that still wait for one of them."""
         homes = {self.name, *(obj["metadata"]["namespace"] for obj in only(self.manifests, "Deployment"))}
-        kube.wait_until(lambda: not any(kube.list("Pod", each) for each in homes), "its Pods to go")
+        # Argo CD deletes in the foreground, which waits while the garbage collector learns of new kinds.
+        kube.wait_until(
+            lambda: not any(kube.list("Pod", each) for each in homes), "its Pods to go", timeout=180
+        )
         return [
             f"{obj['kind']}/{obj['metadata']['name']}"
             for obj in filter(None, map(kube.get, self.manifests))
