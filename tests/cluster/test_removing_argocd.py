@@ -3,8 +3,8 @@
 import pytest
 
 from ebbtide.sandbox.argocd import APPLICATION_CONTROLLER, NAMESPACE, REPO_SERVER
+from support.argocd import UnderArgoCD
 from support.argocd_install import cluster_for_argocd, install
-from support.installation import Installation
 from support.kube import EBBTIDE
 from support.objects import config_map, job, namespace_object
 from support.trial import CRD, Trial, annotated
@@ -21,7 +21,7 @@ def kube(tmp_path, monkeypatch, _no_real_cluster):
 
 @pytest.fixture
 def argocd(kube):
-    return Installation(kube, NAMESPACE)
+    return UnderArgoCD(kube, NAMESPACE)
 
 
 @pytest.fixture

@@ -16,12 +16,11 @@ from ebbtide.sandbox.argocd import (
     SET_CONTROLLER,
 )
 from support.appsets import Set
-from support.argocd import running_argocd
+from support.argocd import UnderArgoCD, running_argocd
 from support.argocd_install import cluster_for_argocd, install, parts_in
 from support.changing import edited
 from support.controller import Controller
 from support.driver import hook, options
-from support.installation import Installation
 from support.kube import EBBTIDE
 from support.migrating import Migrate, traces_in, uids_in
 from support.objects import (
@@ -112,7 +111,7 @@ def pods():
 
 def test_there_and_back_with_an_argo_cd_that_manages_itself(pods, repository, ebbtide, tmp_path):
     kube, parts = pods
-    argocd, stock = Installation(kube, NAMESPACE), install()
+    argocd, stock = UnderArgoCD(kube, NAMESPACE), install()
     controllers = [
         each for each in only(stock, "StatefulSet", "Deployment") if each["metadata"]["name"] in CONTROLLERS
     ]

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from ebbtide.sandbox import Sandbox, argocd, binaries
 from ebbtide.sandbox.processes import child_environment
-from support.installation import Installation
+from support.installation import REFRESH, Installation
 from support.kube import Kube
 from support.operators import IMAGES
 from support.waiting import unique
@@ -37,29 +37,30 @@ def running_argocd(folder, parts=argocd.PARTS):
         yield RealArgoCD(kube)
 
 
-class RealArgoCD(Installation):
+class UnderArgoCD(Installation):
+    """Argo CD writes its own replies into its cache, and so can lose a request that came meanwhile."""
+
+    def wait_until(self, name, predicate):
+        asked_at = time.monotonic()
+
+        def asking_again():
+            nonlocal asked_at
+            if time.monotonic() - asked_at > 10:
+                asked_at, obj = time.monotonic(), self.get(name) or {"metadata": {}}
+                unbegun = "operation" in obj and not obj.get("status", {}).get("operationState")
+                if unbegun or REFRESH in obj["metadata"].get("annotations", {}):
+                    self.annotate(name, {"example.com/asked-again": unique()})
+            return predicate()
+
+        return super().wait_until(name, asking_again)
+
+
+class RealArgoCD(UnderArgoCD):
     """`parts` starts and stops its processes. Their logs are in the sandbox's `logs` folder."""
 
     def __init__(self, kube):
         self.parts = kube.sandbox.argocd
         super().__init__(kube, self.parts.namespace)
-
-    def wait_operation(self, name):
-        """Argo CD writes its own replies into its cache, and so can lose a request that came meanwhile."""
-        asked_at = time.monotonic()
-
-        def has_begun():
-            nonlocal asked_at
-            obj = self.get(name)
-            if "operation" not in obj or obj.get("status", {}).get("operationState"):
-                return True
-            if time.monotonic() - asked_at > 10:
-                self.annotate(name, {"example.com/asked-again": unique()})
-                asked_at = time.monotonic()
-            return False
-
-        self.wait_until(name, has_begun)
-        return super().wait_operation(name)
 
     def api(self, path, body=None):
         """The status and JSON of its API server's answer to the administrator. A body makes it a POST."""

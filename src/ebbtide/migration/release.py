@@ -19,6 +19,7 @@ from ebbtide.tasks import gather
 
 # Seconds. With no workload to be seen either, an Argo CD that answers no request in this time is not running.
 _ABSENT_AFTER = 30.0
+_ASK_AGAIN_AFTER = 60.0  # Argo CD loses a request when it restarts, and rarely in a race with its own write.
 
 
 def running_sync(application: Application) -> str:
@@ -29,7 +30,7 @@ def running_sync(application: Application) -> str:
 class Release:
     installation: Installation
     progress: Progress
-    _asked: set[str] = field(default_factory=set)
+    _asked: dict[str, float] = field(default_factory=dict)  # When each app's refresh was asked for.
     _silent_since: float | None = field(default_factory=time.monotonic)
 
     async def run(self) -> None:
@@ -69,9 +70,10 @@ class Release:
             return await self._hand_over(application)
         if not marks.is_between(application):
             if not sync and await self._ask(application):
-                self._asked.add(key)
+                self._asked[key] = time.monotonic()
             return sync or letting_go
-        if sync or key not in self._asked:  # Argo CD may have restarted since an earlier run asked it.
+        is_lost = key not in self._asked or time.monotonic() - self._asked[key] > _ASK_AGAIN_AFTER
+        if sync or is_lost:
             await annotate(client, application, marks.UNMARKED)
             return sync or letting_go
         return letting_go if application.refresh else await self._hand_over(application)
