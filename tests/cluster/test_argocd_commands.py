@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-import time
 
 import pytest
 import yaml
@@ -242,9 +241,8 @@ def test_argo_cds_notifications_fire(rig, ns):
 def test_a_small_app_stays_long_enough_for_delete_to_wait_for_it(rig, ns):
     app = rig.app(ns, [config_map(ns, "a")])
     app.settled()
-    began = time.monotonic()
-    rig.controller.delete(app.name)
-    assert time.monotonic() - began > 1
+    rig.cli("app", "delete", app.name, "--yes", "--wait")
+    assert app.name not in rig.cli("app", "list", "-o", "name")
 
 
 @pytest.mark.thorough
